@@ -1,0 +1,107 @@
+import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import { sqlString } from "./sql.ts";
+
+export interface DatabaseOptions {
+  /** The only local folders, besides its own scratch folder, that SQL may open. */
+  readonly allowedFolders: readonly string[];
+  /** Past this, joins, groups and temporary tables spill to the scratch folder. */
+  readonly memoryLimitBytes?: number | undefined;
+  /** Where the scratch folder is made. Default: the system's temporary folder. */
+  readonly scratchParent?: string | undefined;
+}
+
+const DEFAULT_MEMORY_LIMIT_BYTES = 640 * 2 ** 20;
+const INTERRUPT_INTERVAL_MS = 20;
+
+/** One connection and its private files, for one piece of work. Run one query at a time on it. */
+export interface Session {
+  readonly connection: DuckDBConnection;
+  /** A fresh local path, in a folder that is removed when the work ends. */
+  scratchPath(suffix: string): Promise<string>;
+}
+
+/** An in-memory DuckDB that downloads nothing and opens only the folders it is given. */
+export class Database {
+  readonly #instance: DuckDBInstance;
+  readonly #scratch: string;
+  readonly #running = new Set<Promise<unknown>>();
+  #sessions = 0;
+
+  private constructor(instance: DuckDBInstance, scratch: string) {
+    this.#instance = instance;
+    this.#scratch = scratch;
+  }
+
+  static async open(options: DatabaseOptions): Promise<Database> {
+    const parent = options.scratchParent ?? tmpdir();
+    await mkdir(parent, { recursive: true });
+    const scratch = await realpath(await mkdtemp(join(parent, "lakegate-")));
+    const instance = await DuckDBInstance.create(":memory:", {
+      autoinstall_known_extensions: "false",
+      autoload_known_extensions: "false",
+      // Scratch and vouched paths can be reused with other content, which a cache would hide.
+      enable_external_file_cache: "false",
+      memory_limit: `${options.memoryLimitBytes ?? DEFAULT_MEMORY_LIMIT_BYTES}B`,
+      // Keeping order would buffer a whole file's rows behind its slowest part.
+      preserve_insertion_order: "false",
+      temp_directory: join(scratch, "spill"),
+    });
+    const database = new Database(instance, scratch);
+    const folders = [scratch, ...options.allowedFolders].map(sqlString).join(", ");
+    await database.session(({ connection }) =>
+      connection.run(`
+        SET GLOBAL TimeZone = 'UTC';
+        SET GLOBAL Calendar = 'gregorian';
+        SET allowed_directories = [${folders}];
+        SET enable_external_access = false;
+        SET lock_configuration = true`),
+    );
+    return database;
+  }
+
+  /** Runs `work` on a connection of its own. `signal` interrupts its queries. */
+  session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    const running = this.#run(work, signal).finally(() => this.#running.delete(running));
+    this.#running.add(running);
+    return running;
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.#running);
+    this.#instance.closeSync();
+    await rm(this.#scratch, { recursive: true, force: true });
+  }
+
+  async #run<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    const connection = await this.#instance.connect();
+    const folder = join(this.#scratch, String(this.#sessions++));
+    let made: Promise<void> | undefined;
+    let paths = 0;
+    const scratchPath = async (suffix: string): Promise<string> => {
+      made ??= mkdir(folder);
+      await made;
+      return join(folder, `${paths++}${suffix}`);
+    };
+    // An interrupt reaches only the query that is running, so it is repeated until the work ends.
+    let interrupts: NodeJS.Timeout | undefined;
+    const interrupt = (): void => {
+      interrupts = setInterval(() => connection.interrupt(), INTERRUPT_INTERVAL_MS);
+    };
+    signal?.addEventListener("abort", interrupt, { once: true });
+    try {
+      signal?.throwIfAborted();
+      return await work({ connection, scratchPath });
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw error;
+    } finally {
+      signal?.removeEventListener("abort", interrupt);
+      clearInterval(interrupts);
+      connection.closeSync();
+      if (made) await rm(folder, { recursive: true, force: true });
+    }
+  }
+}

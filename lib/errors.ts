@@ -1,0 +1,93 @@
+/** Every reason an operation can fail for, under the status that tells the caller what to do next. */
+const REASONS_BY_STATUS = {
+  ABORTED: [
+    "CONCURRENT_APPEND",
+    "CONCURRENT_DELETE_READ",
+    "CONCURRENT_DELETE_DELETE",
+    "CONCURRENT_TRANSACTION",
+    "METADATA_CHANGED",
+    "PROTOCOL_CHANGED",
+    "SNAPSHOT_TOO_OLD",
+  ],
+  FAILED_PRECONDITION: ["UNSUPPORTED_FEATURE", "REQUEST_EXPIRED", "TABLE_REPLACED"],
+  INVALID_ARGUMENT: [
+    "BAD_EXPRESSION",
+    "BAD_FILE",
+    "BAD_REQUEST",
+    "SCHEMA_MISMATCH",
+    "CONSTRAINT_VIOLATED",
+    "PATH_OUTSIDE_TABLE",
+    "DUPLICATE_SOURCE_KEY",
+  ],
+  NOT_FOUND: ["TABLE_NOT_FOUND", "VERSION_NOT_FOUND"],
+  ALREADY_EXISTS: ["ALREADY_EXISTS"],
+  PERMISSION_DENIED: ["LOCATION_NOT_ALLOWED"],
+  RESOURCE_EXHAUSTED: ["LIMIT_EXCEEDED", "QUEUE_FULL"],
+  UNAVAILABLE: ["OUTCOME_UNKNOWN", "STORAGE_UNAVAILABLE", "SHUTTING_DOWN"],
+  CANCELLED: ["CANCELLED"],
+  DATA_LOSS: ["TABLE_CORRUPT"],
+  INTERNAL: ["INTERNAL"],
+} as const;
+
+export type StatusName = keyof typeof REASONS_BY_STATUS;
+export type Reason = (typeof REASONS_BY_STATUS)[StatusName][number];
+
+const STATUS_BY_REASON = new Map(
+  Object.entries(REASONS_BY_STATUS).flatMap(([status, reasons]) =>
+    reasons.map((reason): [Reason, StatusName] => [reason, status as StatusName]),
+  ),
+);
+
+/** The one error class. Its message starts with the reason; `detail` is the rest. */
+export class LakegateError extends Error {
+  override readonly name = "LakegateError";
+  readonly reason: Reason;
+  readonly detail: string;
+  readonly metadata: Readonly<Record<string, string>>;
+
+  constructor(
+    reason: Reason,
+    detail: string,
+    options: { metadata?: Record<string, string>; cause?: unknown } = {},
+  ) {
+    super(`${reason}: ${detail}`, { cause: options.cause });
+    this.reason = reason;
+    this.detail = detail;
+    this.metadata = options.metadata ?? {};
+  }
+
+  get status(): StatusName {
+    return STATUS_BY_REASON.get(this.reason) ?? "INTERNAL";
+  }
+}
+
+export function hasReason(error: unknown, ...reasons: Reason[]): error is LakegateError {
+  return error instanceof LakegateError && reasons.includes(error.reason);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Anything that was thrown, as a `LakegateError`. What has no reason of its own is a bug: `INTERNAL`. */
+export function toLakegateError(error: unknown): LakegateError {
+  if (error instanceof LakegateError) return error;
+  const aborted = error instanceof Error && (error.name === "AbortError" || error.name === "TimeoutError");
+  return new LakegateError(aborted ? "CANCELLED" : "INTERNAL", messageOf(error), { cause: error });
+}
+
+/** Refuses a table feature by its name. */
+export function unsupported(feature: string, detail = "is not supported"): LakegateError {
+  return new LakegateError("UNSUPPORTED_FEATURE", `${feature} ${detail}`, { metadata: { feature } });
+}
+
+/** Asserts, in production too, what the code relies on. */
+export function invariant(condition: unknown, expectation: string): asserts condition {
+  if (!condition) throw new LakegateError("INTERNAL", `expected that ${expectation}`);
+}
+
+/** Narrows a lookup that cannot miss. */
+export function present<T>(value: T | undefined | null, what: string): T {
+  invariant(value !== undefined && value !== null, `there is ${what}`);
+  return value;
+}

@@ -1,0 +1,56 @@
+import { posix } from "node:path";
+import { LakegateError } from "../errors.ts";
+import type { Storage } from "./storage.ts";
+
+const URI = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)(.*)$/is;
+
+export function isAbsolute(path: string): boolean {
+  return path.startsWith("/") || path.startsWith("file:/") || URI.test(path);
+}
+
+/** One spelling for an absolute location: no `file:`, no `.` or `..`, no doubled or final slash. */
+export function normalizeLocation(location: string): string {
+  const local = location.replace(/^file:(\/\/(localhost)?(?=\/))?(?=\/(?!\/))/, "");
+  const [, scheme, host, path = local] = URI.exec(local) ?? [];
+  const tidy = posix.normalize(`/${path}`).replace(/\/$/, "");
+  if (scheme === undefined) return tidy || "/";
+  return `${scheme.toLowerCase().replace(/^s3[an]$/, "s3")}://${host}${tidy}`;
+}
+
+export function joinLocation(folder: string, ...names: string[]): string {
+  return [folder, ...names.filter((name) => name !== "")].join("/");
+}
+
+/** `location` relative to `folder`: empty if they are equal, undefined if it lies outside. Both are normal. */
+export function relativeTo(folder: string, location: string): string | undefined {
+  if (location === folder) return "";
+  const prefix = folder.endsWith("/") ? folder : `${folder}/`;
+  return location.startsWith(prefix) ? location.slice(prefix.length) : undefined;
+}
+
+/** A path as a `DataFile` holds it: relative to the table if its spelling stays inside, else absolute. */
+export function tablePath(table: string, path: string): string {
+  const location = normalizeLocation(isAbsolute(path) ? path : joinLocation(table, path));
+  return relativeTo(table, location) ?? location;
+}
+
+/**
+ * Where a path of a table really lies, links followed, and its true path in that table.
+ * Throws `PATH_OUTSIDE_TABLE` if it leaves the table, by its spelling or through a link.
+ */
+export async function confine(
+  storage: Storage,
+  table: string,
+  path: string,
+): Promise<{ location: string; path: string }> {
+  if (path === "" || path.includes("\0")) {
+    throw new LakegateError("BAD_FILE", `${JSON.stringify(path)} is not a file path`);
+  }
+  const spelled = tablePath(table, path);
+  if (!isAbsolute(spelled)) {
+    const location = await storage.canonical(joinLocation(table, spelled));
+    const inside = relativeTo(table, location) ?? relativeTo(await storage.canonical(table), location);
+    if (inside) return { location, path: inside };
+  }
+  throw new LakegateError("PATH_OUTSIDE_TABLE", `${path} is not inside the table at ${table}`);
+}

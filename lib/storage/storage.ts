@@ -1,0 +1,37 @@
+export interface ObjectInfo {
+  /** Relative to the folder that was listed. */
+  readonly name: string;
+  readonly sizeBytes: number;
+  readonly modifiedMs: number;
+}
+
+/** An object as a file on this machine, until it is released. */
+export interface LocalCopy {
+  readonly path: string;
+  release(): void;
+}
+
+/**
+ * Objects by location: an absolute path or a URI, never escaped. Writes are atomic, and durable when they
+ * return. A failure throws `STORAGE_UNAVAILABLE`; a write that throws may still have landed, or land later.
+ */
+export interface Storage {
+  /** Undefined if there is no such object. A range past the end is cut short. */
+  read(location: string, range?: { offset: number; length: number }): Promise<Uint8Array | undefined>;
+  stat(location: string): Promise<Omit<ObjectInfo, "name"> | undefined>;
+  /** The objects in a folder, sorted by name. A missing folder is empty. */
+  list(folder: string, options?: { after?: string; recursive?: boolean }): Promise<ObjectInfo[]>;
+  /** Put-if-absent. `exists` may be the echo of the caller's own resent write: read it to know. */
+  create(location: string, bytes: Uint8Array): Promise<"created" | "exists">;
+  /** Writes or replaces an object. */
+  put(location: string, content: Uint8Array | AsyncIterable<Uint8Array>): Promise<void>;
+  /** Deleting a missing object succeeds. */
+  delete(location: string): Promise<void>;
+  deleteFolder(folder: string): Promise<void>;
+  /** For tools that read only files. Undefined if there is no such object. */
+  borrow(location: string): Promise<LocalCopy | undefined>;
+  /** Moves a file from this machine into storage. */
+  adopt(localPath: string, location: string): Promise<void>;
+  /** The location with every link followed. It need not exist. */
+  canonical(location: string): Promise<string>;
+}

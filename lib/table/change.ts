@@ -1,0 +1,49 @@
+import type { CommitRecord } from "./commit-record.ts";
+import type { DataFile, FileChange, NewDeletes, NewFile } from "./file.ts";
+
+export type Operation = "append" | "overwrite" | "delete" | "update" | "merge" | "compact" | "empty";
+
+/** A live file that keeps its path and loses rows. */
+export interface MaskedFile {
+  readonly file: DataFile;
+  /** Its physical rows, which the table's metadata may lack. */
+  readonly rowCount: number;
+  readonly deletes: NewDeletes;
+}
+
+/** What to do to a snapshot's files. No path occurs twice; removed and masked files are live as given. */
+export interface FileEdits {
+  readonly added: readonly NewFile[];
+  readonly removed: readonly DataFile[];
+  readonly masked: readonly MaskedFile[];
+}
+
+/** The net change of one new version. */
+export interface TableChange extends FileEdits {
+  /** The nearest word for it. A format derives the labels that engines trust from the files. */
+  readonly operation: Operation;
+  /** False if rows only move between files. */
+  readonly dataChange: boolean;
+  readonly record: CommitRecord;
+}
+
+/** A version as history lists it. */
+export interface CommitSummary {
+  readonly version: bigint;
+  readonly timestampMs: number;
+  /** In the format's own words. */
+  readonly operation: string;
+  /** The engine that wrote it, if it says. */
+  readonly engine: string | undefined;
+  /** It added rows without having read any, by Lakegate's record or a label that proves it. */
+  readonly blindAppend: boolean;
+  readonly filesAdded: number;
+  readonly filesRemoved: number;
+  /** Present if Lakegate wrote it. */
+  readonly record: CommitRecord | undefined;
+}
+
+/** A version with what it did to each file. `before` is the file as the previous version held it. */
+export interface Commit extends CommitSummary {
+  readonly changes: readonly FileChange[];
+}

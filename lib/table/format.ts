@@ -1,0 +1,74 @@
+import type { Commit, CommitSummary, TableChange } from "./change.ts";
+import type { Transform } from "./partition.ts";
+import type { Field } from "./schema.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export type FormatName = "delta" | "iceberg";
+
+export interface TableDefinition {
+  readonly name: string;
+  readonly location: string;
+  readonly fields: readonly Field[];
+  readonly partitionBy: readonly { readonly sourceId: number; readonly transform: Transform }[];
+  readonly properties: Readonly<Record<string, string>>;
+}
+
+/** What the registry keeps in order to open a table again. */
+export interface TableAddress {
+  readonly location: string;
+  /** Whatever else the format needs. */
+  readonly options?: Readonly<Record<string, string>> | undefined;
+}
+
+export interface TableFormat {
+  readonly name: FormatName;
+  /** Makes version 0. Throws `ALREADY_EXISTS` if the location holds a table. */
+  create(definition: TableDefinition): Promise<TableAddress>;
+  /** The table of this format that a user's location names, if there is one. Writes nothing. */
+  discover(location: string): Promise<TableAddress | undefined>;
+  open(address: TableAddress): TableLog;
+}
+
+/** A commit and the snapshot that it made. */
+export interface Step {
+  readonly commit: Commit;
+  readonly snapshot: Snapshot;
+}
+
+export interface Advance {
+  /** The newest snapshot. It may differ from the last step's in metadata that has no version of its own. */
+  readonly snapshot: Snapshot;
+  /** The commits in between, oldest first. Undefined if history does not lead there: cleaned or rolled back. */
+  readonly steps: readonly Step[] | undefined;
+}
+
+export type PublishOutcome =
+  | { readonly kind: "committed"; readonly step: Step }
+  /** Someone else's commit has the place. This one can never land. */
+  | { readonly kind: "lost" }
+  /** It may have landed, or may land later. */
+  | { readonly kind: "unknown"; readonly cause: unknown };
+
+/** A commit that is encoded and waits for its conditional write. */
+export interface PendingCommit {
+  /** Never throws. After `unknown`, calling it again sends the same bytes and reads whose they are. */
+  publish(): Promise<PublishOutcome>;
+}
+
+/**
+ * The history of one table. A snapshot that needs an unsupported reader feature is never returned:
+ * the call throws `UNSUPPORTED_FEATURE`. Metadata that cannot be understood is `TABLE_CORRUPT`.
+ */
+export interface TableLog {
+  latest(): Promise<Snapshot>;
+  /** Throws `VERSION_NOT_FOUND` if there never was one, `SNAPSHOT_TOO_OLD` if it can no longer be built. */
+  snapshotAt(version: bigint): Promise<Snapshot>;
+  /** Asks storage for what came after `from`. Cheap when nothing did; `snapshot` is then `from` itself. */
+  advance(from: Snapshot): Promise<Advance>;
+  /** `from` and the versions before it, newest first, as far as they are kept. */
+  history(from: Snapshot): AsyncIterable<CommitSummary>;
+  /** Encodes the next version after `base`. If it throws, nothing can land. */
+  prepare(base: Snapshot, change: TableChange): Promise<PendingCommit>;
+  /** Upkeep that has come due, such as a checkpoint. Runs beside commits, one call at a time. */
+  maintain(snapshot: Snapshot): Promise<void>;
+}

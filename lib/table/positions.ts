@@ -1,0 +1,91 @@
+import { RoaringBitmap32, roaringLibraryInitialize } from "roaring-wasm";
+import { LakegateError } from "../errors.ts";
+
+await roaringLibraryInitialize();
+
+/** Row positions in one file, as a portable 32-bit Roaring bitmap. Plain data with nothing to dispose. */
+export type Positions = Uint8Array & { readonly brand: "positions" };
+
+/** Positions are 32-bit, which bounds the rows of a data file that can lose some. */
+export const MAX_POSITION = 0xffff_ffff;
+
+function using<Result>(bitmap: RoaringBitmap32, use: (bitmap: RoaringBitmap32) => Result): Result {
+  try {
+    return use(bitmap);
+  } finally {
+    bitmap.dispose();
+  }
+}
+
+function reading<Result>(positions: Uint8Array, use: (bitmap: RoaringBitmap32) => Result): Result {
+  return using(new RoaringBitmap32(), (bitmap) => {
+    bitmap.deserialize(positions, true);
+    return use(bitmap);
+  });
+}
+
+function serialize(bitmap: RoaringBitmap32): Positions {
+  bitmap.optimize();
+  return bitmap.serialize(true) as Positions;
+}
+
+function combine(
+  left: Positions,
+  right: Positions,
+  operation: "orInPlace" | "andInPlace" | "andNotInPlace",
+): Positions {
+  return reading(left, (result) => {
+    reading(right, (other) => result[operation](other));
+    return serialize(result);
+  });
+}
+
+export function positionsOf(values: Iterable<number>): Positions {
+  return using(new RoaringBitmap32(), (bitmap) => {
+    bitmap.addMany(values instanceof Uint32Array ? values : Uint32Array.from(values));
+    return serialize(bitmap);
+  });
+}
+
+export const NO_POSITIONS = positionsOf([]);
+
+export function union(left: Positions, right: Positions): Positions {
+  return combine(left, right, "orInPlace");
+}
+
+export function intersection(left: Positions, right: Positions): Positions {
+  return combine(left, right, "andInPlace");
+}
+
+export function difference(left: Positions, right: Positions): Positions {
+  return combine(left, right, "andNotInPlace");
+}
+
+export function countOf(positions: Positions): number {
+  return positions === NO_POSITIONS ? 0 : reading(positions, (bitmap) => bitmap.size);
+}
+
+/** −1 if there is none. */
+export function highestOf(positions: Positions): number {
+  return reading(positions, (bitmap) => (bitmap.isEmpty ? -1 : bitmap.maximum()));
+}
+
+/** In ascending order. */
+export function toArray(positions: Positions): Uint32Array {
+  return reading(positions, (bitmap) => bitmap.toUint32Array());
+}
+
+/** Checks bytes from outside. Undefined unless they are exactly one portable 32-bit bitmap. */
+export function parsePositions(bytes: Uint8Array): Positions | undefined {
+  try {
+    return reading(bytes, (bitmap) =>
+      bitmap.getSerializationSizeInBytes(true) === bytes.length ? serialize(bitmap) : undefined,
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+export function tooManyRows(path: string): LakegateError {
+  return new LakegateError("LIMIT_EXCEEDED", `${path} has deleted rows past position ${MAX_POSITION}`);
+}

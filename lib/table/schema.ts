@@ -1,0 +1,137 @@
+import type { Value } from "./value.ts";
+
+export type SimpleKind =
+  | "boolean"
+  | "byte"
+  | "short"
+  | "int"
+  | "long"
+  | "float"
+  | "double"
+  | "string"
+  | "binary"
+  | "uuid"
+  | "date"
+  | "time"
+  | "timestamp"
+  | "timestamp_ntz"
+  | "timestamp_ns"
+  | "timestamp_ntz_ns"
+  /** Holds only NULL and is never stored. */
+  | "void";
+
+export type PrimitiveType =
+  | { readonly kind: SimpleKind }
+  | { readonly kind: "decimal"; readonly precision: number; readonly scale: number }
+  | { readonly kind: "fixed"; readonly length: number };
+
+export type DataType =
+  | PrimitiveType
+  | { readonly kind: "struct"; readonly fields: readonly Field[] }
+  | { readonly kind: "array"; readonly element: Field }
+  | { readonly kind: "map"; readonly key: Field; readonly value: Field };
+
+/** A column, a struct member, an array's element, or a map's key or value. */
+export interface Field {
+  /** Unique in its schema. A format without ids numbers its fields itself. */
+  readonly id: number;
+  readonly name: string;
+  readonly type: DataType;
+  readonly nullable: boolean;
+  /** The name that new data files use, when it is not `name`. */
+  readonly physicalName?: string;
+  /** The names that find it in a file without field ids. Default: its physical name. */
+  readonly mappedNames?: readonly string[];
+  /** What a file that lacks the field reads as. Default: NULL. */
+  readonly initialDefault?: Value;
+  /** What an insert that omits the field writes. Default: NULL. */
+  readonly writeDefault?: Value;
+  readonly comment?: string;
+}
+
+/** The fields from a top-level column down through structs to one member. Never empty. */
+export type ColumnPath = readonly Field[];
+
+export function isPrimitive(type: DataType): type is PrimitiveType {
+  return type.kind !== "struct" && type.kind !== "array" && type.kind !== "map";
+}
+
+export function isFloating(type: DataType): boolean {
+  return type.kind === "float" || type.kind === "double";
+}
+
+export function physicalName(field: Field): string {
+  return field.physicalName ?? field.name;
+}
+
+export function childrenOf(type: DataType): readonly Field[] {
+  if (type.kind === "struct") return type.fields;
+  if (type.kind === "array") return [type.element];
+  return type.kind === "map" ? [type.key, type.value] : [];
+}
+
+export function leafOf(path: ColumnPath): Field {
+  return path[path.length - 1] as Field;
+}
+
+export function pathName(path: ColumnPath): string {
+  return path.map((field) => field.name).join(".");
+}
+
+/** Names ignore case; an exact match wins where a schema has both spellings. */
+export function findField(fields: readonly Field[], name: string): Field | undefined {
+  const folded = name.toLowerCase();
+  return (
+    fields.find((field) => field.name === name) ?? fields.find((field) => field.name.toLowerCase() === folded)
+  );
+}
+
+/** Every column and struct member, parents first. Arrays and maps are not entered. */
+export function columnPaths(fields: readonly Field[], parent: ColumnPath = []): ColumnPath[] {
+  return fields.flatMap((field) => {
+    const path = [...parent, field];
+    return field.type.kind === "struct" ? [path, ...columnPaths(field.type.fields, path)] : [path];
+  });
+}
+
+export function findPathById(fields: readonly Field[], id: number): ColumnPath | undefined {
+  return columnPaths(fields).find((path) => leafOf(path).id === id);
+}
+
+const SQL_NAMES: Partial<Record<DataType["kind"], string>> = {
+  byte: "tinyint",
+  short: "smallint",
+  long: "bigint",
+};
+
+/** The type as a schema spells it: `bigint`, `decimal(7,2)`, `array<string>`. */
+export function formatType(type: DataType): string {
+  switch (type.kind) {
+    case "decimal":
+      return `decimal(${type.precision},${type.scale})`;
+    case "fixed":
+      return `fixed(${type.length})`;
+    case "array":
+      return `array<${formatType(type.element.type)}>`;
+    case "map":
+      return `map<${formatType(type.key.type)}, ${formatType(type.value.type)}>`;
+    case "struct":
+      return `struct<${type.fields.map((field) => formatField(field, ": ")).join(", ")}>`;
+    default:
+      return SQL_NAMES[type.kind] ?? type.kind;
+  }
+}
+
+/** The schema in the form that `CreateTable` takes. */
+export function formatSchema(fields: readonly Field[]): string {
+  return fields.map((field) => formatField(field, " ")).join(", ");
+}
+
+/** A name as an expression or a schema must spell it. */
+export function formatName(name: string): string {
+  return /^[A-Za-z_][A-Za-z0-9_]*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``;
+}
+
+function formatField(field: Field, separator: string): string {
+  return `${formatName(field.name)}${separator}${formatType(field.type)}${field.nullable ? "" : " not null"}`;
+}
