@@ -18,6 +18,16 @@ export interface FileEdits {
   readonly masked: readonly MaskedFile[];
 }
 
+/** A written Parquet file of keys. It hides every row of earlier versions that equals one in all of `fieldIds`. */
+export interface NewEqualityDeletes {
+  readonly path: string;
+  readonly sizeBytes: number;
+  readonly rowCount: number;
+  readonly fieldIds: readonly number[];
+  /** Of the keys, by field id. Bounds spare the data files that cannot hold any of them. */
+  readonly columns?: NewFile["columns"] | undefined;
+}
+
 /** The net change of one new version. */
 export interface TableChange extends FileEdits {
   /** The nearest word for it. A format derives the labels that engines trust from the files. */
@@ -25,6 +35,8 @@ export interface TableChange extends FileEdits {
   /** False if rows only move between files. */
   readonly dataChange: boolean;
   readonly record: CommitRecord;
+  /** Only for a format that has equality deletes. They never hide rows that this change adds. */
+  readonly equalityDeletes?: readonly NewEqualityDeletes[] | undefined;
 }
 
 /** A version as history lists it. */
