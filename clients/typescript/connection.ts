@@ -1,0 +1,52 @@
+import type { DescService } from "@bufbuild/protobuf";
+import { type ChannelCredentials, type ChannelOptions, Client, credentials } from "@grpc/grpc-js";
+import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
+import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import { bindMethod, type Call } from "./calls.ts";
+
+const SERVICES = {
+  tables: TableService,
+  commits: CommitService,
+  statements: StatementService,
+} as const;
+
+const DEFAULT_CHANNEL_OPTIONS: ChannelOptions = {
+  // The server bounds messages in both directions, and its refusal names the limit.
+  "grpc.max_receive_message_length": -1,
+  "grpc.max_send_message_length": -1,
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 2000,
+  // Each connection has a socket of its own, so a new one never inherits another's failure.
+  "grpc.use_local_subchannel_pool": 1,
+};
+
+export interface ConnectOptions {
+  /** Default: no TLS. */
+  readonly credentials?: ChannelCredentials;
+  readonly channelOptions?: ChannelOptions;
+}
+
+export type ServiceClient<Service extends DescService> = {
+  readonly [Name in keyof Service["method"]]: Call<Service["method"][Name]>;
+};
+
+export type Connection = {
+  readonly [Name in keyof typeof SERVICES]: ServiceClient<(typeof SERVICES)[Name]>;
+} & {
+  /** Calls that have started still finish. */
+  close(): void;
+};
+
+/** A client for the server at `HOST:PORT`. It connects on the first call, and again after a break. */
+export function connect(address: string, options: ConnectOptions = {}): Connection {
+  const client = new Client(address, options.credentials ?? credentials.createInsecure(), {
+    ...DEFAULT_CHANNEL_OPTIONS,
+    ...options.channelOptions,
+  });
+  const services = Object.entries(SERVICES).map(([name, service]) => [
+    name,
+    Object.fromEntries(service.methods.map((method) => [method.localName, bindMethod(client, method)])),
+  ]);
+  return { ...Object.fromEntries(services), close: () => client.close() };
+}
