@@ -1,0 +1,56 @@
+/**
+ * One table in a FlatBuffer, read a field at a time by its slot in Arrow's `.fbs` files.
+ *
+ * Arrow's own decoder trusts the lengths that it finds, so a corrupt one could hold the main thread for
+ * minutes. Here every read takes constant time, and one that leaves the buffer throws a `RangeError`.
+ */
+export class FlatTable {
+  readonly #bytes: Buffer;
+  readonly position: number;
+
+  private constructor(bytes: Buffer, position: number) {
+    this.#bytes = bytes;
+    this.position = position;
+  }
+
+  static root(bytes: Buffer): FlatTable {
+    return new FlatTable(bytes, bytes.readUInt32LE(0));
+  }
+
+  /** An absent field reads as 0. */
+  byte(slot: number): number {
+    const at = this.#find(slot);
+    return at === undefined ? 0 : this.#bytes.readUInt8(at);
+  }
+
+  long(slot: number): bigint {
+    const at = this.#find(slot);
+    return at === undefined ? 0n : this.#bytes.readBigInt64LE(at);
+  }
+
+  table(slot: number): FlatTable | undefined {
+    const at = this.#follow(slot);
+    return at === undefined ? undefined : new FlatTable(this.#bytes, at);
+  }
+
+  /** The first field, a long, of each struct in a vector. */
+  *leadingLongs(slot: number, structBytes: number): Generator<bigint> {
+    const at = this.#follow(slot);
+    if (at === undefined) return;
+    for (let index = 0; index < this.#bytes.readUInt32LE(at); index++) {
+      yield this.#bytes.readBigInt64LE(at + 4 + index * structBytes);
+    }
+  }
+
+  #follow(slot: number): number | undefined {
+    const at = this.#find(slot);
+    return at === undefined ? undefined : at + this.#bytes.readUInt32LE(at);
+  }
+
+  #find(slot: number): number | undefined {
+    const slots = this.position - this.#bytes.readInt32LE(this.position);
+    const entry = 4 + 2 * slot;
+    const offset = entry < this.#bytes.readUInt16LE(slots) ? this.#bytes.readUInt16LE(slots + entry) : 0;
+    return offset === 0 ? undefined : this.position + offset;
+  }
+}
