@@ -1,0 +1,271 @@
+import { type DataType, type Field, formatType, isFloating, isPrimitive } from "../table/schema.ts";
+import { requireNumber, typedArithmetic } from "./arithmetic.ts";
+import { BOOLEAN, isNull, literal, not } from "./build.ts";
+import { cast, castExplicitly, isStringLiteral } from "./cast.ts";
+import { asCondition, describe, typedComparison, unify } from "./comparison.ts";
+import { badExpression } from "./limits.ts";
+import { readLoosely } from "./literals.ts";
+import { notDeterministic, unknownName } from "./names.ts";
+import type { Expression } from "./tree.ts";
+import {
+  DATE,
+  DOUBLE,
+  decimal,
+  INT,
+  isBytes,
+  isInteger,
+  isNumeric,
+  isTemporal,
+  LONG,
+  MAX_PRECISION,
+  STRING,
+  TIMESTAMP,
+  VOID,
+} from "./types.ts";
+
+/** As many operands as the signature's bounds allow. */
+type Operands = readonly [Expression, Expression, Expression, ...Expression[]];
+type Signature = readonly [
+  least: number,
+  most: number,
+  check: (operands: Operands, name: string) => Expression,
+];
+
+const MAX_OPERANDS = 1000;
+const NOT_DETERMINISTIC = /^(rand|randn|random|uuid|now|shuffle|unix_timestamp|localtimestamp|current_\w+)$/;
+const TRUNCATION_UNITS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
+const TIMESTAMP_NTZ: DataType = { kind: "timestamp_ntz" };
+
+const ALIASES = new Map(
+  Object.entries({
+    ceiling: "ceil",
+    pow: "power",
+    signum: "sign",
+    nvl: "coalesce",
+    ifnull: "coalesce",
+    char_length: "length",
+    character_length: "length",
+    len: "length",
+    lcase: "lower",
+    ucase: "upper",
+    substr: "substring",
+    starts_with: "startswith",
+    ends_with: "endswith",
+    dayofmonth: "day",
+    date: "to_date",
+    cardinality: "size",
+    array_size: "size",
+  }),
+);
+
+const SIGNATURES = new Map<string, Signature>([
+  ...each("sqrt exp ln sign", plain([DOUBLE], DOUBLE)),
+  ...each("lower upper trim ltrim rtrim", plain([STRING], STRING)),
+  ...each("left right", plain([STRING, INT], STRING)),
+  ...each("startswith endswith contains", plain([STRING, STRING], BOOLEAN)),
+  ...each("year month day", plain([DATE], INT)),
+  ...each("hour minute second", plain([TIMESTAMP_NTZ], INT)),
+  ...each("date_add date_sub", plain([DATE, INT], DATE)),
+  ...each("floor ceil", [1, 1, roundWhole]),
+  ...each("coalesce greatest least", [1, MAX_OPERANDS, choose]),
+  ["power", plain([DOUBLE, DOUBLE], DOUBLE)],
+  ["isnan", plain([DOUBLE], BOOLEAN)],
+  ["instr", plain([STRING, STRING], INT)],
+  ["substring", plain([STRING, INT, INT], STRING, 2)],
+  ["datediff", plain([DATE, DATE], INT)],
+  ["abs", [1, 1, ([value], name) => call(name, [value], requireNumber(value, name))]],
+  ["round", [1, 2, round]],
+  ["mod", [2, 2, ([left, right]) => typedArithmetic(left, "%", right)]],
+  ["isnull", [1, 1, ([value]) => isNull(value)]],
+  ["isnotnull", [1, 1, ([value]) => not(isNull(value))]],
+  ["if", [3, 3, ([when, result, otherwise]) => typedCase([{ when, result }], otherwise)]],
+  ["nullif", [2, 2, nullIf]],
+  ["length", [1, 1, length]],
+  ["concat", [1, MAX_OPERANDS, concat]],
+  ["replace", [2, 3, replace]],
+  ["to_date", [1, 1, ([value]) => castExplicitly(value, DATE)]],
+  ["to_timestamp", [1, 1, ([value]) => castExplicitly(value, TIMESTAMP)]],
+  ["date_trunc", [2, 2, truncateTime]],
+  ["size", [1, 1, size]],
+  ["array_contains", [2, 2, arrayContains]],
+  ["array", [0, MAX_OPERANDS, array]],
+  ["map", [0, MAX_OPERANDS, map]],
+  ["named_struct", [2, MAX_OPERANDS, namedStruct]],
+]);
+
+/** Every name that a call may use. */
+export const FUNCTION_NAMES: readonly string[] = [...SIGNATURES.keys(), ...ALIASES.keys()];
+
+/** What checks a call of this name. The name is refused before its operands are read. */
+export function findFunction(written: string): (operands: readonly Expression[]) => Expression {
+  const name = ALIASES.get(written) ?? written;
+  const signature = SIGNATURES.get(name);
+  if (NOT_DETERMINISTIC.test(name)) throw notDeterministic(name);
+  if (!signature) {
+    const known = FUNCTION_NAMES.map((known) => ({ name: known }));
+    throw unknownName("function", name, known, "BAD_EXPRESSION");
+  }
+  const [least, most, check] = signature;
+  return (operands) => {
+    if (operands.length >= least && operands.length <= most) return check(operands as Operands, name);
+    const wanted = least === most ? least : `${least} to ${most}`;
+    throw badExpression(`${written} takes ${wanted} argument${most > 1 ? "s" : ""}, not ${operands.length}`);
+  };
+}
+
+export function typedCase(
+  branches: readonly { when: Expression; result: Expression }[],
+  otherwise: Expression,
+): Expression {
+  const { operands, type } = unify([...branches.map(({ result }) => result), otherwise]);
+  return {
+    kind: "case",
+    branches: branches.map(({ when }, at) => ({
+      when: asCondition(when),
+      result: operands[at] as Expression,
+    })),
+    otherwise: operands[branches.length] as Expression,
+    type,
+  };
+}
+
+/** Converts an argument to its parameter's type, within one family of types. */
+export function argument(operand: Expression, type: DataType, user: string): Expression {
+  const given = operand.type;
+  if (isTemporal(type) && isStringLiteral(operand)) return cast(readLoosely(operand.value, TIMESTAMP), type);
+  const isAccepted =
+    given.kind === "void" ||
+    (type.kind === "string" && (given.kind === "string" || given.kind === "uuid")) ||
+    (type.kind === "double" && isNumeric(given)) ||
+    [isInteger, isTemporal].some((family) => family(type) && family(given));
+  if (isAccepted) return cast(operand, type);
+  throw badExpression(`${user} needs ${formatType(type)}, not ${describe(operand)}`);
+}
+
+function each(names: string, signature: Signature): [string, Signature][] {
+  return names.split(" ").map((name) => [name, signature]);
+}
+
+function call(name: string, operands: readonly Expression[], type: DataType): Expression {
+  return { kind: "call", name, operands, type };
+}
+
+function plain(parameters: readonly DataType[], result: DataType, least = parameters.length): Signature {
+  const check = (operands: Operands, name: string): Expression => {
+    const converted = operands.map((operand, index) => argument(operand, parameters[index] ?? VOID, name));
+    return call(name, converted, result);
+  };
+  return [least, parameters.length, check];
+}
+
+function choose(given: Operands, name: string): Expression {
+  const { operands, type } = unify(given);
+  if (name !== "coalesce" && !isPrimitive(type))
+    throw badExpression(`${name} cannot order ${formatType(type)}`);
+  return call(name, operands, type);
+}
+
+function nullIf([value, other]: Operands): Expression {
+  return typedCase([{ when: typedComparison(value, "=", other), result: literal(null, VOID) }], value);
+}
+
+function roundWhole([value]: Operands, name: string): Expression {
+  const type = requireNumber(value, name);
+  if (isFloating(type)) return call(name, [value], LONG);
+  if (type.kind !== "decimal") return cast(value, LONG);
+  return type.scale === 0 ? value : call(name, [value], decimal(type.precision - type.scale + 1, 0));
+}
+
+function round(operands: Operands, name: string): Expression {
+  const [value] = operands;
+  const type = requireNumber(value, name);
+  const digits = operands.at(1) ?? literal(0n, INT);
+  const count =
+    digits.kind === "literal" && isInteger(digits.type) ? Number(digits.value ?? Number.NaN) : Number.NaN;
+  if (!(Math.abs(count) <= MAX_PRECISION)) {
+    throw badExpression(`round needs a literal from -${MAX_PRECISION} to ${MAX_PRECISION} for its digits`);
+  }
+  if (type.kind !== "decimal") return call(name, [value, cast(digits, INT)], type);
+  const scale = Math.max(0, Math.min(type.scale, count));
+  const precision = Math.min(MAX_PRECISION, type.precision - type.scale + 1 + scale);
+  return call(name, [value, cast(digits, INT)], decimal(precision, scale));
+}
+
+function length([value]: Operands, name: string): Expression {
+  return call(name, [isBytes(value.type) ? value : argument(value, STRING, name)], INT);
+}
+
+function concat(operands: Operands, name: string): Expression {
+  const type: DataType = operands.every((operand) => isBytes(operand.type)) ? { kind: "binary" } : STRING;
+  const parts = operands.map((operand) => castExplicitly(operand, type));
+  return call(name, parts, type);
+}
+
+function replace(operands: Operands, name: string): Expression {
+  const replacement = operands.at(2) ?? literal("", STRING);
+  // Two columns would give a result as long as the product of their lengths.
+  if (replacement.kind !== "literal") throw badExpression("replace needs a literal for its replacement");
+  const texts = [operands[0], operands[1], replacement].map((operand) => argument(operand, STRING, name));
+  return call(name, texts, STRING);
+}
+
+function truncateTime([unit, value]: Operands, name: string): Expression {
+  const known = TRUNCATION_UNITS.find((it) => isStringLiteral(unit) && unit.value.toLowerCase() === it);
+  if (!known) throw badExpression(`date_trunc needs a literal unit: ${TRUNCATION_UNITS.join(", ")}`);
+  return cast(
+    call(name, [literal(known, STRING), argument(value, TIMESTAMP_NTZ, name)], TIMESTAMP_NTZ),
+    TIMESTAMP,
+  );
+}
+
+function size([value]: Operands, name: string): Expression {
+  if (value.type.kind === "array" || value.type.kind === "map") return call(name, [value], INT);
+  throw badExpression(`size needs an array or a map, not ${describe(value)}`);
+}
+
+function arrayContains([list, value]: Operands, name: string): Expression {
+  if (list.type.kind !== "array") throw badExpression(`array_contains needs an array, not ${describe(list)}`);
+  const { operands, type } = unify([literal(null, list.type.element.type), value]);
+  const widened = cast(list, { kind: "array", element: member("element", type) });
+  return call(name, [widened, ...operands.slice(1)], BOOLEAN);
+}
+
+function array(given: Operands, name: string): Expression {
+  const { operands, type } = unify(given);
+  return call(name, operands, { kind: "array", element: member("element", type) });
+}
+
+function map(given: Operands, name: string): Expression {
+  const [keys, values] = pairs(given, name).map(unify) as [
+    ReturnType<typeof unify>,
+    ReturnType<typeof unify>,
+  ];
+  const operands = keys.operands.flatMap((key, index) => [key, values.operands[index] as Expression]);
+  return call(name, operands, {
+    kind: "map",
+    key: member("key", keys.type),
+    value: member("value", values.type),
+  });
+}
+
+function namedStruct(operands: Operands, name: string): Expression {
+  const [names, values] = pairs(operands, name);
+  const fields = names.map((label, index) => {
+    if (isStringLiteral(label) && /^[^\0]+$/.test(label.value))
+      return member(label.value, values[index]?.type ?? VOID);
+    throw badExpression(`named_struct needs a literal name, not ${describe(label)}`);
+  });
+  if (new Set(fields.map((field) => field.name.toLowerCase())).size < fields.length) {
+    throw badExpression("named_struct has a name twice");
+  }
+  return call(name, operands, { kind: "struct", fields });
+}
+
+function pairs(operands: Operands, name: string): [Expression[], Expression[]] {
+  if (operands.length % 2 === 1) throw badExpression(`${name} takes its arguments in pairs`);
+  return [operands.filter((_, index) => index % 2 === 0), operands.filter((_, index) => index % 2 === 1)];
+}
+
+function member(name: string, type: DataType): Field {
+  return { id: 0, name, type, nullable: true };
+}

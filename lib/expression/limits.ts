@@ -1,0 +1,65 @@
+import { LakegateError } from "../errors.ts";
+import { operandsOf } from "./inspect.ts";
+import type { Expression } from "./tree.ts";
+
+export const MAX_TEXT_LENGTH = 8 * 2 ** 20;
+export const MAX_DEPTH = 128;
+export const MAX_TERMS = 100_000;
+/** The longest text that functions may build from columns of `NOMINAL_COLUMN_LENGTH`. */
+const MAX_BUILT_LENGTH = 64 * 2 ** 10;
+const NOMINAL_COLUMN_LENGTH = 16;
+
+export function badExpression(detail: string): LakegateError {
+  return new LakegateError("BAD_EXPRESSION", detail);
+}
+
+export function tooLarge(detail: string): LakegateError {
+  return new LakegateError("LIMIT_EXCEEDED", detail);
+}
+
+export function checkDepth(depth: number): void {
+  if (depth > MAX_DEPTH) throw badExpression(`the expression is nested deeper than ${MAX_DEPTH} levels`);
+}
+
+/**
+ * Bounds the work that a tree stands for. Short text can mean a lot of it: BETWEEN repeats its operand,
+ * and each `replace` multiplies a length.
+ */
+export function checkSize(root: Expression): Expression {
+  let terms = 0;
+  let constantsLength = 0;
+  const visit = (node: Expression, depth: number): number => {
+    checkDepth(depth);
+    if (node.kind === "in") for (const value of node.values) constantsLength += lengthOf(value);
+    if (node.kind === "literal") constantsLength += lengthOf(node.value);
+    if (++terms > MAX_TERMS || constantsLength > MAX_TEXT_LENGTH) {
+      throw tooLarge(
+        `the expression expands to more than ${MAX_TERMS} terms or ${MAX_TEXT_LENGTH} characters`,
+      );
+    }
+    const lengths = operandsOf(node).map((operand) => visit(operand, depth + 1));
+    return resultLength(node, lengths);
+  };
+  visit(root, 1);
+  return root;
+}
+
+function resultLength(node: Expression, lengths: readonly number[]): number {
+  if (node.kind === "literal") return lengthOf(node.value);
+  if (node.type.kind === "boolean") return 1;
+  if (node.kind !== "call" || !["concat", "replace", "array", "map", "named_struct"].includes(node.name)) {
+    return lengths.reduce((longest, length) => Math.max(longest, length), NOMINAL_COLUMN_LENGTH);
+  }
+  const [input = 0, search = 0, replacement = 0] = lengths;
+  const shortestMatch = node.operands[1]?.kind === "literal" ? Math.max(search, 1) : 1;
+  const built =
+    node.name === "replace"
+      ? input * Math.max(1, replacement / shortestMatch)
+      : lengths.reduce((sum, length) => sum + length, 0);
+  if (built > MAX_BUILT_LENGTH) throw tooLarge(`${node.name} could build too long a value`);
+  return built;
+}
+
+function lengthOf(value: unknown): number {
+  return typeof value === "string" || value instanceof Uint8Array ? value.length : 1;
+}

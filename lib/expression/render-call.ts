@@ -1,0 +1,100 @@
+import { bind } from "../duckdb/functions.ts";
+import { sqlIdentifier } from "../duckdb/sql.ts";
+import { sqlType } from "../duckdb/types.ts";
+import { childrenOf, isFloating } from "../table/schema.ts";
+import type { Expression } from "./tree.ts";
+import { isBytes, isInteger } from "./types.ts";
+
+type Call = Extract<Expression, { kind: "call" }>;
+
+/** SQL for a checked call, from its operands' SQL. */
+export function renderCall(node: Call, operands: readonly string[]): string {
+  return `CAST(${callOf(node, operands)} AS ${sqlType(node.type)})`;
+}
+
+function callOf(node: Call, operands: readonly string[]): string {
+  const [first = "", second = "", third = "2147483647"] = operands;
+  const firstType = node.operands[0]?.type ?? node.type;
+  const everyOther = (offset: number): string[] => operands.filter((_, index) => index % 2 === offset);
+  switch (node.name) {
+    case "ln":
+      return bind({ v: first }, "CASE WHEN v > 0 THEN ln(v) END");
+    case "sign":
+      return bind({ v: first }, "CASE WHEN isnan(v) OR v = 0 THEN v ELSE sign(v) END");
+    case "isnan":
+      return `coalesce(isnan(${first}), false)`;
+    case "round":
+      return round(node, first);
+    case "length":
+      return `${isBytes(firstType) ? "octet_length" : "length"}(${first})`;
+    case "trim":
+    case "ltrim":
+    case "rtrim":
+      return `${node.name}(${first}, ' ')`;
+    case "left":
+    case "right":
+      return `${node.name}(${first}, ${atLeastZero(second)})`;
+    case "substring":
+      return substring(first, second, third);
+    case "concat":
+      return concat(operands);
+    case "startswith":
+      return `starts_with(${first}, ${second})`;
+    case "endswith":
+      return `ends_with(${first}, ${second})`;
+    case "date_add":
+    case "date_sub":
+      return bind({ d: first, n: second }, `d ${node.name === "date_add" ? "+" : "-"} n`);
+    case "datediff":
+      return `${first} - ${second}`;
+    case "size":
+      return `${firstType.kind === "map" ? "cardinality" : "len"}(${first})`;
+    case "array_contains":
+      return bind(
+        { items: first, v: second },
+        "CASE WHEN list_contains(items, v) THEN true WHEN v IS NOT NULL AND list_count(items) = len(items) THEN false END",
+      );
+    case "array":
+      return `[${operands.join(", ")}]`;
+    case "map":
+      return `map([${everyOther(0).join(", ")}], [${everyOther(1).join(", ")}])`;
+    case "named_struct": {
+      const values = everyOther(1);
+      const members = childrenOf(node.type).map(({ name }, at) => `${sqlIdentifier(name)} := ${values[at]}`);
+      return `struct_pack(${members.join(", ")})`;
+    }
+    default:
+      // The rest mean the same in DuckDB.
+      return `${node.name}(${operands.join(", ")})`;
+  }
+}
+
+function atLeastZero(count: string): string {
+  return bind({ n: count }, "CASE WHEN n < 0 THEN 0 ELSE n END");
+}
+
+/** Position 0 means 1, and a negative one counts from the end, even to before the start. */
+function substring(text: string, position: string, count: string): string {
+  const start = "CASE WHEN p > 0 THEN p - 1 WHEN p < 0 THEN length(t) + p WHEN p = 0 THEN 0 END";
+  const cut = bind({ s: start }, `substring(left(t, ${atLeastZero("s + c")}), ${atLeastZero("s")} + 1)`);
+  return bind({ t: text, p: `CAST(${position} AS BIGINT)`, c: count }, cut);
+}
+
+/** Balanced, so that many operands make no deep tree. `||` gives NULL for a NULL, unlike DuckDB's concat. */
+function concat(parts: readonly string[]): string {
+  const middle = parts.length >> 1;
+  return middle === 0
+    ? parts.join()
+    : `(${concat(parts.slice(0, middle))} || ${concat(parts.slice(middle))})`;
+}
+
+/** A floating number rounds as its shortest decimal text would, so 1.005 becomes 1.01. */
+function round({ operands: [operand, digits], type }: Call, value: string): string {
+  const count = digits?.kind === "literal" ? Number(digits.value) : 0;
+  if (isInteger(type)) return `round(CAST(${value} AS HUGEINT), ${count})`;
+  if (operand?.type.kind === "decimal")
+    return `round(CAST(${value} AS DECIMAL(38,${operand.type.scale})), ${count})`;
+  if (!isFloating(type) || count <= 0) return `round(${value}, ${count})`;
+  const exact = `CAST(TRY_CAST(CAST(v AS VARCHAR) AS DECIMAL(38,${count})) AS VARCHAR)`;
+  return bind({ v: value }, `coalesce(CAST(${exact} AS ${sqlType(type)}), v)`);
+}

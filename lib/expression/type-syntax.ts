@@ -1,0 +1,105 @@
+import type { DataType, Field, SimpleKind } from "../table/schema.ts";
+import { shorten } from "./inspect.ts";
+import type { Tokens } from "./tokens.ts";
+import { decimal, MAX_PRECISION } from "./types.ts";
+
+const MAX_FIXED_LENGTH = 2 ** 20;
+const SPELLINGS: Record<SimpleKind, readonly string[]> = {
+  boolean: ["bool"],
+  byte: ["tinyint"],
+  short: ["smallint"],
+  int: ["integer"],
+  long: ["bigint"],
+  float: ["real"],
+  double: [],
+  string: ["text", "varchar"],
+  binary: ["blob", "varbinary"],
+  uuid: [],
+  date: [],
+  time: [],
+  timestamp: ["timestamp_ltz", "timestamptz"],
+  timestamp_ntz: [],
+  timestamp_ns: ["timestamptz_ns"],
+  timestamp_ntz_ns: [],
+  void: [],
+};
+const KINDS = new Map(
+  Object.entries(SPELLINGS).flatMap(([kind, aliases]) =>
+    [kind, ...aliases].map((name): [string, SimpleKind] => [name, kind as SimpleKind]),
+  ),
+);
+
+/** Reads a type. Its nested fields all have the id 0. */
+export function readType(tokens: Tokens): DataType {
+  const { start } = tokens.current;
+  const name = tokens.take("word", "a type").toLowerCase();
+  if (name === "array" || name === "map" || name === "struct") {
+    tokens.expect("<");
+    const type = tokens.nested(() => readNestedType(tokens, name));
+    tokens.expect(">");
+    return type;
+  }
+  if (name === "decimal" || name === "dec" || name === "numeric") return readDecimal(tokens);
+  if (name === "fixed") {
+    tokens.expect("(");
+    const length = readCount(tokens, "a length", 1, MAX_FIXED_LENGTH);
+    tokens.expect(")");
+    return { kind: "fixed", length };
+  }
+  if (name === "char" || (name === "varchar" && tokens.at("("))) {
+    throw tokens.error(
+      `${name}(n) is not supported, because its length would not be enforced; use string`,
+      start,
+    );
+  }
+  if (name === "double") tokens.accept("precision");
+  const kind = KINDS.get(name);
+  if (!kind) throw tokens.error(`unknown type ${shorten(name)}`, start);
+  return { kind };
+}
+
+/** Reads `name type [not null] [comment '...']`, one or more times. */
+export function readFields(tokens: Tokens): Field[] {
+  const seen = new Set<string>();
+  return tokens.list(() => {
+    const { start } = tokens.current;
+    const name = tokens.name();
+    if (seen.has(name.toLowerCase())) throw tokens.error(`the name ${shorten(name)} occurs twice`, start);
+    seen.add(name.toLowerCase());
+    tokens.accept(":");
+    const field = readField(tokens, name);
+    return tokens.accept("comment") ? { ...field, comment: tokens.take("string", "a comment") } : field;
+  });
+}
+
+export function readCount(tokens: Tokens, what: string, least: number, most: number): number {
+  const { kind, text } = tokens.current;
+  const count = kind === "number" && /^\d+$/.test(text) ? Number(text) : Number.NaN;
+  if (!(count >= least && count <= most)) throw tokens.unexpected(`${what} from ${least} to ${most}`);
+  tokens.next();
+  return count;
+}
+
+function readNestedType(tokens: Tokens, kind: "array" | "map" | "struct"): DataType {
+  if (kind === "struct") return { kind, fields: readFields(tokens) };
+  if (kind === "array") return { kind, element: readField(tokens, "element") };
+  const key = { ...readField(tokens, "key"), nullable: false };
+  tokens.expect(",");
+  return { kind, key, value: readField(tokens, "value") };
+}
+
+function readField(tokens: Tokens, name: string): Field {
+  const type = readType(tokens);
+  const nullable = !tokens.accept("not");
+  if (nullable) tokens.accept("null");
+  else tokens.expect("null");
+  return { id: 0, name, type, nullable };
+}
+
+function readDecimal(tokens: Tokens): DataType {
+  if (!tokens.accept("(")) return decimal(10, 0);
+  const precision = readCount(tokens, "a precision", 1, MAX_PRECISION);
+  const scale = tokens.accept(",") ? readCount(tokens, "a scale", 0, precision) : 0;
+  tokens.expect(")");
+  return decimal(precision, scale);
+}
