@@ -23,6 +23,10 @@
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.8.1</version>
+        <configuration>
+          <!-- Spark brings the other dependencies, in versions that these would hide. -->
+          <includeGroupIds>io.delta,io.unitycatalog,org.apache.iceberg</includeGroupIds>
+        </configuration>
       </plugin>
     </plugins>
   </build>
