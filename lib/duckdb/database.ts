@@ -11,6 +11,8 @@ export interface DatabaseOptions {
   readonly memoryLimitBytes?: number | undefined;
   /** Where the scratch folder is made. Default: the system's temporary folder. */
   readonly scratchParent?: string | undefined;
+  /** Default: one for each core. */
+  readonly threads?: number | undefined;
 }
 
 const DEFAULT_MEMORY_LIMIT_BYTES = 640 * 2 ** 20;
@@ -48,6 +50,7 @@ export class Database {
       // Keeping order would buffer a whole file's rows behind its slowest part.
       preserve_insertion_order: "false",
       temp_directory: join(scratch, "spill"),
+      ...(options.threads === undefined ? {} : { threads: String(options.threads) }),
     });
     const database = new Database(instance, scratch);
     const folders = [scratch, ...options.allowedFolders].map(sqlString).join(", ");
