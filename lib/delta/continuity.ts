@@ -1,0 +1,56 @@
+import type { Database } from "../duckdb/database.ts";
+import type { Environment } from "../environment.ts";
+import { CheckpointReader } from "./checkpoint-reader.ts";
+import { HEAD_BYTES, headOf } from "./commit-file.ts";
+import { commitName, type LogFolder } from "./log-folder.ts";
+import type { DeltaSnapshot } from "./snapshot.ts";
+import { stateOf } from "./state.ts";
+
+const RECENT_MS = 1000;
+
+/**
+ * Tells whether the names after a snapshot's version still mean what they did. Cleanup frees old names, and so
+ * does replacing the table; a write to a freed name succeeds and is never read. Cleanup goes oldest first, so
+ * while the snapshot's own commit is in place, no later name has been freed. That proves something only about
+ * calls that finished before the check began.
+ */
+export class Continuity {
+  readonly #folder: LogFolder;
+  readonly #database: Database;
+  readonly #environment: Environment;
+  readonly #seenMs = new WeakMap<DeltaSnapshot, number>();
+
+  constructor(folder: LogFolder, database: Database, environment: Environment) {
+    this.#folder = folder;
+    this.#database = database;
+    this.#environment = environment;
+  }
+
+  /** One small read, unless the commit is gone. */
+  async holds(snapshot: DeltaSnapshot): Promise<boolean> {
+    const location = this.#folder.locate(commitName(snapshot.version));
+    const { head } = snapshot.position;
+    const bytes = head && (await this.#folder.storage.read(location, { offset: 0, length: HEAD_BYTES }));
+    const holds = bytes ? headOf(bytes) === head : await this.#isNewestCheckpoint(snapshot);
+    if (holds) this.noteSeen(snapshot);
+    else this.#seenMs.delete(snapshot);
+    return holds;
+  }
+
+  noteSeen(snapshot: DeltaSnapshot): void {
+    this.#seenMs.set(snapshot, this.#environment.now());
+  }
+
+  /** Only ever saves a check that safety does not need. */
+  wasSeenRecently(snapshot: DeltaSnapshot): boolean {
+    return this.#environment.now() - (this.#seenMs.get(snapshot) ?? -Infinity) < RECENT_MS;
+  }
+
+  /** Cleanup never passes the newest checkpoint. */
+  async #isNewestCheckpoint({ version, tableId }: DeltaSnapshot): Promise<boolean> {
+    const [newest] = (await this.#folder.list(version)).checkpoints;
+    if (newest?.version !== version) return false;
+    const reader = await CheckpointReader.open(this.#folder, this.#database, newest);
+    return reader.applyHeader(stateOf()).metadata?.id === tableId;
+  }
+}

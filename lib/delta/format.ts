@@ -1,0 +1,58 @@
+import type { Database } from "../duckdb/database.ts";
+import type { Environment } from "../environment.ts";
+import { LakegateError } from "../errors.ts";
+import { normalizeLocation } from "../storage/location.ts";
+import type { Storage } from "../storage/storage.ts";
+import type { TableAddress, TableDefinition, TableFormat, TableLog } from "../table/format.ts";
+import { encodeActions } from "./commit-file.ts";
+import { DeltaLog } from "./log.ts";
+import { commitName, LogFolder } from "./log-folder.ts";
+import { newTableActions } from "./new-table.ts";
+import { claim } from "./pending-commit.ts";
+
+export interface DeltaFormatOptions {
+  readonly storage: Storage;
+  /** Reads and writes checkpoints, so it must be allowed to open what `storage` lends. */
+  readonly database: Database;
+  readonly environment: Environment;
+}
+
+/** Delta Lake tables. */
+export class DeltaFormat implements TableFormat {
+  readonly name = "delta";
+  readonly #options: DeltaFormatOptions;
+
+  constructor(options: DeltaFormatOptions) {
+    this.#options = options;
+  }
+
+  async create(definition: TableDefinition): Promise<TableAddress> {
+    const { storage, environment } = this.#options;
+    const folder = this.#folderAt(definition.location);
+    const bytes = encodeActions(newTableActions(definition, environment));
+    // Cleanup frees the name of version 0, so winning it does not prove that there was no table.
+    if (
+      (await this.discover(folder.table)) ||
+      !(await claim(storage, folder.locate(commitName(0n)), bytes))
+    ) {
+      throw new LakegateError("ALREADY_EXISTS", `there is a Delta table at ${folder.table} already`);
+    }
+    return { location: folder.table };
+  }
+
+  async discover(location: string): Promise<TableAddress | undefined> {
+    const folder = this.#folderAt(location);
+    const exists =
+      (await folder.storage.stat(folder.locate(commitName(0n)))) !== undefined ||
+      (await folder.list()).newestVersion !== undefined;
+    return exists ? { location: folder.table } : undefined;
+  }
+
+  open({ location }: TableAddress): TableLog {
+    return new DeltaLog(this.#folderAt(location), this.#options.database, this.#options.environment);
+  }
+
+  #folderAt(location: string): LogFolder {
+    return new LogFolder(this.#options.storage, normalizeLocation(location));
+  }
+}

@@ -1,0 +1,111 @@
+import { joinLocation } from "../storage/location.ts";
+import type { Storage } from "../storage/storage.ts";
+import { corrupt, parseActions } from "./actions.ts";
+import { type CommitFile, headOf, statedTimeMs } from "./commit-file.ts";
+
+export const HINT_NAME = "_last_checkpoint";
+const MAX_PARALLEL_READS = 16;
+const COMMIT = /^(\d{20})\.json$/;
+const CHECKPOINT =
+  /^(\d{20})\.checkpoint\.(?:parquet|\d{10}\.(\d{10})\.parquet|[0-9a-f-]{36}\.(?:json|parquet))$/i;
+
+/** A checkpoint that has all of its parts. */
+export interface Checkpoint {
+  readonly version: bigint;
+  readonly names: readonly string[];
+}
+
+export interface Listing {
+  /** Undefined if nothing was listed. */
+  readonly newestVersion: bigint | undefined;
+  /** Newest first. */
+  readonly checkpoints: readonly Checkpoint[];
+}
+
+function padded(version: bigint): string {
+  return String(version).padStart(20, "0");
+}
+
+export function commitName(version: bigint): string {
+  return `${padded(version)}.json`;
+}
+
+export function checkpointName(version: bigint): string {
+  return `${padded(version)}.checkpoint.parquet`;
+}
+
+/** The files in a table's `_delta_log`. */
+export class LogFolder {
+  readonly storage: Storage;
+  readonly table: string;
+
+  constructor(storage: Storage, table: string) {
+    this.storage = storage;
+    this.table = table;
+  }
+
+  locate(...names: string[]): string {
+    return joinLocation(this.table, "_delta_log", ...names);
+  }
+
+  /** Lists `first` and the versions after it. */
+  async list(first = 0n): Promise<Listing> {
+    const objects = await this.storage.list(this.locate(), { after: padded(first) });
+    const groups = new Map<string, { version: bigint; parts: number; names: string[] }>();
+    let newestCommit = -1n;
+    for (const { name, sizeBytes } of objects) {
+      const [, committed] = COMMIT.exec(name) ?? [];
+      if (committed) newestCommit = BigInt(committed);
+      const [, version, parts] = CHECKPOINT.exec(name) ?? [];
+      if (!version || sizeBytes === 0) continue;
+      const key = parts ? `${version}.${parts}` : name;
+      const group = groups.get(key) ?? { version: BigInt(version), parts: Number(parts ?? 1), names: [] };
+      group.names.push(name);
+      groups.set(key, group);
+    }
+    const checkpoints = [...groups.values()].filter((group) => group.names.length === group.parts).reverse();
+    const newestCheckpoint = checkpoints[0]?.version ?? -1n;
+    const newest = newestCommit > newestCheckpoint ? newestCommit : newestCheckpoint;
+    return { newestVersion: newest < 0n ? undefined : newest, checkpoints };
+  }
+
+  /** The version in `_last_checkpoint`, which says only where a listing might start. */
+  async hint(): Promise<bigint | undefined> {
+    const bytes = await this.storage.read(this.locate(HINT_NAME));
+    try {
+      const { version } = JSON.parse(new TextDecoder().decode(bytes));
+      return Number.isSafeInteger(version) && version >= 0 ? BigInt(version) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  async readCommit(version: bigint): Promise<CommitFile | undefined> {
+    const location = this.locate(commitName(version));
+    const bytes = await this.storage.read(location);
+    if (!bytes) return undefined;
+    // A writer that is not atomic may still be filling it, so it must not pass for a version that did nothing.
+    if (bytes.length === 0) throw corrupt(`${location} is empty`);
+    const actions = parseActions(bytes, location);
+    const timestampMs = statedTimeMs(actions) ?? (await this.storage.stat(location))?.modifiedMs;
+    return timestampMs === undefined ? undefined : { version, actions, head: headOf(bytes), timestampMs };
+  }
+
+  /**
+   * Commits from `first` to `last`, in either direction, until one is missing. It reads further ahead the more
+   * it finds, so that finding nothing costs one read.
+   */
+  async *commits(first: bigint, last: bigint, stride: 1n | -1n = 1n): AsyncGenerator<CommitFile> {
+    let next = first;
+    for (let width = 1; (last - next) * stride >= 0n; width = Math.min(width * 2, MAX_PARALLEL_READS)) {
+      const reads: Promise<CommitFile | undefined>[] = [];
+      for (; reads.length < width && (last - next) * stride >= 0n; next += stride)
+        reads.push(this.readCommit(next));
+      for (const read of await Promise.allSettled(reads)) {
+        if (read.status === "rejected") throw read.reason;
+        if (!read.value) return;
+        yield read.value;
+      }
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import type { Database } from "../duckdb/database.ts";
+import type { Environment } from "../environment.ts";
+import { hasReason, invariant } from "../errors.ts";
+import type { CommitSummary, TableChange } from "../table/change.ts";
+import type { Advance, PendingCommit, Step, TableLog } from "../table/format.ts";
+import type { Snapshot } from "../table/snapshot.ts";
+import { writeCheckpoint } from "./checkpoint-writer.ts";
+import { commitActions } from "./commit-actions.ts";
+import { summarize } from "./commit-file.ts";
+import { Continuity } from "./continuity.ts";
+import { fromSegment, loadSnapshot } from "./loader.ts";
+import type { LogFolder } from "./log-folder.ts";
+import { PendingDeltaCommit } from "./pending-commit.ts";
+import { parseInteger } from "./properties.ts";
+import { unknownToWriter } from "./protocol.ts";
+import { DeltaSnapshot } from "./snapshot.ts";
+
+const DEFAULT_CHECKPOINT_INTERVAL = 100;
+/** Further behind than this, a caller gets the newest snapshot without the steps. */
+const MAX_STEPS = 10_000;
+
+export class DeltaLog implements TableLog {
+  readonly #folder: LogFolder;
+  readonly #database: Database;
+  readonly #environment: Environment;
+  readonly #continuity: Continuity;
+  /** The newest checkpoint that `maintain` has seen or written. */
+  #checkpointed: { tableId: string; version: bigint } | undefined;
+
+  constructor(folder: LogFolder, database: Database, environment: Environment) {
+    this.#folder = folder;
+    this.#database = database;
+    this.#environment = environment;
+    this.#continuity = new Continuity(folder, database, environment);
+  }
+
+  async latest(): Promise<Snapshot> {
+    const snapshot = await loadSnapshot(this.#folder, this.#database);
+    this.#continuity.noteSeen(snapshot);
+    return snapshot;
+  }
+
+  snapshotAt(version: bigint): Promise<Snapshot> {
+    return loadSnapshot(this.#folder, this.#database, version);
+  }
+
+  async advance(from: Snapshot): Promise<Advance> {
+    const start = asDelta(from);
+    const steps = await this.#stepsAfter(start);
+    if (!steps || !(await this.#continuity.holds(start)))
+      return { snapshot: await this.latest(), steps: undefined };
+    const snapshot = steps.at(-1)?.snapshot ?? start;
+    this.#continuity.noteSeen(asDelta(snapshot));
+    return { snapshot, steps };
+  }
+
+  async *history(from: Snapshot): AsyncIterable<CommitSummary> {
+    for await (const file of this.#folder.commits(from.version, 0n, -1n)) yield summarize(file);
+  }
+
+  async prepare(base: Snapshot, change: TableChange): Promise<PendingCommit> {
+    const actions = commitActions(asDelta(base), change, this.#environment.now());
+    return new PendingDeltaCommit(this.#folder, this.#continuity, asDelta(base), actions);
+  }
+
+  async maintain(newest: Snapshot): Promise<void> {
+    const snapshot = asDelta(newest);
+    const { tableId, version, state, properties } = snapshot;
+    const interval = BigInt(
+      parseInteger(properties["delta.checkpointInterval"], 1) ?? DEFAULT_CHECKPOINT_INTERVAL,
+    );
+    const known = this.#checkpointed?.tableId === tableId ? this.#checkpointed.version : 0n;
+    if (version - known < interval || !state.protocol || unknownToWriter(state.protocol)) return;
+
+    // Another engine, or an earlier run, may have written one meanwhile.
+    const found = (await this.#folder.list(version - interval + 1n)).checkpoints[0]?.version;
+    if (found === undefined) await this.#checkpoint(snapshot);
+    this.#checkpointed = { tableId, version: found ?? version };
+  }
+
+  #checkpoint(snapshot: DeltaSnapshot): Promise<void> {
+    return fromSegment(this.#folder, snapshot.version, (segment) =>
+      writeCheckpoint({
+        folder: this.#folder,
+        database: this.#database,
+        snapshot,
+        segment,
+        nowMs: this.#environment.now(),
+        mayPublish: () => this.#continuity.holds(snapshot),
+      }),
+    );
+  }
+
+  /** Undefined if there are too many, or one cannot be read; the newest version may be readable all the same. */
+  async #stepsAfter(start: DeltaSnapshot): Promise<Step[] | undefined> {
+    const steps: Step[] = [];
+    let snapshot = start;
+    try {
+      for await (const file of this.#folder.commits(
+        start.version + 1n,
+        start.version + BigInt(MAX_STEPS + 1),
+      )) {
+        const step = snapshot.after(file);
+        steps.push(step);
+        snapshot = step.snapshot;
+      }
+    } catch (error) {
+      if (hasReason(error, "UNSUPPORTED_FEATURE", "TABLE_CORRUPT")) return undefined;
+      throw error;
+    }
+    return steps.length > MAX_STEPS ? undefined : steps;
+  }
+}
+
+function asDelta(snapshot: Snapshot): DeltaSnapshot {
+  invariant(snapshot instanceof DeltaSnapshot, "the snapshot is of a Delta table");
+  return snapshot;
+}

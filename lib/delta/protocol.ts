@@ -1,0 +1,106 @@
+import { unsupported } from "../errors.ts";
+import type { Protocol } from "./actions.ts";
+
+const FEATURE_READER_VERSION = 3;
+const FEATURE_WRITER_VERSION = 7;
+
+/** The writer version from which each feature is implied, in tables that do not list their features. */
+const LEGACY_FEATURES = new Map([
+  ["appendOnly", 2],
+  ["invariants", 2],
+  ["checkConstraints", 3],
+  ["changeDataFeed", 4],
+  ["generatedColumns", 4],
+  ["columnMapping", 5],
+  ["identityColumns", 6],
+]);
+
+const READER_WRITER_FEATURES = [
+  "columnMapping",
+  "deletionVectors",
+  "timestampNtz",
+  "typeWidening",
+  "typeWidening-preview",
+  "v2Checkpoint",
+  "vacuumProtocolCheck",
+];
+
+/** Some writers list these on every table. They ask for nothing until a column has the type, which is refused. */
+const VARIANT_FEATURES = [
+  "variantType",
+  "variantType-preview",
+  "variantShredding",
+  "variantShredding-preview",
+];
+
+/** Features that Lakegate writes. */
+export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
+  ...READER_WRITER_FEATURES,
+  "appendOnly",
+  "invariants",
+  "checkConstraints",
+  "changeDataFeed",
+  "clustering",
+  "domainMetadata",
+  "inCommitTimestamp",
+  "materializePartitionColumns",
+  "rowTracking",
+]);
+
+/** Features that stop a write only when the table uses them. */
+const HARMLESS_UNUSED = new Set([
+  ...VARIANT_FEATURES,
+  "generatedColumns",
+  "identityColumns",
+  "allowColumnDefaults",
+  "icebergCompatV1",
+  "icebergCompatV2",
+  "icebergCompatV3",
+]);
+
+/** Every feature that the protocol lists or implies. */
+export function featuresOf(protocol: Protocol): Set<string> {
+  const features = new Set([...(protocol.readerFeatures ?? []), ...(protocol.writerFeatures ?? [])]);
+  if (protocol.minReaderVersion === 2) features.add("columnMapping");
+  if (protocol.minWriterVersion >= FEATURE_WRITER_VERSION) return features;
+  for (const [name, since] of LEGACY_FEATURES) if (protocol.minWriterVersion >= since) features.add(name);
+  return features;
+}
+
+export function assertReadable({ minReaderVersion, readerFeatures }: Protocol): void {
+  if (minReaderVersion > FEATURE_READER_VERSION)
+    throw unsupported(`Delta reader version ${minReaderVersion}`);
+  for (const name of readerFeatures ?? []) {
+    if (!READER_WRITER_FEATURES.includes(name) && !VARIANT_FEATURES.includes(name)) throw unsupported(name);
+  }
+}
+
+/** What in the protocol Lakegate does not know well enough to write anything, even a checkpoint. */
+export function unknownToWriter({ minWriterVersion, writerFeatures }: Protocol): string | undefined {
+  if (minWriterVersion > FEATURE_WRITER_VERSION) return `Delta writer version ${minWriterVersion}`;
+  return writerFeatures?.find((name) => !WRITTEN_FEATURES.has(name) && !HARMLESS_UNUSED.has(name));
+}
+
+/** The lowest protocol that has the features, and at least the given versions. */
+export function protocolFor(
+  features: ReadonlySet<string>,
+  least: { reader: number; writer: number },
+): Protocol {
+  const names = new Set(features);
+  if (least.reader === 2) names.add("columnMapping");
+  const writerFeatures = [...names].sort();
+  const readerFeatures = writerFeatures.filter((name) => READER_WRITER_FEATURES.includes(name));
+  const minReaderVersion = Math.max(
+    least.reader,
+    ...readerFeatures.map((name) => (name === "columnMapping" ? 2 : FEATURE_READER_VERSION)),
+  );
+  if (minReaderVersion === FEATURE_READER_VERSION) {
+    return { minReaderVersion, minWriterVersion: FEATURE_WRITER_VERSION, readerFeatures, writerFeatures };
+  }
+  const minWriterVersion = Math.max(
+    least.writer,
+    ...writerFeatures.map((name) => LEGACY_FEATURES.get(name) ?? FEATURE_WRITER_VERSION),
+  );
+  const isListed = minWriterVersion === FEATURE_WRITER_VERSION;
+  return { minReaderVersion, minWriterVersion, ...(isListed ? { writerFeatures } : {}) };
+}
