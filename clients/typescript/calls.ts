@@ -27,7 +27,10 @@ export interface CallOptions {
 export type Requests<Input extends DescMessage> =
   Iterable<MessageInitShape<Input>> | AsyncIterable<MessageInitShape<Input>>;
 
-/** A method as a function. A call that streams replies starts when they are first asked for. */
+/**
+ * A method as a function. A call that streams replies starts when they are first asked for. If it fails,
+ * gRPC may drop the replies that were not yet read.
+ */
 export type Call<Method extends DescMethod> = (
   request: Method["methodKind"] extends "unary" | "server_streaming"
     ? MessageInitShape<Method["input"]>

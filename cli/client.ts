@@ -1,0 +1,81 @@
+import { type DescMessage, type MessageShape, toJsonString } from "@bufbuild/protobuf";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import {
+  type CallOptions,
+  type Connection,
+  connect,
+  LakegateRpcError,
+  type Table,
+} from "../clients/typescript/index.ts";
+import { present } from "../lib/errors.ts";
+import { HintedError } from "./failure.ts";
+import { parseSeconds } from "./options.ts";
+import { printLines } from "./output/terminal.ts";
+import { Run } from "./run.ts";
+
+const DEFAULT_SERVER = "127.0.0.1:50051";
+
+export interface ClientOptions {
+  readonly server: string;
+  readonly json?: boolean;
+  readonly timeout?: number;
+}
+
+/** What a client command works with. */
+export interface Client extends Omit<Connection, "close"> {
+  readonly run: Run;
+  /** For every call. */
+  readonly limits: CallOptions;
+  /** Prints a reply: as proto3 JSON under `--json`, else as these lines. */
+  show<Desc extends DescMessage>(schema: Desc, reply: MessageShape<Desc>, lines: string[]): Promise<void>;
+}
+
+/** Adds a command with the options that all client commands share. */
+export function clientCommand(program: Command, usage: string, description: string): Command {
+  const shared = [
+    new Option("--server <host:port>", "the server")
+      .env("LAKEGATE_SERVER")
+      .default(DEFAULT_SERVER)
+      .argParser(parseAddress),
+    new Option("--timeout <seconds>", "give up on a call after this long").argParser(parseSeconds),
+    new Option("--json", "print JSON, for scripts"),
+  ];
+  const command = program.command(usage).description(description);
+  for (const option of shared) command.addOption(option.helpGroup("Client options:"));
+  return command;
+}
+
+export function withClient(options: ClientOptions, work: (client: Client) => Promise<void>): Promise<void> {
+  return Run.start(options, async (run) => {
+    const connection = connect(options.server);
+    try {
+      await work({
+        ...connection,
+        run,
+        limits: { signal: run.signal, timeoutMs: options.timeout ? options.timeout * 1000 : undefined },
+        show: (schema, reply, lines) =>
+          printLines(options.json ? [toJsonString(schema, reply, { alwaysEmitImplicit: true })] : lines),
+      });
+    } catch (error) {
+      // The server's own refusals have a reason.
+      if (!(error instanceof LakegateRpcError && error.reason === "UNAVAILABLE")) throw error;
+      throw new HintedError(
+        error,
+        `No server answers at ${options.server}. Start one with \`lakegate serve\`, ` +
+          "or name another with --server or LAKEGATE_SERVER.",
+      );
+    } finally {
+      connection.close();
+    }
+  });
+}
+
+export async function getTable(client: Client, table: string, version?: bigint): Promise<Table> {
+  return present((await client.tables.getTable({ table, version }, client.limits)).table, "a table");
+}
+
+function parseAddress(text: string): string {
+  const port = Number(/^(?:[\w.-]+|\[[\da-f:.]+\]):(\d+)$/i.exec(text)?.[1]);
+  if (port >= 1 && port <= 65_535) return text;
+  throw new InvalidArgumentError(`Write it as HOST:PORT, such as ${DEFAULT_SERVER}.`);
+}

@@ -1,0 +1,116 @@
+import * as duckdb from "@duckdb/node-api";
+import { parse, stringify } from "lossless-json";
+import {
+  type DataType,
+  type Field,
+  findField,
+  formatType,
+  isPrimitive,
+  type PrimitiveType,
+} from "../../lib/table/schema.ts";
+import type { Scalar } from "../../lib/table/value.ts";
+import { parseExactly } from "./exact.ts";
+import { Cell, isObject, type Raw, type RawObject, scalarText } from "./records.ts";
+
+const MAX_QUOTED_CHARACTERS = 60;
+
+const SPELLINGS: Partial<Record<DataType["kind"], string>> = {
+  boolean: "true or false",
+  binary: "hexadecimal",
+  date: "2026-03-01",
+  time: "09:00:00",
+  timestamp: "2026-03-01T09:00:00Z",
+  timestamp_ntz: "2026-03-01T09:00:00, with no zone",
+  struct: "a JSON object",
+  map: "a JSON object",
+  array: "a JSON array",
+};
+
+/** A value that its column cannot hold. The reader adds where it is. */
+export class ValueError extends Error {}
+
+/** The value of this type that `raw` spells exactly. Throws a `ValueError` if there is none. */
+export function toTyped(raw: Raw, type: DataType): duckdb.DuckDBValue {
+  if (raw === null) return null;
+  if (raw instanceof Cell) {
+    // Some writers quote every field, the missing ones too.
+    if (raw.text === "" && type.kind !== "string" && type.kind !== "binary") return null;
+    if (!isPrimitive(type)) return toTyped(parseNested(raw.text, type), type);
+  }
+  if (isPrimitive(type)) {
+    const text = scalarText(raw);
+    const value = text === undefined ? undefined : parseExactly(text, type);
+    if (value !== undefined) return toDuckDBValue(value, type);
+  } else if (type.kind === "array") {
+    if (Array.isArray(raw)) return duckdb.listValue(raw.map((item) => toTyped(item, type.element.type)));
+  } else if (isObject(raw)) {
+    if (type.kind === "struct") return toStruct(raw, type.fields);
+    return duckdb.mapValue(
+      Object.entries(raw).map(([key, value]) => ({
+        key: toTyped(isPrimitive(type.key.type) ? key : new Cell(key), type.key.type),
+        value: toTyped(value, type.value.type),
+      })),
+    );
+  }
+  throw doesNotFit(raw instanceof Cell ? raw.text : raw, type);
+}
+
+function parseNested(text: string, type: DataType): Raw {
+  try {
+    return parse(text) as Raw;
+  } catch {
+    throw doesNotFit(text, type);
+  }
+}
+
+function toStruct(raw: RawObject, fields: readonly Field[]): duckdb.DuckDBValue {
+  const given = new Map<Field, Raw>();
+  for (const [name, value] of Object.entries(raw)) {
+    const field = findField(fields, name);
+    if (!field) throw new ValueError(`${formatType({ kind: "struct", fields })} has no member ${name}`);
+    if (given.has(field)) throw new ValueError(`the member ${field.name} is given twice`);
+    given.set(field, value);
+  }
+  const members = fields.map((field) => [field.name, toTyped(given.get(field) ?? null, field.type)]);
+  return duckdb.structValue(Object.fromEntries(members));
+}
+
+function doesNotFit(raw: Raw, type: DataType): ValueError {
+  const text = stringify(raw) ?? "";
+  const quoted = text.length > MAX_QUOTED_CHARACTERS ? `${text.slice(0, MAX_QUOTED_CHARACTERS)}...` : text;
+  const spelling = SPELLINGS[type.kind];
+  return new ValueError(
+    `${formatType(type)} cannot hold ${quoted} exactly${spelling ? `; write it as ${spelling}` : ""}`,
+  );
+}
+
+function toDuckDBValue(value: Scalar, type: PrimitiveType): duckdb.DuckDBValue {
+  if (value instanceof Uint8Array) return duckdb.blobValue(value);
+  if (type.kind === "uuid") return duckdb.uuidValue(BigInt(`0x${String(value).replaceAll("-", "")}`));
+  if (typeof value !== "bigint") return value;
+  switch (type.kind) {
+    case "long":
+      return value;
+    case "decimal":
+      return duckdb.decimalValue(value, type.precision, type.scale);
+    case "date":
+      return duckdb.dateValue(Number(value));
+    case "time":
+      return duckdb.timeValue(value);
+    case "timestamp":
+      return duckdb.timestampTZValue(inRange(value, type));
+    case "timestamp_ntz":
+      return duckdb.timestampValue(inRange(value, type));
+    case "timestamp_ns":
+      return new duckdb.DuckDBTimestampTZNanosecondsValue(inRange(value, type));
+    case "timestamp_ntz_ns":
+      return duckdb.timestampNanosValue(inRange(value, type));
+    default:
+      return Number(value);
+  }
+}
+
+function inRange(ticks: bigint, type: PrimitiveType): bigint {
+  if (BigInt.asIntN(64, ticks) === ticks) return ticks;
+  throw new ValueError(`the year is out of the range of ${formatType(type)}`);
+}

@@ -1,0 +1,49 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import { registerCommit } from "./commands/commit.ts";
+import { registerCreate } from "./commands/create.ts";
+import { registerDemo } from "./commands/demo.ts";
+import { registerHistory } from "./commands/history.ts";
+import { registerReads } from "./commands/scan.ts";
+import { registerServe } from "./commands/serve.ts";
+import { registerStatements } from "./commands/statements.ts";
+import { registerTables } from "./commands/tables.ts";
+import { reportFailure } from "./failure.ts";
+import { examples } from "./options.ts";
+import { packageVersion } from "./version.ts";
+
+const program = new Command("lakegate")
+  .description("A commit coordinator for Delta Lake and Apache Iceberg tables")
+  .version(packageVersion())
+  .enablePositionalOptions()
+  .showHelpAfterError("Add --help for usage and examples.")
+  .exitOverride()
+  .addHelpText(
+    "after",
+    examples(
+      "demo",
+      "serve --warehouse ./warehouse",
+      "create shop.orders --from orders.csv",
+      `update shop.orders --set "status='paid'" --where "id = 5"`,
+      "scan shop.orders",
+    ),
+  );
+
+program.commandsGroup("Running:");
+registerServe(program);
+registerDemo(program);
+program.commandsGroup("Tables:");
+registerCreate(program);
+registerTables(program);
+program.commandsGroup("Reading:");
+registerReads(program);
+registerHistory(program);
+program.commandsGroup("Writing:");
+registerStatements(program);
+registerCommit(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = reportFailure(error);
+}

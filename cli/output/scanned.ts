@@ -1,0 +1,79 @@
+import { createReadStream } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
+import type { DuckDBValue } from "@duckdb/node-api";
+import type { ScanResponse } from "../../clients/typescript/index.ts";
+import type { Session } from "../../lib/duckdb/database.ts";
+import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
+import type { Field } from "../../lib/table/schema.ts";
+import { fieldsOf } from "../input/parquet-schema.ts";
+import { type RowFormatter, rowFormatter, type TextFormat } from "./row-formats.ts";
+import { count, joinLines } from "./terminal.ts";
+
+export interface ScanOutput {
+  readonly format: TextFormat | "parquet";
+  readonly limit?: number | undefined;
+  readonly raw?: boolean;
+}
+
+type Replies = AsyncIterable<ScanResponse>;
+
+/** A scan in the form asked for, piece by piece. */
+export function renderScan(
+  session: Session,
+  replies: Replies,
+  output: ScanOutput,
+): AsyncIterable<string | Buffer> {
+  const { format } = output;
+  return format === "parquet"
+    ? renderParquet(session, replies, output)
+    : renderText(session, replies, format, output);
+}
+
+/** The rows of a scan in batches. Each message gives at least one, so the columns are known without rows. */
+export async function* scannedRows(
+  session: Session,
+  replies: Replies,
+): AsyncGenerator<{ version: bigint; fields: Field[]; rows: DuckDBValue[][] }> {
+  for await (const { version, parquet } of replies) {
+    const path = await session.scratchPath(".parquet");
+    await writeFile(path, parquet);
+    // Not streamed: DuckDB's streams end silently on an error, and one message is small.
+    const result = await session.connection.run(`SELECT * FROM ${readParquet([path])}`);
+    await rm(path);
+    const fields = fieldsOf(result);
+    if (result.rowCount === 0) yield { version, fields, rows: [] };
+    for await (const rows of result.yieldRows()) yield { version, fields, rows };
+  }
+}
+
+async function* renderText(session: Session, replies: Replies, format: TextFormat, output: ScanOutput) {
+  const limit = output.limit ?? Infinity;
+  let formatter: RowFormatter | undefined;
+  let [printed, scannedVersion] = [0, 0n];
+  for await (const { version, fields, rows } of scannedRows(session, replies)) {
+    formatter ??= rowFormatter(format, fields, output);
+    scannedVersion = version;
+    const wanted = rows.slice(0, limit - printed);
+    // A table's columns are sized by its first rows, so its header waits for some.
+    if (wanted.length > 0) yield joinLines(formatter(wanted));
+    printed += wanted.length;
+    if (printed === limit) break;
+  }
+  if (printed === 0) yield joinLines(formatter?.([]) ?? []);
+  const extent = `${printed === limit ? "first " : ""}${count(printed, "row")}`;
+  if (format === "table") yield `(${extent} at version ${scannedVersion})\n`;
+}
+
+/** Each message is a Parquet file, and files cannot be joined end to end, so they are merged on disk. */
+async function* renderParquet(session: Session, replies: Replies, { limit }: ScanOutput) {
+  const paths: string[] = [];
+  for await (const { parquet } of replies) {
+    const path = await session.scratchPath(".parquet");
+    await writeFile(path, parquet);
+    paths.push(path);
+  }
+  const merged = await session.scratchPath(".parquet");
+  const query = `SELECT * FROM ${readParquet(paths)}${limit === undefined ? "" : ` LIMIT ${limit}`}`;
+  await session.connection.run(`COPY (${query}) TO ${sqlString(merged)} (FORMAT parquet)`);
+  yield* createReadStream(merged);
+}

@@ -1,0 +1,65 @@
+import { mkdtemp, realpath, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Session } from "../lib/duckdb/database.ts";
+import { reportFailure } from "./failure.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/** One run of a command: its signal and its temporary files. */
+export class Run {
+  /** Aborted by the first Ctrl-C. A second one ends the process at once. */
+  readonly signal: AbortSignal;
+  #folder: Promise<string> | undefined;
+  #paths = 0;
+
+  private constructor(signal: AbortSignal) {
+    this.signal = signal;
+  }
+
+  /** Does `work`, reports its failure in the exit code, and leaves no temporary file. */
+  static async start(options: { json?: boolean }, work: (run: Run) => Promise<void>): Promise<void> {
+    const controller = new AbortController();
+    const abort = (): void => controller.abort();
+    const run = new Run(controller.signal);
+    for (const name of SIGNALS) process.once(name, abort);
+    // A failed write is reported to whoever awaits it.
+    const ignore = (): void => {};
+    process.stdout.on("error", ignore);
+    try {
+      await work(run);
+    } catch (error) {
+      process.exitCode = reportFailure(error, options);
+    } finally {
+      await run.#folder?.then(
+        (folder) => rm(folder, { recursive: true, force: true }),
+        () => {},
+      );
+      for (const name of SIGNALS) process.off(name, abort);
+      process.stdout.off("error", ignore);
+    }
+  }
+
+  async scratchPath(suffix = ""): Promise<string> {
+    return join(await this.#scratch(), `${this.#paths++}${suffix}`);
+  }
+
+  /** DuckDB is slow to load, so only the commands that come here pay for it. It opens only scratch paths. */
+  async withDuckDB<Result>(work: (session: Session) => Promise<Result>, alsoOpens: string[] = []) {
+    const { Database } = await import("../lib/duckdb/database.ts");
+    const scratch = await this.#scratch();
+    const allowedFolders = [scratch, ...alsoOpens];
+    // One thread keeps rows in order, so the same text gives the same bytes and a request id can be reused.
+    const database = await Database.open({ allowedFolders, scratchParent: scratch, threads: 1 });
+    try {
+      return await database.session(work, this.signal);
+    } finally {
+      await database.close();
+    }
+  }
+
+  #scratch(): Promise<string> {
+    this.#folder ??= mkdtemp(join(tmpdir(), "lakegate-cli-")).then((folder) => realpath(folder));
+    return this.#folder;
+  }
+}
