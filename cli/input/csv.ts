@@ -45,11 +45,12 @@ async function* readRows(
   signal: AbortSignal,
   limit?: number,
 ): AsyncGenerator<{ line: number; cells: (Cell | null)[] }> {
+  const delimiter = input.delimiter ?? ",";
   const parser = parse({
-    delimiter: input.delimiter ?? ",",
+    delimiter,
     record_delimiter: ["\r\n", "\n", "\r"],
-    cast: (text, { quoting }) => (text === "" && !quoting ? null : new Cell(text)),
     info: true,
+    raw: true,
     max_record_size: MAX_RECORD_CHARACTERS,
     relax_column_count: true,
     skip_empty_lines: true,
@@ -57,14 +58,20 @@ async function* readRows(
   });
   try {
     // A failure of the source destroys the parser, and so is thrown by the loop.
-    for await (const { info, record } of pipeline(readText(input, signal), parser, () => {})) {
-      yield { line: info.lines, cells: record };
+    for await (const { info, raw, record } of pipeline(readText(input, signal), parser, () => {})) {
+      yield { line: info.lines, cells: toCells(record, raw, delimiter) };
     }
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     throw badFile(
       input.name,
-      `is not CSV with ${JSON.stringify(input.delimiter ?? ",")} as its --delimiter: ${error.message}`,
+      `is not CSV with ${JSON.stringify(delimiter)} as its --delimiter: ${error.message}`,
     );
   }
+}
+
+/** The parser tells which fields were quoted only through a callback that makes it ten times slower. */
+function toCells(record: readonly string[], raw: string, delimiter: string): (Cell | null)[] {
+  const outline = record.includes("") ? raw.replace(/"[^"]*"/g, '"').split(delimiter) : [];
+  return record.map((text, index) => (text !== "" || outline[index]?.includes('"') ? new Cell(text) : null));
 }

@@ -94,6 +94,6 @@ async function detectFormat(
 
 function parseDelimiter(text: string): string {
   if (text === "tab" || text === "\\t") return "\t";
-  if (/^[^"\r\n]$/u.test(text)) return text;
-  throw new InvalidArgumentError("Give one character, or `tab`.");
+  if (/^[\t !#-~]$/.test(text)) return text;
+  throw new InvalidArgumentError("Give one ASCII character, or `tab`.");
 }

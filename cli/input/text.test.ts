@@ -50,6 +50,12 @@ test("CSV is matched by name, and tells NULL from the empty string", async () =>
   ]);
 });
 
+test("quotes and delimiters inside a field do not confuse its empty neighbours", async () => {
+  expect(
+    await read("a string, b string, c string, d string", 'a,b,c,d\r\n\r\n""",é\r\n,""",,"",\r\n'),
+  ).toEqual([['",é\r\n,"', null, "", null]]);
+});
+
 test("a JSON key that some lines lack is NULL there, and one that all lack is left out", async () => {
   const text = '{"id":9007199254740993}\n\n{"v":1.10,"id":1}';
   expect(await read("id bigint, v string, other int", text)).toEqual([
