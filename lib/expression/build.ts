@@ -50,3 +50,7 @@ export function transformed(transform: Transform, operand: Expression): Expressi
     type: transformType(transform, operand.type as PrimitiveType),
   };
 }
+
+export function call(name: string, operands: readonly Expression[], type: DataType): Expression {
+  return { kind: "call", name, operands, type };
+}

@@ -1,12 +1,13 @@
-import { type DataType, type Field, formatType, isFloating, isPrimitive } from "../table/schema.ts";
+import { type DataType, formatType, isFloating, isPrimitive } from "../table/schema.ts";
 import { requireNumber, typedArithmetic } from "./arithmetic.ts";
-import { BOOLEAN, isNull, literal, not } from "./build.ts";
+import { BOOLEAN, call, isNull, literal, not } from "./build.ts";
 import { cast, castExplicitly, isStringLiteral } from "./cast.ts";
+import { array, arrayContains, map, namedStruct, size } from "./collections.ts";
 import { asCondition, describe, typedComparison, unify } from "./comparison.ts";
 import { badExpression } from "./limits.ts";
 import { readLoosely } from "./literals.ts";
 import { notDeterministic, unknownName } from "./names.ts";
-import type { Expression } from "./tree.ts";
+import type { Expression, Operands } from "./tree.ts";
 import {
   DATE,
   DOUBLE,
@@ -23,8 +24,6 @@ import {
   VOID,
 } from "./types.ts";
 
-/** As many operands as the signature's bounds allow. */
-type Operands = readonly [Expression, Expression, Expression, ...Expression[]];
 type Signature = readonly [
   least: number,
   most: number,
@@ -146,10 +145,6 @@ function each(names: string, signature: Signature): [string, Signature][] {
   return names.split(" ").map((name) => [name, signature]);
 }
 
-function call(name: string, operands: readonly Expression[], type: DataType): Expression {
-  return { kind: "call", name, operands, type };
-}
-
 function plain(parameters: readonly DataType[], result: DataType, least = parameters.length): Signature {
   const check = (operands: Operands, name: string): Expression => {
     const converted = operands.map((operand, index) => argument(operand, parameters[index] ?? VOID, name));
@@ -216,56 +211,4 @@ function truncateTime([unit, value]: Operands, name: string): Expression {
     call(name, [literal(known, STRING), argument(value, TIMESTAMP_NTZ, name)], TIMESTAMP_NTZ),
     TIMESTAMP,
   );
-}
-
-function size([value]: Operands, name: string): Expression {
-  if (value.type.kind === "array" || value.type.kind === "map") return call(name, [value], INT);
-  throw badExpression(`size needs an array or a map, not ${describe(value)}`);
-}
-
-function arrayContains([list, value]: Operands, name: string): Expression {
-  if (list.type.kind !== "array") throw badExpression(`array_contains needs an array, not ${describe(list)}`);
-  const { operands, type } = unify([literal(null, list.type.element.type), value]);
-  const widened = cast(list, { kind: "array", element: member("element", type) });
-  return call(name, [widened, ...operands.slice(1)], BOOLEAN);
-}
-
-function array(given: Operands, name: string): Expression {
-  const { operands, type } = unify(given);
-  return call(name, operands, { kind: "array", element: member("element", type) });
-}
-
-function map(given: Operands, name: string): Expression {
-  const [keys, values] = pairs(given, name).map(unify) as [
-    ReturnType<typeof unify>,
-    ReturnType<typeof unify>,
-  ];
-  const operands = keys.operands.flatMap((key, index) => [key, values.operands[index] as Expression]);
-  return call(name, operands, {
-    kind: "map",
-    key: member("key", keys.type),
-    value: member("value", values.type),
-  });
-}
-
-function namedStruct(operands: Operands, name: string): Expression {
-  const [names, values] = pairs(operands, name);
-  const fields = names.map((label, index) => {
-    if (isStringLiteral(label) && /^[^\0]+$/.test(label.value))
-      return member(label.value, values[index]?.type ?? VOID);
-    throw badExpression(`named_struct needs a literal name, not ${describe(label)}`);
-  });
-  if (new Set(fields.map((field) => field.name.toLowerCase())).size < fields.length) {
-    throw badExpression("named_struct has a name twice");
-  }
-  return call(name, operands, { kind: "struct", fields });
-}
-
-function pairs(operands: Operands, name: string): [Expression[], Expression[]] {
-  if (operands.length % 2 === 1) throw badExpression(`${name} takes its arguments in pairs`);
-  return [operands.filter((_, index) => index % 2 === 0), operands.filter((_, index) => index % 2 === 1)];
-}
-
-function member(name: string, type: DataType): Field {
-  return { id: 0, name, type, nullable: true };
 }

@@ -1,10 +1,11 @@
 import { LakegateError } from "../errors.ts";
 import { type DataType, type Field, findField, formatType, isPrimitive } from "../table/schema.ts";
+import type { Scalar } from "../table/value.ts";
 import { parseScalar } from "../table/value-text.ts";
 import { literal } from "./build.ts";
 import { convertScalar, fits, isConvertible } from "./convert.ts";
 import { formatExpression } from "./inspect.ts";
-import { badExpression } from "./limits.ts";
+import { badExpression, MAX_NUMBER_LENGTH } from "./limits.ts";
 import type { Expression } from "./tree.ts";
 import { isBytes, isInteger, isNumeric, isSameType, isTemporal } from "./types.ts";
 
@@ -25,9 +26,9 @@ export function castTo(expression: Expression, type: DataType): Expression {
 export function castExplicitly(expression: Expression, type: DataType): Expression {
   const problem = mismatch(expression.type, type, isCastable);
   if (problem !== undefined) throw badExpression(`cannot cast ${formatExpression(expression)}: ${problem}`);
-  if (isStringLiteral(expression) && isPrimitive(type) && (isNumeric(type) || isTemporal(type))) {
+  if (isStringLiteral(expression) && (isNumeric(type) || isTemporal(type))) {
     const text = expression.value.trim();
-    const value = isInteger(type) && /[.e]/i.test(text) ? undefined : parseScalar(text, type);
+    const value = isInteger(type) && /[.e]/i.test(text) ? undefined : parseText(text, type);
     if (value !== undefined) return readAs(text, type);
   }
   return cast(expression, type);
@@ -52,10 +53,15 @@ export function isStringLiteral(node: Expression): node is Expression & { kind: 
 
 /** The literal of this type that the text spells exactly. */
 export function readAs(text: string, type: DataType): Expression {
-  const value = isPrimitive(type) ? parseScalar(text.trim(), type) : undefined;
+  const value = parseText(text.trim(), type);
   if (value !== undefined && (typeof value !== "bigint" || fits(value, type))) return literal(value, type);
   const quoted = formatExpression(literal(text, { kind: "string" }));
   throw badExpression(`${quoted} is not a valid ${formatType(type)}`);
+}
+
+function parseText(text: string, type: DataType): Scalar | undefined {
+  const isPlausible = text.length <= MAX_NUMBER_LENGTH || isBytes(type);
+  return isPlausible && isPrimitive(type) ? parseScalar(text, type) : undefined;
 }
 
 type Rule = (from: DataType, to: DataType) => boolean;

@@ -3,7 +3,7 @@ import type { Value } from "../table/value.ts";
 import { and, BOOLEAN, compare, FALSE, isIn, isNull, literal, not, or, TRUE } from "./build.ts";
 import { cast, isStringLiteral } from "./cast.ts";
 import { fits, floorIn } from "./convert.ts";
-import { formatExpression } from "./inspect.ts";
+import { formatExpression, shorten } from "./inspect.ts";
 import { badExpression } from "./limits.ts";
 import { readLoosely } from "./literals.ts";
 import type { Comparison, Expression } from "./tree.ts";
@@ -15,7 +15,7 @@ const MIN_MERGED_TESTS = 8;
 
 /** The expression and its type, for a message. */
 export function describe(node: Expression): string {
-  return `${formatExpression(node)} (${formatType(node.type)})`;
+  return `${formatExpression(node)} (${shorten(formatType(node.type))})`;
 }
 
 export function asCondition(node: Expression): Expression {
@@ -109,6 +109,9 @@ function readBeside(node: Expression, type: DataType): Expression {
 function exactValue(node: Expression, type: DataType): Value | undefined {
   if (node.kind !== "literal") return undefined;
   if (node.value === null || isSameType(node.type, type)) return node.value;
+  if (type.kind === "fixed" && node.value instanceof Uint8Array) {
+    return node.value.length === type.length ? node.value : undefined;
+  }
   if (type.kind !== "float" || !(isExact(node.type) || isFloating(node.type))) return undefined;
   const wide = cast(node, DOUBLE);
   return wide.kind === "literal" && Object.is(Math.fround(wide.value as number), wide.value)

@@ -5,6 +5,10 @@ import type { Expression } from "./tree.ts";
 export const MAX_TEXT_LENGTH = 8 * 2 ** 20;
 export const MAX_DEPTH = 128;
 export const MAX_TERMS = 100_000;
+/** Exact decimal multiplication and division take this much SQL. */
+const DECIMAL_PRODUCT_TERMS = 100;
+/** For the text of one number, date or time. */
+export const MAX_NUMBER_LENGTH = 400;
 /** The longest text that functions may build from columns of `NOMINAL_COLUMN_LENGTH`. */
 const MAX_BUILT_LENGTH = 64 * 2 ** 10;
 const NOMINAL_COLUMN_LENGTH = 16;
@@ -32,7 +36,8 @@ export function checkSize(root: Expression): Expression {
     checkDepth(depth);
     if (node.kind === "in") for (const value of node.values) constantsLength += lengthOf(value);
     if (node.kind === "literal") constantsLength += lengthOf(node.value);
-    if (++terms > MAX_TERMS || constantsLength > MAX_TEXT_LENGTH) {
+    terms += isDecimalProduct(node) ? DECIMAL_PRODUCT_TERMS : 1;
+    if (terms > MAX_TERMS || constantsLength > MAX_TEXT_LENGTH) {
       throw tooLarge(
         `the expression expands to more than ${MAX_TERMS} terms or ${MAX_TEXT_LENGTH} characters`,
       );
@@ -42,6 +47,10 @@ export function checkSize(root: Expression): Expression {
   };
   visit(root, 1);
   return root;
+}
+
+function isDecimalProduct(node: Expression): boolean {
+  return node.kind === "arithmetic" && node.type.kind === "decimal" && "*/".includes(node.operator);
 }
 
 function resultLength(node: Expression, lengths: readonly number[]): number {

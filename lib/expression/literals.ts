@@ -4,11 +4,10 @@ import { literal } from "./build.ts";
 import { readAs } from "./cast.ts";
 import { fits } from "./convert.ts";
 import { shorten } from "./inspect.ts";
-import { badExpression } from "./limits.ts";
+import { badExpression, MAX_NUMBER_LENGTH } from "./limits.ts";
 import type { Expression } from "./tree.ts";
 import { BINARY, DATE, DOUBLE, decimal, INT, isNumeric, isTemporal, LONG, MAX_PRECISION } from "./types.ts";
 
-const MAX_NUMBER_LENGTH = 400;
 const NUMBER = /^(-?(?=\.?\d)(\d*)(\.\d*)?(?:e([+-]?\d{1,3}))?)(l|s|y|d|f|bd)?$/i;
 const SUFFIXES: Record<string, PrimitiveType> = {
   y: { kind: "byte" },

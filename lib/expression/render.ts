@@ -1,3 +1,4 @@
+import { bind } from "../duckdb/functions.ts";
 import { sqlString } from "../duckdb/sql.ts";
 import { castableText, sqlLiteral, sqlType } from "../duckdb/types.ts";
 import type { DataType, Field, PrimitiveType } from "../table/schema.ts";
@@ -5,6 +6,7 @@ import type { Value } from "../table/value.ts";
 import { renderArithmetic } from "./render-arithmetic.ts";
 import { renderCall } from "./render-call.ts";
 import { renderCast } from "./render-cast.ts";
+import { renderJunction } from "./render-junction.ts";
 import { renderTransform } from "./render-transform.ts";
 import type { Expression, Side } from "./tree.ts";
 
@@ -30,13 +32,13 @@ export function render(expression: Expression, nameOf: (field: Field, side: Side
           );
       case "and":
       case "or":
-        return `(${node.operands.map(sql).join(` ${node.kind.toUpperCase()} `)})`;
+        return renderJunction(node, sql);
       case "not":
         return `(NOT ${sql(node.operand)})`;
       case "is null":
         return `(${sql(node.operand)} IS NULL)`;
       case "negate":
-        return `(- ${sql(node.operand)})`;
+        return bind({ v: sql(node.operand) }, "- v");
       case "cast":
         return renderCast(sql(node.operand), node.operand.type, node.type);
       case "compare":

@@ -47,3 +47,6 @@ type Node =
  * comparison have one type. Plain data, so a task can carry it.
  */
 export type Expression = Node & { readonly type: DataType };
+
+/** A call's arguments, once their number is checked against its signature. */
+export type Operands = readonly [Expression, Expression, Expression, ...Expression[]];
