@@ -86,6 +86,24 @@ test.each(["pa.large_string()", "pa.string_view()"])("%s is text", async (type) 
   expect(await rowsOf(path)).toEqual(sortRows([["a"], [null], [long]]));
 });
 
+test("categories and times, in the types that Polars gives them, keep their values", async () => {
+  const words = (last: string) => `pa.array(['\\ufeffa', '', '${last}'], pa.string_view())`;
+  const batch = (last: string) => `pa.table({
+      'word': pa.DictionaryArray.from_arrays(pa.array([0, 1, 2, None], pa.uint32()), ${words(last)}),
+      'none': pa.DictionaryArray.from_arrays(pa.array([None] * 4, pa.uint8()), pa.array([], pa.string_view())),
+      'time': pa.array([1000] * 4, pa.time64('ns'))})`;
+  const whole = new ArrowConverter();
+  onTestFinished(() => whole.close());
+  const files = await whole.convert(
+    await ipc(`[${batch("more than twelve bytes")}, ${batch("b")}]`),
+    nextPath,
+  );
+  const expected = [null, null, "", "", "b", "more than twelve bytes", "\ufeffa", "\ufeffa"];
+  expect(await python.parquetRows(files)).toEqual(expected.map((word) => [word, null, "00:00:00.000001"]));
+  const tooFine = await ipc("[pa.table({'time': pa.array([1], pa.time64('ns'))})]");
+  await expect(rowsOf(tooFine)).rejects.toMatchObject(refusal("cannot hold"));
+});
+
 test("units that Parquet lacks do not become plain integers", async () => {
   const path = await ipc(`[pa.table({
       'at': pa.array([86401, None], pa.timestamp('s', 'UTC')),

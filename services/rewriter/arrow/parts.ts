@@ -1,8 +1,8 @@
 import { LakegateError } from "../../../lib/errors.ts";
 import { badArrow, type IpcMessage } from "./messages.ts";
 
-/** A batch is converted whole, and the converter's 4 GiB of address space must hold several copies. */
-const MAX_PART_BYTES = 768 * 2 ** 20;
+/** A batch is converted whole, and the converter's 4 GiB of address space must hold about five copies. */
+const MAX_PART_BYTES = 512 * 2 ** 20;
 const MAX_BATCHES_PER_PART = 16_384;
 
 export function sizeOf(messages: readonly IpcMessage[]): number {

@@ -2,7 +2,7 @@
 import { closeSync, openSync, readSync, writeFileSync } from "node:fs";
 import { parentPort } from "node:worker_threads";
 import { Compression, Table, WriterPropertiesBuilder, writeParquet } from "parquet-wasm";
-import { hasCoarseUnits, withParquetUnits } from "./units.js";
+import { needsOtherTypes, withWritableTypes } from "./writable-types.js";
 
 /** Small enough that a reader can spread one file over its threads. */
 const ROW_GROUP_ROWS = 122_880;
@@ -44,8 +44,8 @@ function gather({ source, messages }) {
 function toParquet(stream) {
   // This checks the whole stream, so Arrow's JavaScript library, which checks nothing, sees only good data.
   let table = Table.fromIPCStream(stream);
-  if (hasCoarseUnits(table.schema.intoIPCStream())) {
-    table = Table.fromIPCStream(withParquetUnits(table.intoIPCStream()));
+  if (needsOtherTypes(table.schema.intoIPCStream())) {
+    table = Table.fromIPCStream(withWritableTypes(table.intoIPCStream()));
   }
   const properties = new WriterPropertiesBuilder()
     .setCompression(Compression.SNAPPY)
