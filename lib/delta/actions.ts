@@ -108,9 +108,8 @@ export function parseAction(line: string, source: string): Action {
 }
 
 export function formatAction(action: Action): string {
-  const file = action.add ?? action.remove;
-  const isPlain = file ? typeof file.baseRowId !== "bigint" : action.commitInfo !== undefined;
-  return isPlain ? JSON.stringify(action) : (stringifyLossless(action) as string);
+  const widest = action.txn?.version ?? (action.add ?? action.remove)?.baseRowId;
+  return typeof widest === "bigint" ? (stringifyLossless(action) as string) : JSON.stringify(action);
 }
 
 /** The exact parser is many times slower, so it runs only on a line that needs it. */

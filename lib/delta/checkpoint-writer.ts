@@ -4,6 +4,7 @@ import { sqlFileList, sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { type Action, formatAction, type Remove } from "./actions.ts";
 import { type ActionName, CHECKPOINT_COLUMNS, structTypeOf } from "./checkpoint-columns.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
+import { quoteNumbers } from "./exact-json.ts";
 import { commitsOf, type Segment } from "./loader.ts";
 import { checkpointName, HINT_NAME, type LogFolder } from "./log-folder.ts";
 import { parsedPartitionSql, parsedStatisticsSql } from "./parsed-statistics.ts";
@@ -11,7 +12,6 @@ import { pathFromUri } from "./paths.ts";
 import { isTrue, parseIntervalMs } from "./properties.ts";
 import type { Rules } from "./rules.ts";
 import type { DeltaSnapshot } from "./snapshot.ts";
-import { quoteNumbers } from "./statistics-reader.ts";
 import { vectorId } from "./vector-descriptor.ts";
 
 const WEEK_MS = 7 * 86_400_000;
@@ -89,7 +89,7 @@ function formatWithQuotedStatistics(action: Action): string {
 }
 
 function* liveActions({ state, rules, version }: DeltaSnapshot): Iterable<Action> {
-  if (isV2(rules)) yield { checkpointMetadata: { version } };
+  if (isV2(rules)) yield { checkpointMetadata: { version: Number(version) } };
   yield { protocol: state.protocol };
   if (state.metadata) {
     const { format, configuration } = state.metadata;

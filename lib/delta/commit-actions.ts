@@ -13,6 +13,7 @@ import { describeVector, vectorId } from "./vector-descriptor.ts";
 /** The actions of the version after `base`, with `commitInfo` first. */
 export function commitActions(base: DeltaSnapshot, change: TableChange, nowMs: number): Action[] {
   assertAllowed(base, change);
+  invariant(!change.equalityDeletes?.length, "a change to a Delta table has no equality deletes");
   const { dataChange } = change;
   const rowIds = new RowIds(base);
   const removes = [...change.removed, ...change.masked.map(({ file }) => file)].map(

@@ -3,8 +3,9 @@ import { hasReason, LakegateError } from "../errors.ts";
 import { corrupt } from "./actions.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
 import type { CommitFile } from "./commit-file.ts";
-import type { FileEntry } from "./file.ts";
+import { type FileEntry, MAX_CACHED_FILES } from "./file.ts";
 import type { Checkpoint, Listing, LogFolder } from "./log-folder.ts";
+import { PackedEntries } from "./packed-entries.ts";
 import { pathFromUri } from "./paths.ts";
 import { DeltaSnapshot } from "./snapshot.ts";
 import { replay, type State, stateOf } from "./state.ts";
@@ -99,13 +100,14 @@ function segmentsOf(folder: LogFolder, listing: Listing, wanted: bigint | undefi
 
 async function loadCheckpoint(folder: LogFolder, database: Database, checkpoint: Checkpoint): Promise<State> {
   const reader = await CheckpointReader.open(folder, database, checkpoint);
-  const entries = new Map<string, FileEntry>();
+  let entries: Map<string, FileEntry> | PackedEntries = new Map();
   await reader.readFiles("add", (actions) => {
     for (const { add } of actions) {
       if (!add) continue;
       const path = pathFromUri(folder.table, add.path);
       entries.set(path, { path, add });
     }
+    if (entries instanceof Map && entries.size > MAX_CACHED_FILES) entries = new PackedEntries(entries);
   });
   return reader.applyHeader(stateOf(entries));
 }

@@ -3,13 +3,13 @@ import { type ColumnPath, isPrimitive, leafOf, type PrimitiveType, physicalName 
 import type { Scalar } from "../table/value.ts";
 import { parseScalar } from "../table/value-text.ts";
 import type { Add } from "./actions.ts";
+import { quoteNumbers } from "./exact-json.ts";
 import type { Rules } from "./rules.ts";
 import { above, prefixOf } from "./string-bounds.ts";
 
 type Tree = Readonly<Record<string, unknown>>;
 type Side = "min" | "max";
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d[\d.eE+-]*)/g;
 const LEADING_COUNT = /^\{"numRecords":(\d+)[,}]/;
 const MILLISECOND_TICKS = 1000n;
 /** Writers cut strings here unless told otherwise, and a file may be older than the property that tells them. */
@@ -17,11 +17,6 @@ const USUAL_STRING_PREFIX_LENGTH = 32;
 /** A double prints with at most this many digits, and a few roundings leave it this many true bits. */
 const DOUBLE_DIGITS = 17;
 const DOUBLE_TRUE_BITS = 49n;
-
-/** Every number becomes a string, so that none is rounded. */
-export function quoteNumbers(json: string): string {
-  return json.replace(STRING_OR_NUMBER, (token, number?: string) => (number ? `"${number}"` : token));
-}
 
 export function rowCountOf(stats: string | undefined): number | undefined {
   if (stats === undefined) return undefined;
@@ -77,7 +72,7 @@ function stringBound(text: string, side: Side, prefixLength: number): string | u
 /** Some writers pass decimals through a double, or a long. A bound that could be one gets room for the error. */
 function decimalBound(text: string, value: bigint, side: Side): bigint | undefined {
   if (/^(9223372036854775807|-9223372036854775808)$/.test(text)) return undefined;
-  const digits = text.replace(/[eE].*|\D/g, "").replace(/^0+/, "").length;
+  const digits = text.replace(/[eE].*|\D/g, "").replace(/^0+|0+$/g, "").length;
   const isWholeDouble = /^-?\d{1,19}$/.test(text) && BigInt(Number(text)) === BigInt(text);
   if (digits > DOUBLE_DIGITS && !isWholeDouble) return value;
   const room = (value < 0n ? -value : value) >> DOUBLE_TRUE_BITS;

@@ -1,9 +1,9 @@
-import { parse as parseLossless, stringify as stringifyLossless } from "lossless-json";
 import { formatTimestamp } from "../table/calendar.ts";
 import type { ColumnStatistics, NewFile } from "../table/file.ts";
 import { type Field, isFloating, isPrimitive, type PrimitiveType, physicalName } from "../table/schema.ts";
 import { floorDivide, type Scalar } from "../table/value.ts";
 import { formatScalar } from "../table/value-text.ts";
+import { membersOf } from "./exact-json.ts";
 import type { Rules } from "./rules.ts";
 import { above, prefixOf } from "./string-bounds.ts";
 
@@ -42,22 +42,9 @@ export function formatStatistics(file: NewFile, rules: Rules): string {
 
 /** The `stats` of a file that gets a vector: the same bounds, digit for digit, marked as wide. */
 export function widenStatistics(stats: string | undefined, rowCount: number): string {
-  const { minValues, maxValues, nullCount } = parseOrNothing(stats);
-  return stringifyLossless({
-    numRecords: rowCount,
-    minValues,
-    maxValues,
-    nullCount,
-    tightBounds: false,
-  }) as string;
-}
-
-function parseOrNothing(stats: string | undefined): Record<string, unknown> {
-  try {
-    return { ...(parseLossless(stats ?? "{}") as object) };
-  } catch {
-    return {};
-  }
+  const members = membersOf(stats ?? "");
+  const kept = ["minValues", "maxValues", "nullCount"].flatMap((name) => members.get(name) ?? []);
+  return `{${[`"numRecords":${rowCount}`, ...kept, '"tightBounds":false'].join()}}`;
 }
 
 function formatBound(
