@@ -9,7 +9,19 @@ const REASONS_BY_STATUS = {
     "PROTOCOL_CHANGED",
     "SNAPSHOT_TOO_OLD",
   ],
-  FAILED_PRECONDITION: ["UNSUPPORTED_FEATURE", "REQUEST_EXPIRED", "TABLE_REPLACED"],
+  FAILED_PRECONDITION: [
+    "UNSUPPORTED_FEATURE",
+    "REQUEST_EXPIRED",
+    "TABLE_REPLACED",
+    "WRITER_FENCED",
+    "WRITER_PREPARED",
+    "EPOCH_OUT_OF_ORDER",
+    "BACKFILL_ENDED",
+    "REDIRECT_IN_PROGRESS",
+    "TABLE_REDIRECTED",
+    "INVALID_TRANSITION",
+    "FILE_VACUUMED",
+  ],
   INVALID_ARGUMENT: [
     "BAD_EXPRESSION",
     "BAD_FILE",
@@ -19,11 +31,18 @@ const REASONS_BY_STATUS = {
     "PATH_OUTSIDE_TABLE",
     "DUPLICATE_SOURCE_KEY",
   ],
-  NOT_FOUND: ["TABLE_NOT_FOUND", "VERSION_NOT_FOUND"],
+  NOT_FOUND: ["TABLE_NOT_FOUND", "VERSION_NOT_FOUND", "WRITER_NOT_FOUND"],
   ALREADY_EXISTS: ["ALREADY_EXISTS"],
-  PERMISSION_DENIED: ["LOCATION_NOT_ALLOWED"],
+  UNAUTHENTICATED: ["UNAUTHENTICATED"],
+  PERMISSION_DENIED: ["LOCATION_NOT_ALLOWED", "PERMISSION_DENIED"],
   RESOURCE_EXHAUSTED: ["LIMIT_EXCEEDED", "QUEUE_FULL"],
-  UNAVAILABLE: ["OUTCOME_UNKNOWN", "STORAGE_UNAVAILABLE", "SHUTTING_DOWN"],
+  UNAVAILABLE: [
+    "OUTCOME_UNKNOWN",
+    "STORAGE_UNAVAILABLE",
+    "SHUTTING_DOWN",
+    "OWNER_UNAVAILABLE",
+    "REWRITER_UNAVAILABLE",
+  ],
   CANCELLED: ["CANCELLED"],
   DATA_LOSS: ["TABLE_CORRUPT"],
   INTERNAL: ["INTERNAL"],
@@ -90,4 +109,19 @@ export function invariant(condition: unknown, expectation: string): asserts cond
 export function present<T>(value: T | undefined | null, what: string): T {
   invariant(value !== undefined && value !== null, `there is ${what}`);
   return value;
+}
+
+/** An error as plain data, which a task's result can carry. */
+export interface ErrorData {
+  readonly reason: Reason;
+  readonly detail: string;
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+export function toErrorData({ reason, detail, metadata }: LakegateError): ErrorData {
+  return { reason, detail, metadata };
+}
+
+export function fromErrorData({ reason, detail, metadata }: ErrorData): LakegateError {
+  return new LakegateError(reason, detail, { metadata: { ...metadata } });
 }

@@ -8,6 +8,8 @@ const memberSchema = z.object({
   digest: z.string().optional(),
   /** Who sent it, as they named themselves. */
   writer: z.string().optional(),
+  /** Who sent it, as they proved to the coordinator. */
+  principal: z.string().optional(),
   operation: z.string(),
   rowsInserted: count.optional(),
   rowsUpdated: count.optional(),

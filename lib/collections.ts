@@ -1,0 +1,45 @@
+/** Items by key, in the order in which each key first occurs. */
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+export function sumBy<Item>(items: Iterable<Item>, amountOf: (item: Item) => number): number {
+  let sum = 0;
+  for (const item of items) sum += amountOf(item);
+  return sum;
+}
+
+/** Consecutive runs that weigh at most `limit`, or hold one item. */
+export function* runsOf<Item>(
+  items: Iterable<Item>,
+  limit: number,
+  weightOf: (item: Item) => number = () => 1,
+): Generator<Item[]> {
+  let run: Item[] = [];
+  let weight = 0;
+  for (const item of items) {
+    if (run.length > 0 && weight + weightOf(item) > limit) {
+      yield run;
+      run = [];
+      weight = 0;
+    }
+    run.push(item);
+    weight += weightOf(item);
+  }
+  if (run.length > 0) yield run;
+}
+
+/** Like `Promise.all`, but a failure is thrown only when nothing is running any more. */
+export async function allFinished<Result>(promises: Iterable<Promise<Result>>): Promise<Result[]> {
+  return (await Promise.allSettled(promises)).map((outcome) => {
+    if (outcome.status === "rejected") throw outcome.reason;
+    return outcome.value;
+  });
+}

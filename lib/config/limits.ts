@@ -1,0 +1,20 @@
+import { LakegateError } from "../errors.ts";
+
+/** What one request may bring. Each is far above what jobs really send. */
+export const LIMITS = {
+  messageBytes: 64 * 2 ** 20,
+  uploadBytes: 64 * 2 ** 30,
+  /** Fragments of a transaction, and files named in them. */
+  files: 100_000,
+  /** Predicates and key sets of a read set. */
+  reads: 10_000,
+  mergeClauses: 100,
+  /** A request id, a writer's name, a table's name. */
+  nameCharacters: 200,
+  /** Requests that one table works on, or keeps waiting, at once. */
+  requestsPerTable: 10_000,
+} as const;
+
+export function assertWithin(amount: number, limit: number, what: string): void {
+  if (amount > limit) throw new LakegateError("LIMIT_EXCEEDED", `${amount} ${what}; the limit is ${limit}`);
+}

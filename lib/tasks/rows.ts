@@ -1,0 +1,58 @@
+import type { Expression } from "../expression/tree.ts";
+import type { ColumnPath, Field } from "../table/schema.ts";
+
+/** Bytes on their way between tasks: in the message while they are small, else in storage. */
+export type Part =
+  | { readonly kind: "inline"; readonly bytes: Uint8Array }
+  /** In the staging folder. Whoever asked for it deletes it. */
+  | { readonly kind: "staged"; readonly location: string }
+  /** A caller's own file inside a table, which is only read. */
+  | { readonly kind: "table"; readonly table: string; readonly path: string };
+
+/** The most bytes that travel inside a task or its result. */
+export const MAX_INLINE_BYTES = 8 * 2 ** 20;
+
+/** Rows that a caller brought, as Parquet files of one schema. Expressions reach them as the source. */
+export interface InputRows {
+  readonly parts: readonly Part[];
+  readonly fields: readonly Field[];
+  readonly rowCount: number;
+}
+
+/** Whole rows of a table, in a form that only rewriters read. */
+export interface TableRows {
+  readonly parts: readonly Part[];
+  readonly rowCount: number;
+  /** The files in which the rows' earlier forms lay. Null stands for rows that had none. */
+  readonly origins: readonly (string | null)[];
+}
+
+export const NO_ROWS: TableRows = { parts: [], rowCount: 0, origins: [] };
+
+/** A table column and the source value, in that column's type, that it must equal. */
+export interface Key {
+  readonly column: ColumnPath;
+  readonly value: Expression;
+}
+
+/** The table rows that equal one of `rows` in every key. */
+export interface KeySet {
+  readonly rows: InputRows;
+  readonly keys: readonly Key[];
+  readonly nullsMatch: boolean;
+  /** True for every row of the set, and for few others. Metadata is tested against it. */
+  readonly cover: Expression;
+  /** The cover lists the values, instead of giving their range. */
+  readonly isListed: boolean;
+}
+
+/** The rows that a transaction read, or would have read had they existed. */
+export type Read =
+  | { readonly kind: "predicate"; readonly label: string; readonly cover: Expression }
+  | ({ readonly kind: "keys"; readonly label: string } & KeySet);
+
+/** A named condition that every new row must make true. */
+export interface RowCheck {
+  readonly description: string;
+  readonly condition: Expression;
+}

@@ -1,0 +1,38 @@
+import type { Expression } from "../expression/tree.ts";
+import type { ColumnPath } from "../table/schema.ts";
+import type { KeySet } from "./rows.ts";
+
+export interface Assignment {
+  readonly column: ColumnPath;
+  /** In the column's type. */
+  readonly value: Expression;
+}
+
+export interface Clause {
+  readonly when: "matched" | "source-only" | "target-only";
+  readonly condition: Expression;
+  readonly action: "insert" | "update" | "delete";
+  /** An update keeps the columns that it does not set; an insert gives them their defaults. */
+  readonly set: readonly Assignment[];
+}
+
+/**
+ * A change to rows, in the shape of a merge: for each row, the first clause that applies decides.
+ * A delete or an update is one `target-only` clause and no source.
+ */
+export interface RowStatement {
+  readonly source?: KeySet | undefined;
+  readonly clauses: readonly Clause[];
+}
+
+export interface RowCounts {
+  readonly rowsInserted: number;
+  readonly rowsUpdated: number;
+  readonly rowsDeleted: number;
+}
+
+export const NO_COUNTS: RowCounts = { rowsInserted: 0, rowsUpdated: 0, rowsDeleted: 0 };
+
+export function totalOf(counts: RowCounts): number {
+  return counts.rowsInserted + counts.rowsUpdated + counts.rowsDeleted;
+}

@@ -1,0 +1,139 @@
+import type { ErrorData } from "../errors.ts";
+import type { Expression } from "../expression/tree.ts";
+import type { FileReference, NewDeletes, NewFile } from "../table/file.ts";
+import type { Positions } from "../table/positions.ts";
+import type { ColumnPath, Field } from "../table/schema.ts";
+import type { Layout } from "../table/snapshot.ts";
+import type { InputRows, Key, KeySet, Part, Read, RowCheck, TableRows } from "./rows.ts";
+import type { Assignment, RowCounts, RowStatement } from "./statement.ts";
+
+/** Rows of one file. With no positions, all of its live rows. */
+export interface FileRows {
+  readonly file: FileReference;
+  readonly positions?: Positions | undefined;
+}
+
+/** One path across one commit. */
+export interface ImagePair {
+  readonly before?: FileReference | undefined;
+  readonly after?: FileReference | undefined;
+}
+
+/** A changed row that refuses a transaction. */
+export interface Finding {
+  /** Indexes into the task's lists. `read` is absent for one of the transaction's own rows. */
+  readonly winner: number;
+  readonly read?: number | undefined;
+  readonly change: "own-row-removed" | "removed" | "added";
+  readonly path: string;
+  /** As JSON. */
+  readonly row: string;
+}
+
+/**
+ * All the work that opens a data file. Inputs and outputs are plain data. A task keeps nothing and gives
+ * its files unique names, so it may run twice; one that fails removes what it wrote.
+ */
+export interface Tasks {
+  /** Reads the schema of a caller's rows, and checks that those columns keep their values in `assignedTo`. */
+  describe: {
+    input: { part: Part; encoding: "parquet" | "arrow"; assignedTo: readonly Field[] };
+    output: InputRows;
+  };
+  /** Sums up the keys of a caller's rows as a predicate. */
+  cover: {
+    input: { rows: InputRows; keys: readonly Key[]; nullsMatch: boolean };
+    output: KeySet;
+  };
+  /** Checks a writer's file against the table, and finds its partition and statistics. */
+  inspect: {
+    input: {
+      layout: Layout;
+      checks: readonly RowCheck[];
+      path: string;
+      partitionValues: Readonly<Record<string, string>>;
+    };
+    output: NewFile;
+  };
+  /** Each file's physical row count and deleted positions. */
+  liveness: {
+    input: { layout: Layout; files: readonly FileReference[] };
+    output: { rowCount: number; deleted: Positions }[];
+  };
+  /** A transaction's own signed change: what is left when equal rows cancel. */
+  net: {
+    input: { layout: Layout; removed: readonly FileRows[]; added: readonly FileReference[]; rows: TableRows };
+    output: { removed: TableRows; added: TableRows; cancelledRows: number };
+  };
+  /** The signed pre/post-image check. Gives the gravest finding of the earliest winner that has one. */
+  check: {
+    input: {
+      layout: Layout;
+      winners: readonly { changes: readonly ImagePair[]; checksReads: boolean }[];
+      reads: readonly Read[];
+      ownRows: TableRows;
+    };
+    output: Finding | undefined;
+  };
+  /** Finds one live copy in `files` for each of `rows`. Undefined if there are too few. */
+  locate: {
+    input: { layout: Layout; rows: TableRows; files: readonly FileReference[] };
+    output: Map<string, Positions> | undefined;
+  };
+  /** Applies statements in order, and gives their net change. One that fails leaves no trace in it. */
+  evaluate: {
+    input: {
+      layout: Layout;
+      checks: readonly RowCheck[];
+      files: readonly FileReference[];
+      statements: readonly RowStatement[];
+    };
+    output: { results: (RowCounts | ErrorData)[]; deleted: Map<string, Positions>; rows: TableRows };
+  };
+  /** Writes the live rows of `files`, less `without`, together with those of `rows` from `origins`. */
+  rewrite: {
+    input: {
+      layout: Layout;
+      files: readonly { file: FileReference; without?: Positions | undefined }[];
+      rows: TableRows;
+      origins: readonly (string | null)[];
+      orderBy?: readonly ColumnPath[] | undefined;
+    };
+    output: NewFile[];
+  };
+  /** Writes deletes that also hide `positions`. A file that would have no row left gets none. */
+  mask: {
+    input: { layout: Layout; files: readonly { file: FileReference; positions: Positions }[] };
+    output: { rowCount: number; deletes: NewDeletes | undefined }[];
+  };
+  /** Writes a caller's rows as data files. */
+  write: {
+    input: { layout: Layout; checks: readonly RowCheck[]; rows: InputRows; set: readonly Assignment[] };
+    output: NewFile[];
+  };
+  /** The matching rows, as at least one small Parquet file. */
+  scan: {
+    input: {
+      layout: Layout;
+      files: readonly FileReference[];
+      where: Expression;
+      columns: readonly ColumnPath[];
+    };
+    output: Part[];
+  };
+}
+
+export type TaskKind = keyof Tasks;
+export type TaskInput<Kind extends TaskKind> = Tasks[Kind]["input"];
+export type TaskOutput<Kind extends TaskKind> = Tasks[Kind]["output"];
+
+/** Tasks that a commit waits on and that write no data file. They never queue behind the others. */
+export const QUICK_TASKS: ReadonlySet<TaskKind> = new Set(["describe", "cover", "liveness", "net", "check"]);
+
+export interface TaskRunner {
+  run<Kind extends TaskKind>(
+    kind: Kind,
+    input: TaskInput<Kind>,
+    signal: AbortSignal,
+  ): Promise<TaskOutput<Kind>>;
+}

@@ -1,0 +1,18 @@
+import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
+import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
+import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import type { Logger } from "../../../lib/telemetry/logger.ts";
+import type { Catalog } from "../tables/catalog.ts";
+import { commitService } from "./commit-service.ts";
+import { type ServiceBinding, serving } from "./handlers.ts";
+import { statementService } from "./statement-service.ts";
+import { tableService } from "./table-service.ts";
+
+/** The public gRPC API. */
+export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding[] {
+  return [
+    serving(TableService, tableService(catalog)),
+    serving(CommitService, commitService(catalog.tables, logger)),
+    serving(StatementService, statementService(catalog.tables)),
+  ];
+}

@@ -1,0 +1,49 @@
+import { LakegateError } from "../../../lib/errors.ts";
+import { parsePartitionField, parseSchema } from "../../../lib/expression/ddl.ts";
+import { TableFormat, type TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import type { FormatName } from "../../../lib/table/format.ts";
+import type { Catalog } from "../tables/catalog.ts";
+import { describeTable, listHistory, listTables } from "../tables/describe.ts";
+import type { TableName } from "../tables/open-tables.ts";
+import { planScan, scan } from "../tables/reads.ts";
+import type { Handlers } from "./handlers.ts";
+
+const FORMATS = new Map<number, FormatName>([
+  [TableFormat.UNSPECIFIED, "delta"],
+  [TableFormat.DELTA, "delta"],
+  [TableFormat.ICEBERG, "iceberg"],
+]);
+
+export function tableService(catalog: Catalog): Handlers<typeof TableService> {
+  const { tables } = catalog;
+  const describe = (
+    name: TableName,
+    version?: bigint,
+  ): Promise<{ table: ReturnType<typeof describeTable> }> =>
+    tables.use(name, async (table) => ({ table: describeTable(table, await table.snapshotAt(version)) }));
+
+  return {
+    async createTable(request) {
+      const format = FORMATS.get(request.format);
+      if (!format) throw new LakegateError("BAD_REQUEST", `${request.format} is not a table format`);
+      const fields = parseSchema(request.schema);
+      const partitionBy = request.partitionBy.map((text) => parsePartitionField(text, fields));
+      const { table: name, location, properties } = request;
+      await catalog.create(format, { name, location, fields, partitionBy, properties });
+      return describe(request);
+    },
+    async registerTable(request) {
+      await catalog.register(request.table, request.location);
+      return describe(request);
+    },
+    getTable: (request) => describe(request, request.version),
+    listTables: (request) => listTables(catalog.registry, request),
+    async dropTable(request) {
+      await catalog.drop(request, request.purge);
+      return {};
+    },
+    listHistory: (request) => tables.use(request, (table) => listHistory(table, request)),
+    planScan: (request, call) => tables.stream(request, (table) => planScan(table, request, call)),
+    scan: (request, call) => tables.stream(request, (table) => scan(table, request, call)),
+  };
+}

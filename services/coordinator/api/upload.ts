@@ -1,0 +1,42 @@
+import { createHash } from "node:crypto";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import { joinLocation } from "../../../lib/storage/location.ts";
+import type { RawRows } from "../commit/input.ts";
+import type { Context } from "../context.ts";
+
+export interface Upload {
+  readonly raw: RawRows;
+  /** The SHA-256 of the bytes, in hexadecimal. */
+  readonly hash: string;
+}
+
+/** Stages the rows of a request and the chunks that continue them, for as long as `use` runs. */
+export async function withUpload<Result>(
+  { storage, stagingFolder, environment }: Context,
+  first: RawRows,
+  chunks: AsyncIterable<Uint8Array>,
+  use: (upload: Upload) => Promise<Result>,
+): Promise<Result> {
+  const { part } = first;
+  if (part.kind !== "inline")
+    throw new LakegateError("BAD_REQUEST", "an upload's rows are parquet or arrowIpc");
+  const hash = createHash("sha256").update(part.bytes);
+  let sizeBytes = part.bytes.length;
+  async function* content(start: Uint8Array): AsyncIterable<Uint8Array> {
+    yield start;
+    for await (const chunk of chunks) {
+      sizeBytes += chunk.length;
+      assertWithin(sizeBytes, LIMITS.uploadBytes, "bytes in the upload");
+      hash.update(chunk);
+      yield chunk;
+    }
+  }
+  const location = joinLocation(stagingFolder, environment.uuid());
+  try {
+    await storage.put(location, content(part.bytes));
+    return await use({ raw: { ...first, part: { kind: "staged", location } }, hash: hash.digest("hex") });
+  } finally {
+    await storage.delete(location).catch(() => {});
+  }
+}

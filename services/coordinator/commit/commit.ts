@@ -1,0 +1,117 @@
+import { hasReason, LakegateError } from "../../../lib/errors.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { compact, type Materialized, materialize } from "./materialize.ts";
+import { Patience } from "./patience.ts";
+import { holds, touchedFiles } from "./proposal.ts";
+import { liveHomes, rebase } from "./rebase.ts";
+import { type Job, ownFiles, type RewriteSummary, type Transaction } from "./transaction.ts";
+import { Validation } from "./validation.ts";
+
+export interface Committed {
+  readonly version: bigint;
+  readonly rebased: boolean;
+  /** The transaction's added files that the table does not use. */
+  readonly unusedFiles: readonly string[];
+  readonly rewritten: RewriteSummary;
+}
+
+export interface CommitOptions {
+  /** Carries a reservation across several tries of the same work. The caller releases it. */
+  readonly patience?: Patience;
+  /** For work that is cheaper to do again than to repair: changed files are then a conflict. */
+  readonly refuseRebase?: boolean;
+}
+
+/** Throws if the table does not allow what the transaction does. */
+export function assertAllowed(snapshot: Snapshot, removesRows: boolean): void {
+  snapshot.assertWritable({ removesRows });
+  if (!removesRows || !snapshot.appendOnlyBy) return;
+  throw new LakegateError("CONSTRAINT_VIOLATED", `the table is append-only (${snapshot.appendOnlyBy})`);
+}
+
+/** The one commit path: validate against the winners, rebase if files have changed, sequence, and again if overtaken. */
+export async function commit(
+  job: Job,
+  transaction: Transaction,
+  options: CommitOptions = {},
+): Promise<Committed> {
+  const { table, signal, litter } = job;
+  const { intent, operation } = transaction;
+  assertAllowed(transaction.base, operation !== "compact" && ownFiles(intent).length > 0);
+  const validation = new Validation(job, transaction);
+  const { claim } = validation;
+  const patience = options.patience ?? new Patience(table.sequencer, table.context.environment);
+  let prepared: Prepared | undefined;
+  try {
+    for (;;) {
+      await validation.catchUp();
+      if (!prepared || !touchedFiles(prepared.edits).every((file) => holds(validation.snapshot, file))) {
+        prepared = await prepare(job, transaction, validation, options.refuseRebase ? undefined : patience);
+      }
+      const { edits, rewritten, rebased } = prepared;
+      const used = new Set(edits.added.map(({ path }) => path));
+      const unusedFiles = intent.added.map(({ path }) => path).filter((path) => !used.has(path));
+      const members = transaction.members.map((member) =>
+        unusedFiles.length > 0 ? { ...member, unusedFiles } : member,
+      );
+      const base = validation.snapshot;
+      const proposal = { base, edits, claim, operation, members, reservation: patience.reservation };
+      const verdict = await table.sequencer.submit(proposal, signal).catch((error: unknown) => {
+        if (hasReason(error, "OUTCOME_UNKNOWN")) litter.keep(edits);
+        throw error;
+      });
+      if (verdict.kind === "committed") {
+        litter.keep(edits);
+        count(job, validation, prepared, verdict.version);
+        return { version: verdict.version, rebased, unusedFiles, rewritten };
+      }
+      await patience.afterSetback({ paths: claim.homes, reads: claim.reads }, signal);
+    }
+  } finally {
+    if (!options.patience) patience.release();
+  }
+}
+
+type Prepared = Materialized & { readonly rebased: boolean };
+
+async function prepare(
+  job: Job,
+  transaction: Transaction,
+  validation: Validation,
+  patience: Patience | undefined,
+): Promise<Prepared> {
+  const { intent, mode, operation, base } = transaction;
+  const changed = ownFiles(intent).find((file) => !holds(validation.snapshot, file));
+  if (!changed) return { ...(await materialize(job, base.layout, intent, mode)), rebased: false };
+  if (!patience)
+    throw new LakegateError("CONCURRENT_TRANSACTION", `another commit has changed ${changed.path}`);
+
+  await patience.beforeRepair(validation.claim.homes, job.signal);
+  await validation.catchUp();
+  const repaired =
+    operation === "compact"
+      ? await compact(job, base.layout, liveHomes(validation))
+      : await materialize(job, base.layout, await rebase(job, transaction, validation), mode);
+  return { ...repaired, rebased: true };
+}
+
+function count(
+  { table }: Job,
+  validation: Validation,
+  { rebased, rewritten }: Prepared,
+  version: bigint,
+): void {
+  const { metrics } = table.context;
+  const labels = { table: table.label };
+  if (!validation.claim.isEmpty) {
+    const steps = table.sequencer.timeline.stepsAfter(validation.snapshot.version) ?? [];
+    validation.noteCleared(steps.filter(({ commit }) => commit.version < version));
+  }
+  if (validation.deepestTier) metrics.conflictsAvoided.inc({ ...labels, tier: validation.deepestTier });
+  if (rebased) metrics.rebases.inc(labels);
+  if (rewritten.files === 0) return;
+  metrics.rewrittenFiles.inc(labels, rewritten.files);
+  metrics.rewrittenRows.inc(labels, rewritten.rows);
+  metrics.rewrittenBytes.inc(labels, rewritten.bytes);
+  metrics.rewriteSize.observe(rewritten.bytes);
+}

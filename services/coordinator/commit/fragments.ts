@@ -1,0 +1,129 @@
+import { allFinished } from "../../../lib/collections.ts";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
+import type { DeleteRows, Fragment, NewFile } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
+import { confine, tablePath } from "../../../lib/storage/location.ts";
+import { type DataFile, referenceTo } from "../../../lib/table/file.ts";
+import {
+  countOf,
+  difference,
+  highestOf,
+  MAX_POSITION,
+  NO_POSITIONS,
+  type Positions,
+  parsePositions,
+  positionsOf,
+  union,
+} from "../../../lib/table/positions.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { resolveNewFile } from "./new-files.ts";
+import { type Intent, type Job, NO_INTENT } from "./transaction.ts";
+
+/** Fragments by what they do. */
+export interface SortedFragments {
+  readonly added: NewFile[];
+  readonly removed: string[];
+  readonly deletions: DeleteRows[];
+  /** Every fragment is a rewrite that changes no data. */
+  readonly isCompaction: boolean;
+}
+
+export function sortFragments(fragments: readonly Fragment[]): SortedFragments {
+  const sorted = { added: [] as NewFile[], removed: [] as string[], deletions: [] as DeleteRows[] };
+  for (const { kind } of fragments) {
+    if (kind.case === "addFile") sorted.added.push(kind.value);
+    else if (kind.case === "removeFile") sorted.removed.push(kind.value.path);
+    else if (kind.case === "deleteRows") sorted.deletions.push(kind.value);
+    else if (kind.case === "rewriteFile") {
+      for (const path of [kind.value.path, ...kind.value.additionalPaths]) sorted.removed.push(path);
+      for (const file of kind.value.replacements) sorted.added.push(file);
+    } else
+      throw new LakegateError("BAD_REQUEST", "a fragment is empty, or of a kind that this release lacks");
+  }
+  assertWithin(
+    sorted.added.length + sorted.removed.length + sorted.deletions.length,
+    LIMITS.files,
+    "files in the fragments",
+  );
+  const isCompaction =
+    fragments.length > 0 &&
+    fragments.every(({ kind }) => kind.case === "rewriteFile" && kind.value.dataChange === false);
+  return { ...sorted, isCompaction };
+}
+
+/** Checks fragments against the snapshot that the writer read. */
+export async function toIntent(job: Job, base: Snapshot, fragments: SortedFragments): Promise<Intent> {
+  const removed = [];
+  for (const path of fragments.removed) removed.push(await liveFile(job, base, path));
+  const deletions = new Map<string, { file: DataFile; positions: Positions }>();
+  for (const deletion of fragments.deletions) {
+    const file = await liveFile(job, base, deletion.path);
+    const earlier = deletions.get(file.path)?.positions ?? NO_POSITIONS;
+    deletions.set(file.path, { file, positions: union(earlier, positionsIn(deletion)) });
+  }
+  const added = await allFinished(fragments.added.map((file) => resolveNewFile(job, base, file)));
+
+  const seen = new Set(deletions.keys());
+  for (const { path } of added) {
+    if (base.files.get(path)) throw new LakegateError("ALREADY_EXISTS", `${path} is already in the table`);
+  }
+  for (const { path } of [...removed, ...added]) {
+    if (seen.has(path)) throw new LakegateError("BAD_REQUEST", `the fragments name ${path} more than once`);
+    seen.add(path);
+  }
+  return { ...NO_INTENT, added, removed, thinned: await liveOnly(job, base, [...deletions.values()]) };
+}
+
+async function liveFile(
+  { table }: Job,
+  { files, layout, version }: Snapshot,
+  path: string,
+): Promise<DataFile> {
+  const file =
+    files.get(tablePath(layout.location, path)) ??
+    files.get((await confine(table.context.storage, layout.location, path)).path);
+  if (!file) throw new LakegateError("BAD_FILE", `${path} is not a file of the table at version ${version}`);
+  return file;
+}
+
+function positionsIn({ path, positions, bitmap }: DeleteRows): Positions {
+  const outside = positions.find((position) => position < 0n || position > MAX_POSITION);
+  if (outside !== undefined) throw new LakegateError("BAD_FILE", `${path} has no row at position ${outside}`);
+  const more = bitmap.length === 0 ? NO_POSITIONS : (parsePositions(bitmap) ?? lowHalfOf(bitmap));
+  if (!more)
+    throw new LakegateError("BAD_FILE", `the bitmap for ${path} is no portable Roaring bitmap of its rows`);
+  return union(positionsOf(positions.map(Number)), more);
+}
+
+/** A 64-bit bitmap is a count, and for each a high half and a 32-bit bitmap. */
+function lowHalfOf(bitmap: Uint8Array): Positions | undefined {
+  const header = Buffer.from(bitmap.subarray(0, 12)).toString("hex");
+  if (bitmap.length === 8 && /^0+$/.test(header)) return NO_POSITIONS;
+  return /^010{22}$/.test(header) ? parsePositions(bitmap.subarray(12)) : undefined;
+}
+
+/** Leaves out positions that were deleted already, and refuses those past a file's end. */
+async function liveOnly(
+  job: Job,
+  { layout }: Snapshot,
+  deletions: Intent["thinned"],
+): Promise<Intent["thinned"]> {
+  const unknown = deletions.filter(({ file }) => file.rowCount === undefined || file.deletes.length > 0);
+  const files = unknown.map(({ file }) => referenceTo(file));
+  const states =
+    files.length > 0 ? await job.table.context.tasks.run("liveness", { layout, files }, job.signal) : [];
+  const stateOf = new Map(files.map(({ path }, index) => [path, states[index]]));
+  return deletions.flatMap(({ file, positions }) => {
+    const state = stateOf.get(file.path);
+    const rowCount = present(state?.rowCount ?? file.rowCount, "a row count");
+    const highest = highestOf(positions);
+    if (highest >= rowCount) {
+      throw new LakegateError(
+        "BAD_FILE",
+        `${file.path} has ${rowCount} rows, so none at position ${highest}`,
+      );
+    }
+    const live = difference(positions, state?.deleted ?? NO_POSITIONS);
+    return countOf(live) > 0 ? [{ file, positions: live }] : [];
+  });
+}

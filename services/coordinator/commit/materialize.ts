@@ -1,0 +1,107 @@
+import { allFinished, groupBy, sumBy } from "../../../lib/collections.ts";
+import { present } from "../../../lib/errors.ts";
+import type { FileEdits, MaskedFile } from "../../../lib/table/change.ts";
+import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../../lib/table/file.ts";
+import { partitionKey } from "../../../lib/table/partition.ts";
+import { countOf } from "../../../lib/table/positions.ts";
+import type { Layout, WriteMode } from "../../../lib/table/snapshot.ts";
+import { NO_ROWS } from "../../../lib/tasks/rows.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import type { Intent, Job, RewriteSummary } from "./transaction.ts";
+
+export interface Materialized {
+  readonly edits: FileEdits;
+  readonly rewritten: RewriteSummary;
+}
+
+type Rewrite = Omit<TaskInput<"rewrite">, "layout">;
+
+/** Writes the files that turn an intent into edits. */
+export async function materialize(
+  job: Job,
+  layout: Layout,
+  intent: Intent,
+  mode: WriteMode,
+): Promise<Materialized> {
+  const { rows } = intent;
+  const emptied = intent.thinned.filter(({ file, positions }) => countOf(positions) === liveRowCount(file));
+  const thinned = intent.thinned.filter((each) => !emptied.includes(each));
+  const copied = mode === "copy-on-write" ? thinned : [];
+
+  // An updated row stays with its neighbours, so that updates do not breed small files.
+  const paths = new Set(copied.map(({ file }) => file.path));
+  const first = copied[0]?.file.path ?? null;
+  const originsFor = groupBy(rows.origins, (origin) =>
+    origin === null || paths.has(origin) ? origin : first,
+  );
+  const rewriteOf = (home: string | null, files: Rewrite["files"]): Rewrite => {
+    const origins = originsFor.get(home) ?? [];
+    return { files, rows: origins.length > 0 ? rows : NO_ROWS, origins };
+  };
+  const rewrites = copied.map(({ file, positions }) =>
+    rewriteOf(file.path, [{ file: referenceTo(file), without: positions }]),
+  );
+
+  const masking = mask(job, layout, mode === "merge-on-read" ? thinned : []);
+  const rewriting = runRewrites(job, layout, rewrites);
+  const inserting = runRewrites(job, layout, originsFor.has(null) ? [rewriteOf(null, [])] : []);
+  await allFinished<unknown>([masking, rewriting, inserting]);
+  const [{ masked, removed }, replacements] = [await masking, await rewriting];
+  return {
+    edits: {
+      added: [...intent.added, ...replacements, ...(await inserting)],
+      removed: [...intent.removed, ...[...emptied, ...copied].map(({ file }) => file), ...removed],
+      masked,
+    },
+    rewritten: summarize(copied.length, replacements),
+  };
+}
+
+/** Merges the live rows of files, partition by partition. */
+export async function compact(job: Job, layout: Layout, files: readonly DataFile[]): Promise<Materialized> {
+  const rewrites = [...groupBy(files, (file) => partitionKey(file.partition)).values()].map((group) => ({
+    files: group.map((file) => ({ file: referenceTo(file) })),
+    rows: NO_ROWS,
+    origins: [],
+  }));
+  const added = await runRewrites(job, layout, rewrites);
+  return { edits: { added, removed: files, masked: [] }, rewritten: summarize(files.length, added) };
+}
+
+function summarize(files: number, written: readonly NewFile[]): RewriteSummary {
+  return {
+    files,
+    rows: sumBy(written, (file) => file.rowCount),
+    bytes: sumBy(written, (file) => file.sizeBytes),
+  };
+}
+
+async function runRewrites(
+  { table, signal, litter }: Job,
+  layout: Layout,
+  rewrites: readonly Rewrite[],
+): Promise<NewFile[]> {
+  const written = await allFinished(
+    rewrites.map(async (rewrite) => {
+      const files = await table.context.tasks.run("rewrite", { layout, ...rewrite }, signal);
+      litter.addFiles(files);
+      return files;
+    }),
+  );
+  return written.flat();
+}
+
+async function mask(job: Job, layout: Layout, thinned: Intent["thinned"]): Promise<Omit<FileEdits, "added">> {
+  const masked: MaskedFile[] = [];
+  const removed: DataFile[] = [];
+  if (thinned.length === 0) return { masked, removed };
+  const files = thinned.map(({ file, positions }) => ({ file: referenceTo(file), positions }));
+  const results = await job.table.context.tasks.run("mask", { layout, files }, job.signal);
+  for (const [index, { file }] of thinned.entries()) {
+    const { rowCount, deletes } = present(results[index], "a result for each file");
+    if (deletes) masked.push({ file, rowCount, deletes });
+    else removed.push(file);
+  }
+  job.litter.addFiles(masked.map(({ deletes }) => deletes));
+  return { masked, removed };
+}

@@ -1,0 +1,201 @@
+import { LakegateError } from "../../../lib/errors.ts";
+import type { CommitSummary } from "../../../lib/table/change.ts";
+import type { CommitMember } from "../../../lib/table/commit-record.ts";
+import type { Advance, TableLog } from "../../../lib/table/format.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import type { Context } from "../context.ts";
+import { type JournalEntry, RequestJournal } from "./request-journal.ts";
+
+/** How long after it was first sent a request may be sent again. */
+export const RESEND_WINDOW_MS = 60 * 60_000;
+/** Ids are kept longer than that, since callers' and other writers' clocks differ from ours. */
+const KEEP_MS = RESEND_WINDOW_MS + 15 * 60_000;
+/** Past this, the oldest ids go early, and their resends are refused as expired. */
+const MAX_IDS = 2_000_000;
+
+export interface Receipt {
+  readonly version: bigint;
+  readonly member: CommitMember;
+}
+
+/** The request ids that a table's recent commits hold. Storage is read only once a request has an id. */
+export class RequestLedger {
+  readonly #context: Context;
+  readonly #log: TableLog;
+  readonly #journal: RequestJournal;
+  /** Oldest first, nearly. */
+  readonly #entries = new Map<string, JournalEntry>();
+  /** The requests being worked on, and whether another coordinator has refused one meanwhile. */
+  readonly #watched = new Map<string, { isRefused: boolean }>();
+  #head: Snapshot;
+  #loading: Promise<void> | undefined;
+  #isLoaded = false;
+  /** Counts the gaps in history, each of which makes a load that began before it incomplete. */
+  #gaps = 0;
+  #completeSinceMs = 0;
+  #unsaved: JournalEntry[] = [];
+  #saving: Promise<void> = Promise.resolve();
+  #nextSave: Promise<void> | undefined;
+  #tidying: Promise<void> | undefined;
+
+  constructor(context: Context, log: TableLog, head: Snapshot) {
+    this.#context = context;
+    this.#log = log;
+    this.#head = head;
+    this.#journal = new RequestJournal(context, head.layout.location);
+  }
+
+  /** If `isNeeded`, waits until every id up to the table's head is known. */
+  async ready(isNeeded = true): Promise<void> {
+    while (isNeeded && !this.#isLoaded) {
+      this.#loading ??= this.#load().finally(() => {
+        this.#loading = undefined;
+      });
+      await this.#loading;
+    }
+  }
+
+  find(requestId: string): Receipt | undefined {
+    const entry = this.#entries.get(requestId);
+    return entry && { version: BigInt(entry.version), member: entry.member };
+  }
+
+  /** Whether a request that was first sent then would still be known, had it committed. */
+  wouldRemember(firstSentMs: number): boolean {
+    return firstSentMs >= Math.max(this.#context.environment.now() - RESEND_WINDOW_MS, this.#completeSinceMs);
+  }
+
+  /** Until the returned function is called, a refusal of this id by another coordinator stops it here too. */
+  watch(requestId: string): () => void {
+    this.#watched.set(requestId, { isRefused: false });
+    return () => this.#watched.delete(requestId);
+  }
+
+  /** Why a commit with these members must not be published. */
+  obstacleTo(members: readonly CommitMember[]): LakegateError | undefined {
+    for (const { requestId } of members) {
+      if (requestId === undefined) continue;
+      if (this.#entries.has(requestId)) {
+        return new LakegateError("ALREADY_EXISTS", `the request ${requestId} has already committed`);
+      }
+      if (this.#watched.get(requestId)?.isRefused) {
+        return new LakegateError(
+          "CONCURRENT_TRANSACTION",
+          `a resend of the request ${requestId} was refused`,
+        );
+      }
+    }
+    return undefined;
+  }
+
+  observe({ snapshot, steps }: Advance): void {
+    this.#head = snapshot;
+    if (!steps) {
+      this.#gaps++;
+      this.#isLoaded = false;
+    }
+    for (const { commit } of steps ?? []) {
+      this.#learn(commit);
+      for (const requestId of commit.record?.refusedIds ?? []) {
+        if (this.#watched.has(requestId)) this.#watched.set(requestId, { isRefused: true });
+      }
+    }
+    this.#forgetOld();
+  }
+
+  /** Copies the ids seen so far to the journal. If that fails, the log still has them, and a later call tries again. */
+  save(): Promise<void> {
+    if (this.#unsaved.length === 0) return this.#saving;
+    this.#nextSave ??= this.#saving.then(() => {
+      this.#nextSave = undefined;
+      this.#saving = this.#write();
+      return this.#saving;
+    });
+    return this.#nextSave;
+  }
+
+  async close(): Promise<void> {
+    await this.#nextSave;
+    await this.#saving;
+    await this.#tidying;
+  }
+
+  async #write(): Promise<void> {
+    if (!this.#isLoaded) return;
+    const entries = this.#unsaved.splice(0);
+    const warn = (error: unknown): void =>
+      this.#context.logger.warn({ err: error }, "could not journal request ids");
+    try {
+      const through = String(this.#head.version);
+      await this.#journal.write({
+        formatVersion: 1,
+        through,
+        completeSinceMs: this.#completeSinceMs,
+        entries,
+      });
+    } catch (error) {
+      this.#unsaved = entries.concat(this.#unsaved);
+      warn(error);
+    }
+    if (this.#tidying || !this.#journal.needsTidying) return;
+    this.#tidying = this.#journal
+      .tidy(this.#keepSinceMs)
+      .catch(warn)
+      .then(() => {
+        this.#tidying = undefined;
+      });
+  }
+
+  async #load(): Promise<void> {
+    const [gaps, head] = [this.#gaps, this.#head];
+    let through = -1n;
+    for (const segment of await this.#journal.read()) {
+      if (BigInt(segment.through) > through) through = BigInt(segment.through);
+      this.#completeSinceMs = Math.max(this.#completeSinceMs, segment.completeSinceMs);
+      for (const entry of segment.entries) if (entry.timeMs >= this.#keepSinceMs) this.#remember(entry);
+    }
+    // The commits that the journal lacks are in the log, unless it was cleaned first.
+    let oldestMs: number | undefined =
+      head.version > 0n && head.version > through ? this.#context.environment.now() : undefined;
+    for await (const commit of this.#log.history(head)) {
+      const isPast = commit.version <= through || (commit.record && commit.timestampMs < this.#keepSinceMs);
+      if (!isPast) this.#learn(commit);
+      const joinsUp = isPast || commit.version <= 1n || commit.version === through + 1n;
+      oldestMs = joinsUp ? undefined : commit.timestampMs;
+      if (joinsUp || commit.timestampMs < this.#keepSinceMs - KEEP_MS) break;
+    }
+    this.#completeSinceMs = Math.max(this.#completeSinceMs, oldestMs ?? 0);
+    this.#isLoaded = gaps === this.#gaps;
+  }
+
+  get #keepSinceMs(): number {
+    return this.#context.environment.now() - KEEP_MS;
+  }
+
+  #learn({ version, timestampMs, record }: CommitSummary): void {
+    for (const member of record?.members ?? []) {
+      const entry = { version: String(version), timeMs: timestampMs, member };
+      if (this.#remember(entry)) this.#unsaved.push(entry);
+    }
+  }
+
+  #remember(entry: JournalEntry): boolean {
+    const { requestId } = entry.member;
+    if (requestId === undefined || this.#entries.has(requestId)) return false;
+    this.#entries.set(requestId, entry);
+    return true;
+  }
+
+  #forgetOld(): void {
+    const keepSinceMs = this.#keepSinceMs;
+    for (const [requestId, { timeMs }] of this.#entries) {
+      if (timeMs >= keepSinceMs && this.#entries.size <= MAX_IDS) break;
+      if (timeMs >= keepSinceMs) this.#completeSinceMs = Math.max(this.#completeSinceMs, timeMs + 1);
+      this.#entries.delete(requestId);
+    }
+    // Only a coordinator that just follows the table gathers more of these than it has ids.
+    if (this.#unsaved.length > 2 * this.#entries.size) {
+      this.#unsaved = this.#unsaved.filter(({ member }) => this.#entries.has(member.requestId ?? ""));
+    }
+  }
+}

@@ -1,0 +1,187 @@
+import { type Deferred, deferred, watching } from "../../../lib/deferred.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import type { TableLog } from "../../../lib/table/format.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { definitionConflict } from "../conflict/conflict.ts";
+import type { Context } from "../context.ts";
+import { Group } from "./group.ts";
+import { asWinner, holds, type Proposal, touchedFiles, type Verdict } from "./proposal.ts";
+import { Publisher } from "./publisher.ts";
+import type { RequestLedger } from "./request-ledger.ts";
+import { Reservations } from "./reservations.ts";
+import type { Timeline } from "./timeline.ts";
+
+interface Waiting {
+  readonly proposal: Proposal;
+  readonly signal: AbortSignal;
+  readonly verdict: Deferred<Verdict>;
+}
+
+/**
+ * Orders one table's commits. It works in rounds, each of which publishes at most one version, made of the
+ * transactions that waited meanwhile. It does no row work, and nothing in it waits on a timer.
+ */
+export class Sequencer {
+  readonly reservations: Reservations;
+  readonly #context: Context;
+  readonly #log: TableLog;
+  readonly #ledger: RequestLedger;
+  readonly #publisher: Publisher;
+  #queue: Waiting[] = [];
+  readonly #turns: (() => Promise<void>)[] = [];
+  /** Those who wait to hear that the head was the newest version at some moment after they asked. */
+  #readers: Deferred<void> | undefined;
+  #round: Promise<void> | undefined;
+  #hasWork = false;
+
+  constructor(context: Context, log: TableLog, head: Snapshot, ledger: RequestLedger) {
+    this.#context = context;
+    this.#log = log;
+    this.#ledger = ledger;
+    this.reservations = new Reservations(context.environment, () => this.#wake());
+    this.#publisher = new Publisher(context, log, head, (advance) => {
+      ledger.observe(advance);
+      for (const { commit } of advance.steps ?? []) this.reservations.follow(commit.changes);
+    });
+  }
+
+  get timeline(): Timeline {
+    return this.#publisher.timeline;
+  }
+
+  /** False while a write of its own may yet land. */
+  get isSettled(): boolean {
+    return this.#publisher.isSettled;
+  }
+
+  get queueLength(): number {
+    return this.#queue.length;
+  }
+
+  /** Once the proposal is on its way to storage, `signal` no longer stops it. */
+  submit(proposal: Proposal, signal: AbortSignal): Promise<Verdict> {
+    const waiting = { proposal, signal, verdict: deferred<Verdict>() };
+    this.#queue.push(waiting);
+    this.#wake();
+    return watching(signal, waiting.verdict.promise, () => this.#wake());
+  }
+
+  /** The newest snapshot, confirmed by storage. */
+  async newest(): Promise<Snapshot> {
+    this.#readers ??= deferred();
+    const { promise } = this.#readers;
+    this.#wake();
+    await promise;
+    return this.timeline.head;
+  }
+
+  /** Runs `work` between two rounds, with no write in doubt. It alone may move the timeline meanwhile. */
+  takeTurn<Result>(work: (publisher: Publisher) => Promise<Result>): Promise<Result> {
+    const { promise, resolve, reject } = deferred<Result>();
+    this.#turns.push(() =>
+      this.#publisher
+        .settle()
+        .then(() => work(this.#publisher))
+        .then(resolve, reject),
+    );
+    this.#wake();
+    return promise;
+  }
+
+  async currentRound(): Promise<void> {
+    await this.#round;
+  }
+
+  async close(): Promise<void> {
+    this.reservations.releaseAll();
+    while (this.#round) await this.#round;
+    await this.#publisher.finishUpkeep();
+  }
+
+  #wake(): void {
+    this.#hasWork = true;
+    // Starting a moment later lets the proposals of one burst share the first version too.
+    this.#round ??= Promise.resolve().then(async () => {
+      this.#hasWork = false;
+      await this.#runRound();
+      this.#round = undefined;
+      if (this.#hasWork || this.#turns.length > 0) this.#wake();
+    });
+  }
+
+  async #runRound(): Promise<void> {
+    await this.#turns.shift()?.();
+    const readers = this.#readers;
+    this.#readers = undefined;
+    let isConfirmed = false;
+    try {
+      isConfirmed = this.#queue.length > 0 && (await this.#publishNext());
+    } catch (error) {
+      for (const { verdict } of this.#queue.splice(0)) verdict.reject(error);
+    }
+    if (isConfirmed) readers?.resolve();
+    else if (readers) await this.#publisher.catchUp().then(readers.resolve, readers.reject);
+  }
+
+  /** True if storage has shown the head to be the newest version. */
+  async #publishNext(): Promise<boolean> {
+    await this.#publisher.settle();
+    await this.#ledger.ready(
+      this.#queue.some(({ proposal }) => proposal.members.some((member) => member.requestId)),
+    );
+    const { head } = this.timeline;
+    const group = new Group(head);
+    const members = this.#fill(group);
+    if (members.length === 0) return false;
+    this.#hasWork ||= this.#queue.length > 0;
+    try {
+      const pending = await this.#log.prepare(head, group.toChange(this.#context.environment.uuid()));
+      const step = await this.#publisher.publish(pending);
+      if (step) {
+        this.#context.metrics.groupSize.observe(group.size);
+        for (const { verdict } of members)
+          verdict.resolve({ kind: "committed", version: step.commit.version });
+        return true;
+      }
+    } catch (error) {
+      for (const { verdict } of members) verdict.reject(error);
+      return false;
+    }
+    this.#queue.unshift(...members);
+    this.#hasWork = true;
+    await this.#publisher.catchUp();
+    return true;
+  }
+
+  /** Answers the proposals that cannot go on, and moves those that can go now from the queue to the group. */
+  #fill(group: Group): Waiting[] {
+    const members: Waiting[] = [];
+    this.#queue = this.#queue.filter((waiting) => {
+      if (group.isFull) return true;
+      const { proposal, signal, verdict } = waiting;
+      const obstacle = signal.aborted ? signal.reason : this.#obstacleTo(proposal);
+      if (obstacle === "overtaken") verdict.resolve({ kind: "overtaken" });
+      else if (obstacle) verdict.reject(obstacle);
+      else if (this.reservations.blocks(() => asWinner(proposal).changes, proposal.reservation)) return true;
+      else if (group.admit(proposal)) members.push(waiting);
+      else return true;
+      return false;
+    });
+    return members;
+  }
+
+  #obstacleTo({ base, claim, edits, members }: Proposal): Error | "overtaken" | undefined {
+    const { head } = this.timeline;
+    const settled = this.#ledger.obstacleTo(members);
+    if (settled) return settled;
+    if (definitionConflict(base, head)) return "overtaken";
+    if (!claim.isEmpty) {
+      const isHarmless = this.timeline
+        .stepsAfter(base.version)
+        ?.every(({ commit }) => claim.screen(commit).kind === "harmless");
+      if (!isHarmless || !touchedFiles(edits).every((file) => holds(head, file))) return "overtaken";
+    }
+    const live = edits.added.find(({ path }) => head.files.get(path));
+    return live && new LakegateError("ALREADY_EXISTS", `${live.path} is already in the table`);
+  }
+}

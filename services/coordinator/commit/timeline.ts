@@ -1,0 +1,53 @@
+import type { Advance, Step } from "../../../lib/table/format.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+
+const MAX_STEPS = 1_000;
+/** File changes across all steps. The newest step is kept whatever its size. */
+const MAX_CHANGES = 200_000;
+
+/** A table's newest known snapshot and the commits that led to it. */
+export class Timeline {
+  #head: Snapshot;
+  /** Oldest first. `base` is the last snapshot that had the version before. */
+  #recent: { readonly base: Snapshot; readonly step: Step }[] = [];
+  #changes = 0;
+
+  constructor(head: Snapshot) {
+    this.#head = head;
+  }
+
+  get head(): Snapshot {
+    return this.#head;
+  }
+
+  advance({ snapshot, steps }: Advance): void {
+    if (!steps) {
+      this.#recent = [];
+      this.#changes = 0;
+    }
+    for (const step of steps ?? []) {
+      this.#recent.push({ base: this.#head, step });
+      this.#changes += step.commit.changes.length;
+      this.#head = step.snapshot;
+    }
+    this.#head = snapshot;
+    while (this.#recent.length > MAX_STEPS || (this.#changes > MAX_CHANGES && this.#recent.length > 1)) {
+      this.#changes -= this.#recent.shift()?.step.commit.changes.length ?? 0;
+    }
+  }
+
+  snapshotAt(version: bigint): Snapshot | undefined {
+    return version === this.#head.version ? this.#head : this.#recent[this.#indexOf(version)]?.base;
+  }
+
+  /** Undefined if that version is not, or no longer, on this line. */
+  stepsAfter(version: bigint): Step[] | undefined {
+    if (version === this.#head.version) return [];
+    const index = this.#indexOf(version);
+    return index < 0 ? undefined : this.#recent.slice(index).map(({ step }) => step);
+  }
+
+  #indexOf(version: bigint): number {
+    return this.#recent.findLastIndex(({ base }) => base.version === version);
+  }
+}

@@ -1,0 +1,99 @@
+import { sumBy } from "../../../lib/collections.ts";
+import { fromErrorData, LakegateError, present } from "../../../lib/errors.ts";
+import { or } from "../../../lib/expression/build.ts";
+import { mustMatch } from "../../../lib/expression/prune.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
+import { type DataFile, liveRowCount, referenceTo } from "../../../lib/table/file.ts";
+import { countOf } from "../../../lib/table/positions.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { NO_ROWS } from "../../../lib/tasks/rows.ts";
+import { NO_COUNTS, type RowCounts } from "../../../lib/tasks/statement.ts";
+import { checksOf } from "../commit/input.ts";
+import type { Intent, Job } from "../commit/transaction.ts";
+import { candidates } from "../tables/reads.ts";
+import type { Plan } from "./plan.ts";
+
+export interface Evaluation {
+  readonly intent: Intent;
+  /** For each plan. */
+  readonly results: readonly (RowCounts | LakegateError)[];
+}
+
+/** The condition of a plan that only deletes by it. */
+function deleteCondition({ statement }: Plan): Expression | undefined {
+  const [clause] = statement?.clauses ?? [];
+  return !statement?.source && clause?.action === "delete" ? clause.condition : undefined;
+}
+
+/** Whether the plan would lose something by sharing a working set: files that it drops unopened, or its own. */
+export function runsAlone(snapshot: Snapshot, plan: Plan): boolean {
+  if (plan.operation === "overwrite") return true;
+  const condition = deleteCondition(plan);
+  if (!condition) return false;
+  for (const file of snapshot.files.values())
+    if (mustMatch(condition, file) && file.rowCount !== 1) return true;
+  return false;
+}
+
+/** What the plans, run in order, do to a snapshot. */
+export async function evaluate(job: Job, snapshot: Snapshot, plans: readonly Plan[]): Promise<Evaluation> {
+  const { layout } = snapshot;
+  const statements = plans.flatMap(({ statement }) => statement ?? []);
+  const reach = or(plans.flatMap(({ reads }) => reads.map(({ cover }) => cover)));
+  const condition = plans.length === 1 ? deleteCondition(present(plans[0], "a plan")) : undefined;
+  const removed: DataFile[] = [];
+  const opened: DataFile[] = [];
+  for (const file of statements.length > 0 ? candidates(snapshot, reach) : []) {
+    (condition && mustMatch(condition, file) ? removed : opened).push(file);
+  }
+
+  const writesRows = statements.some(({ clauses }) => clauses.some(({ action }) => action !== "delete"));
+  const input = {
+    layout,
+    checks: writesRows ? checksOf(snapshot) : [],
+    files: opened.map(referenceTo),
+    statements,
+  };
+  const { results, deleted, rows } =
+    opened.length > 0 || statements.some(({ source }) => source)
+      ? await job.table.context.tasks.run("evaluate", input, job.signal)
+      : { results: plans.map(() => NO_COUNTS), deleted: new Map(), rows: NO_ROWS };
+  job.litter.addParts(rows.parts);
+
+  const thinned = opened
+    .filter(({ path }) => deleted.has(path))
+    .map((file) => ({ file, positions: deleted.get(file.path) }));
+  const rowsRemoved = await liveRows(job, snapshot, removed);
+  return {
+    intent: { added: plans.flatMap(({ added }) => added), removed, thinned, rows },
+    results: results.map((result, index) => {
+      if ("reason" in result) return fromErrorData(result);
+      const rowsAdded = sumBy(plans[index]?.added ?? [], (file) => file.rowCount);
+      return {
+        ...result,
+        rowsInserted: result.rowsInserted + rowsAdded,
+        rowsDeleted: result.rowsDeleted + rowsRemoved,
+      };
+    }),
+  };
+}
+
+async function liveRows(
+  { table, signal }: Job,
+  { layout }: Snapshot,
+  files: readonly DataFile[],
+): Promise<number> {
+  const unknown = files.filter((file) => liveRowCount(file) === undefined).map(referenceTo);
+  const states =
+    unknown.length > 0 ? await table.context.tasks.run("liveness", { layout, files: unknown }, signal) : [];
+  return (
+    sumBy(files, (file) => liveRowCount(file) ?? 0) +
+    sumBy(states, (state) => state.rowCount - countOf(state.deleted))
+  );
+}
+
+/** The counts of a statement that ran alone. */
+export function countsOf({ results: [result] }: Evaluation): RowCounts {
+  if (result instanceof LakegateError) throw result;
+  return present(result, "a result");
+}

@@ -1,0 +1,94 @@
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import { TRUE } from "../../../lib/expression/build.ts";
+import { formatExpression } from "../../../lib/expression/inspect.ts";
+import { parseColumnPath, parsePredicate, type Scope } from "../../../lib/expression/parse.ts";
+import {
+  MergeAction,
+  MergeCase,
+  type MergeClause,
+  type MergeRequest,
+} from "../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { Field } from "../../../lib/table/schema.ts";
+import type { Clause } from "../../../lib/tasks/statement.ts";
+import { assertAllowed } from "../commit/commit.ts";
+import { describeRows, keyFields, keysRead, predicateRead, type RawRows } from "../commit/input.ts";
+import { assertNoExtraColumns, assignByName, parseAssignments } from "./assignments.ts";
+import type { Planner } from "./plan.ts";
+
+type ClauseMessage = Pick<MergeClause, "when" | "action" | "condition" | "set">;
+
+const CASES = new Map<number, Clause["when"]>([
+  [MergeCase.MATCHED, "matched"],
+  [MergeCase.NOT_MATCHED, "source-only"],
+  [MergeCase.NOT_MATCHED_BY_SOURCE, "target-only"],
+]);
+
+const ACTIONS = new Map<number, Clause["action"]>([
+  [MergeAction.INSERT, "insert"],
+  [MergeAction.UPDATE, "update"],
+  [MergeAction.DELETE, "delete"],
+]);
+
+const UPSERT: ClauseMessage[] = [
+  { when: MergeCase.MATCHED, action: MergeAction.UPDATE, set: {} },
+  { when: MergeCase.NOT_MATCHED, action: MergeAction.INSERT, set: {} },
+];
+
+export function planMerge(request: Pick<MergeRequest, "on" | "clauses">, raw: RawRows): Planner {
+  return async (job, snapshot) => {
+    const { fields } = snapshot.layout;
+    assertWithin(request.clauses.length, LIMITS.mergeClauses, "clauses in the merge");
+    const messages = request.clauses.length > 0 ? request.clauses : UPSERT;
+    const columns = request.on.map((name) => parseColumnPath(name, fields));
+    assertAllowed(
+      snapshot,
+      messages.some(({ action }) => action !== MergeAction.INSERT),
+    );
+    const rows = await describeRows(job, raw, [
+      ...keyFields(columns),
+      ...(messages.some(copiesSource) ? fields : []),
+    ]);
+    // Clauses may use further source columns in their expressions; an upsert has no use for any.
+    if (messages === UPSERT) assertNoExtraColumns(rows.fields, [...fields, ...keyFields(columns)]);
+    const clauses = messages.map((message) => toClause(message, rows.fields, fields));
+    const source = await keysRead(job, columns, rows, false);
+    const unmatched = clauses
+      .filter(({ when }) => when === "target-only")
+      .map(({ condition }) => predicateRead(formatExpression(condition), condition));
+    return {
+      operation: "merge",
+      policy: "merge",
+      reads: [source, ...unmatched],
+      statement: { source, clauses },
+      added: [],
+    };
+  };
+}
+
+function copiesSource({ action, set }: ClauseMessage): boolean {
+  return action !== MergeAction.DELETE && Object.keys(set).length === 0;
+}
+
+function toClause(message: ClauseMessage, source: readonly Field[], target: readonly Field[]): Clause {
+  const [when, action] = [CASES.get(message.when), ACTIONS.get(message.action)];
+  const refuse = (problem: string): never => {
+    throw new LakegateError("BAD_REQUEST", `a merge clause ${problem}`);
+  };
+  if (!when || !action) return refuse("needs both when and action");
+  if ((when === "source-only") !== (action === "insert"))
+    refuse("inserts when, and only when, it is for NOT_MATCHED");
+  if (action === "delete" && Object.keys(message.set).length > 0) refuse("that deletes cannot set columns");
+  if (when === "target-only" && copiesSource(message))
+    refuse("for NOT_MATCHED_BY_SOURCE must say what it sets");
+
+  const scope: Scope = {
+    ...(when !== "source-only" && { target }),
+    ...(when !== "target-only" && { source }),
+  };
+  const condition = message.condition === undefined ? TRUE : parsePredicate(message.condition, scope);
+  const set = copiesSource(message)
+    ? assignByName(source, target)
+    : parseAssignments(message.set, target, scope);
+  return { when, condition, action, set };
+}

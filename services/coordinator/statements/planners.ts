@@ -1,0 +1,139 @@
+import { groupBy } from "../../../lib/collections.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
+import {
+  and,
+  column,
+  compare,
+  isNull,
+  literal,
+  or,
+  TRUE,
+  transformed,
+} from "../../../lib/expression/build.ts";
+import { formatExpression } from "../../../lib/expression/inspect.ts";
+import { parsePredicate } from "../../../lib/expression/parse.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
+import type {
+  DeleteRequest,
+  OverwriteRequest,
+  UpdateRequest,
+} from "../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { NewFile } from "../../../lib/table/file.ts";
+import { type Partition, partitionKey } from "../../../lib/table/partition.ts";
+import { findPathById } from "../../../lib/table/schema.ts";
+import type { Layout, Snapshot } from "../../../lib/table/snapshot.ts";
+import type { RowCheck } from "../../../lib/tasks/rows.ts";
+import type { Assignment, RowStatement } from "../../../lib/tasks/statement.ts";
+import { assertAllowed } from "../commit/commit.ts";
+import { checksOf, describeRows, predicateRead, type RawRows } from "../commit/input.ts";
+import type { Job } from "../commit/transaction.ts";
+import { whereOf } from "../tables/reads.ts";
+import { assertNoExtraColumns, assignByName, parseAssignments } from "./assignments.ts";
+import type { Planner } from "./plan.ts";
+
+function onRows(
+  condition: Expression,
+  action: "update" | "delete",
+  set: readonly Assignment[] = [],
+): RowStatement {
+  return { clauses: [{ when: "target-only", condition, action, set }] };
+}
+
+export function planAppend(raw: RawRows): Planner {
+  return async (job, snapshot) => ({
+    operation: "append",
+    policy: "merge",
+    reads: [],
+    added: await writeRows(job, snapshot, raw),
+  });
+}
+
+export function planDelete({ where }: Pick<DeleteRequest, "where">): Planner {
+  return async (_job, snapshot) => {
+    const condition = parsePredicate(where, { target: snapshot.layout.fields });
+    assertAllowed(snapshot, true);
+    const reads = [predicateRead(where, condition)];
+    return {
+      operation: "delete",
+      policy: "delete",
+      reads,
+      statement: onRows(condition, "delete"),
+      added: [],
+    };
+  };
+}
+
+export function planUpdate({ where, set }: Pick<UpdateRequest, "where" | "set">): Planner {
+  return async (_job, snapshot) => {
+    const { fields } = snapshot.layout;
+    const condition = parsePredicate(where, { target: fields });
+    const assignments = parseAssignments(set, fields, { target: fields });
+    if (assignments.length === 0) throw new LakegateError("BAD_REQUEST", "the update sets no column");
+    assertAllowed(snapshot, true);
+    const statement = onRows(condition, "update", assignments);
+    return {
+      operation: "update",
+      policy: "update",
+      reads: [predicateRead(where, condition)],
+      statement,
+      added: [],
+    };
+  };
+}
+
+export function planOverwrite(
+  { where, dynamicPartitions }: Pick<OverwriteRequest, "where" | "dynamicPartitions">,
+  raw: RawRows,
+): Planner {
+  return async (job, snapshot) => {
+    if (where !== undefined && dynamicPartitions) {
+      throw new LakegateError("BAD_REQUEST", "an overwrite takes where or dynamicPartitions, not both");
+    }
+    const given = whereOf(snapshot, where);
+    const inRange =
+      given === TRUE ? [] : [{ description: `the overwrite's condition ${where}`, condition: given }];
+    const added = await writeRows(job, snapshot, raw, inRange);
+    const condition = dynamicPartitions ? inPartitions(snapshot.layout, added) : given;
+    const reads = [predicateRead(where ?? formatExpression(condition), condition)];
+    return { operation: "overwrite", policy: "delete", reads, statement: onRows(condition, "delete"), added };
+  };
+}
+
+/** Writes a caller's rows as data files of the table. */
+export async function writeRows(
+  job: Job,
+  snapshot: Snapshot,
+  raw: RawRows,
+  moreChecks: readonly RowCheck[] = [],
+): Promise<NewFile[]> {
+  const { layout } = snapshot;
+  assertAllowed(snapshot, false);
+  const rows = await describeRows(job, raw, layout.fields);
+  assertNoExtraColumns(rows.fields, layout.fields);
+  const input = {
+    layout,
+    checks: [...checksOf(snapshot), ...moreChecks],
+    rows,
+    set: assignByName(rows.fields, layout.fields),
+  };
+  const files = rows.rowCount === 0 ? [] : await job.table.context.tasks.run("write", input, job.signal);
+  job.litter.addFiles(files);
+  return files;
+}
+
+function inPartitions(layout: Layout, files: readonly NewFile[]): Expression {
+  const inPartition = ({ spec, values }: Partition): Expression =>
+    and(
+      spec.fields.flatMap(({ transform, sourceId, type }, index) => {
+        if (transform.kind === "void") return [];
+        const actual = transformed(
+          transform,
+          column(present(findPathById(layout.fields, sourceId), "a source column")),
+        );
+        const value = values[index] ?? null;
+        return value === null ? isNull(actual) : compare(actual, "=", literal(value, type));
+      }),
+    );
+  const byPartition = groupBy(files, (file) => partitionKey(file.partition));
+  return or([...byPartition.values()].map(([file]) => inPartition(present(file, "a file").partition)));
+}

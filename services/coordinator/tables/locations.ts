@@ -1,0 +1,38 @@
+import { LakegateError } from "../../../lib/errors.ts";
+import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
+import type { Storage } from "../../../lib/storage/storage.ts";
+
+/** Where tables may lie. The warehouse and the allowed locations are canonical. */
+export class Locations {
+  readonly warehouse: string;
+  readonly #storage: Storage;
+  readonly #roots: readonly string[];
+
+  constructor(storage: Storage, warehouse: string, allowed: readonly string[]) {
+    this.#storage = storage;
+    this.warehouse = warehouse;
+    this.#roots = [warehouse, ...allowed];
+  }
+
+  /** The location with its links followed. A relative one starts at the warehouse. */
+  async allow(location: string): Promise<string> {
+    if (location === "" || location.includes("\0"))
+      throw new LakegateError("BAD_REQUEST", "the location is not a path");
+    const spelled = normalizeLocation(
+      isAbsolute(location) ? location : joinLocation(this.warehouse, location),
+    );
+    const isElsewhere = !spelled.startsWith("/") && !this.#isUnderRoot(spelled);
+    const real = isElsewhere ? spelled : await this.#storage.canonical(spelled);
+    const inWarehouse = relativeTo(this.warehouse, real);
+    if (this.#isUnderRoot(real) && inWarehouse !== "" && inWarehouse?.split("/")[0] !== "_lakegate")
+      return real;
+    throw new LakegateError(
+      "LOCATION_NOT_ALLOWED",
+      `${location} is not a folder under the warehouse, or at a location given with --allow-location`,
+    );
+  }
+
+  #isUnderRoot(location: string): boolean {
+    return this.#roots.some((root) => relativeTo(root, location) !== undefined);
+  }
+}

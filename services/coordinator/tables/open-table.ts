@@ -1,0 +1,101 @@
+import { LRUCache } from "lru-cache";
+import { LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import type { Step, TableLog } from "../../../lib/table/format.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { ConflictLog } from "../commit/conflict-log.ts";
+import { RequestLedger } from "../commit/request-ledger.ts";
+import { Sequencer } from "../commit/sequencer.ts";
+import { definitionConflict, historyMissing } from "../conflict/conflict.ts";
+import type { Context } from "../context.ts";
+import type { TableEntry } from "./registry.ts";
+
+const MAX_OLD_SNAPSHOTS = 4;
+
+/** A table that this coordinator holds in memory. */
+export class OpenTable {
+  readonly context: Context;
+  readonly name: string;
+  readonly entry: TableEntry;
+  /** The table's label in metrics. */
+  readonly label: string;
+  readonly log: TableLog;
+  readonly ledger: RequestLedger;
+  readonly sequencer: Sequencer;
+  readonly conflicts: ConflictLog;
+  /** By request id. Each settles when that request has ended. */
+  readonly inFlight = new Map<string, Promise<void>>();
+  readonly #oldSnapshots = new LRUCache<bigint, Promise<Snapshot>>({ max: MAX_OLD_SNAPSHOTS });
+
+  constructor(context: Context, name: string, entry: TableEntry, log: TableLog, head: Snapshot) {
+    this.context = context;
+    this.name = name;
+    this.entry = entry;
+    this.label = context.metrics.tableLabel(name);
+    this.log = log;
+    this.ledger = new RequestLedger(context, log, head);
+    this.sequencer = new Sequencer(context, log, head, this.ledger);
+    this.conflicts = new ConflictLog(context, this.label);
+  }
+
+  /** The newest snapshot that this coordinator knows of. Another writer may be ahead. */
+  get head(): Snapshot {
+    return this.sequencer.timeline.head;
+  }
+
+  get location(): string {
+    return this.head.layout.location;
+  }
+
+  /** With no version, the newest, confirmed by storage. */
+  async snapshotAt(version: bigint | undefined): Promise<Snapshot> {
+    if (version === undefined) return this.sequencer.newest();
+    if (version < 0n) throw new LakegateError("VERSION_NOT_FOUND", `there is no version ${version}`);
+    if (version > this.head.version) await this.sequencer.newest();
+    const recent = this.sequencer.timeline.snapshotAt(version);
+    if (recent) return recent;
+    const loading = this.#oldSnapshots.get(version) ?? this.log.snapshotAt(version);
+    this.#oldSnapshots.set(version, loading);
+    return loading.catch((error: unknown) => {
+      this.#oldSnapshots.delete(version);
+      throw error;
+    });
+  }
+
+  /** The commits since `from`, and the snapshot that they lead to. */
+  async stepsAfter(from: Snapshot): Promise<{ snapshot: Snapshot; steps: readonly Step[] }> {
+    const recent = this.sequencer.timeline.stepsAfter(from.version);
+    if (recent) return { snapshot: this.head, steps: recent };
+    const { snapshot, steps } = await this.log.advance(from);
+    if (!steps) throw historyMissing(from.version);
+    await this.sequencer.newest();
+    return { snapshot, steps };
+  }
+
+  /**
+   * Runs `work` on the given version. With none it runs on the head, without asking storage first; if it is
+   * then refused and the table's definition turns out to have changed, it runs again.
+   */
+  async onVersion<Result>(
+    version: bigint | undefined,
+    work: (base: Snapshot) => Promise<Result>,
+  ): Promise<Result> {
+    if (version !== undefined) return work(await this.snapshotAt(version));
+    for (;;) {
+      const base = this.head;
+      try {
+        return await work(base);
+      } catch (error) {
+        const isRefusal = ["ABORTED", "INVALID_ARGUMENT", "FAILED_PRECONDITION"].includes(
+          toLakegateError(error).status,
+        );
+        if (!isRefusal || definitionConflict(base, await this.sequencer.newest())?.status !== "ABORTED")
+          throw error;
+      }
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.sequencer.close();
+    await this.ledger.close();
+  }
+}

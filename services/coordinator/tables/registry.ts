@@ -1,0 +1,87 @@
+import pLimit from "p-limit";
+import { z } from "zod";
+import { joinLocation } from "../../../lib/storage/location.ts";
+import { type Link, RecordChain, sequenceOf } from "../../../lib/storage/record-chain.ts";
+import type { Context } from "../context.ts";
+import { splitName } from "./names.ts";
+
+const entrySchema = z.object({
+  tableId: z.string(),
+  format: z.enum(["delta", "iceberg"]),
+  location: z.string(),
+  options: z.record(z.string(), z.string()).optional(),
+  /** Lakegate chose the folder, so everything in it is the table's. */
+  ownsFolder: z.boolean(),
+});
+
+const recordSchema = z.object({
+  formatVersion: z.literal(1),
+  recordId: z.string(),
+  /** Null once the table is dropped. */
+  table: entrySchema.nullable(),
+});
+
+export type TableEntry = z.infer<typeof entrySchema>;
+/** What a name stands for, as of one record. */
+export type Binding = Link<z.infer<typeof recordSchema>>;
+
+const PARALLEL_READS = 16;
+
+/** Names to tables: a chain of conditional records for each name, in the warehouse. */
+export class Registry {
+  readonly #context: Context;
+  readonly #folder: string;
+
+  constructor(context: Context, warehouse: string) {
+    this.#context = context;
+    this.#folder = joinLocation(warehouse, "_lakegate", "registry", "tables");
+  }
+
+  /** Undefined if the name was never used. */
+  lookUp(name: string, known?: Binding): Promise<Binding | undefined> {
+    return this.#chain(name).latest(known);
+  }
+
+  /** Undefined if the name has changed since `previous`. */
+  bind(name: string, previous: Binding | undefined, table: TableEntry | null): Promise<Binding | undefined> {
+    return this.#chain(name).append(previous, {
+      formatVersion: 1,
+      recordId: this.#context.environment.uuid(),
+      table,
+    });
+  }
+
+  /** Up to `limit` tables whose names sort after `after`, of one namespace or of all. */
+  async list(options: {
+    namespace?: string;
+    after?: string;
+    limit: number;
+  }): Promise<[string, TableEntry][]> {
+    const { namespace, after = "", limit } = options;
+    const newest = new Map<string, number>();
+    for (const object of await this.#context.storage.list(this.#folder, { recursive: true })) {
+      const [name = "", file = ""] = object.name.split("/");
+      const sequence = sequenceOf(file);
+      const isWanted = name > after && (!namespace || name.slice(0, name.lastIndexOf(".")) === namespace);
+      if (isWanted && sequence !== undefined) newest.set(name, sequence);
+    }
+    const names = [...newest.keys()].sort();
+    const tables: [string, TableEntry][] = [];
+    const inTurn = pLimit(PARALLEL_READS);
+    for (let start = 0; start < names.length && tables.length < limit; start += limit) {
+      const page = names.slice(start, start + limit);
+      const links = await Promise.all(
+        page.map((name) => inTurn(() => this.#chain(name).read(newest.get(name) ?? 0))),
+      );
+      for (const [index, link] of links.entries()) {
+        if (link?.content.table) tables.push([page[index] as string, link.content.table]);
+      }
+    }
+    return tables.slice(0, limit);
+  }
+
+  #chain(name: string): RecordChain<Binding["content"]> {
+    splitName(name);
+    return new RecordChain(this.#context.storage, joinLocation(this.#folder, name), recordSchema);
+  }
+}

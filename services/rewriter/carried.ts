@@ -1,0 +1,60 @@
+import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
+import { sqlType } from "../../lib/duckdb/types.ts";
+import type { Field } from "../../lib/table/schema.ts";
+import { type InputRows, type KeySet, NO_ROWS, type Part, type TableRows } from "../../lib/tasks/rows.ts";
+import { columnList, columnName, pathSql, sourceName, sqlOf } from "./columns.ts";
+import type { Workspace } from "./workspace.ts";
+
+// Rows that are carried from one task to another, or from a caller to a task.
+
+async function fromParts(workspace: Workspace, parts: readonly Part[]): Promise<string> {
+  const paths = [];
+  for (const part of parts) paths.push(await workspace.openPart(part));
+  return readParquet(paths);
+}
+
+/** A query for a caller's rows, with the columns that expressions know as the source. */
+export async function readInput(workspace: Workspace, { parts, fields }: InputRows): Promise<string> {
+  const names = fields.map(sourceName);
+  const columns = fields.map(
+    (field, index) => `CAST(${names[index]} AS ${sqlType(field.type)}) AS ${names[index]}`,
+  );
+  return `(SELECT ${columns.join(", ")} FROM ${await fromParts(workspace, parts)} input(${names.join(", ")}))`;
+}
+
+/** Compares a table row's keys with those of a source row. */
+export function keysEqual({ keys, nullsMatch }: KeySet): string {
+  const operator = nullsMatch ? "IS NOT DISTINCT FROM" : "=";
+  return keys.map(({ column, value }) => `${pathSql(column)} ${operator} ${sqlOf(value)}`).join(" AND ");
+}
+
+/** True for a table row that is in the key set. */
+export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<string> {
+  return `EXISTS (FROM ${await readInput(workspace, keySet.rows)} WHERE ${keysEqual(keySet)})`;
+}
+
+/** A query for carried rows: `_origin`, `_row_id` and `fields`. There must be some. */
+export async function readCarried(
+  workspace: Workspace,
+  fields: readonly Field[],
+  rows: TableRows,
+): Promise<string> {
+  const columns = fields.map(
+    (field) => `CAST(${columnName(field)} AS ${sqlType(field.type)}) AS ${columnName(field)}`,
+  );
+  return `(SELECT _origin, _row_id, ${columns.join(", ")} FROM ${await fromParts(workspace, rows.parts)})`;
+}
+
+/** Hands on the rows of a query that has those columns. `origins` lists every `_origin` among them. */
+export async function carry(
+  workspace: Workspace,
+  fields: readonly Field[],
+  query: string,
+  origins: TableRows["origins"],
+): Promise<TableRows> {
+  const path = await workspace.scratchPath(".parquet");
+  const [[rowCount] = []] = await workspace.rows(`
+    COPY (SELECT _origin::VARCHAR AS _origin, _row_id::BIGINT AS _row_id, ${columnList(fields)} FROM (${query}))
+    TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB')`);
+  return rowCount ? { parts: [await workspace.toPart(path)], rowCount: Number(rowCount), origins } : NO_ROWS;
+}

@@ -1,0 +1,103 @@
+import { sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
+import { render } from "../../lib/expression/render.ts";
+import type { Expression } from "../../lib/expression/tree.ts";
+import { type ColumnPath, childrenOf, type DataType, type Field } from "../../lib/table/schema.ts";
+
+// Inside a task, a table's column is `c` and its id, and a source's column is `s` and its id. So no name of
+// a user's can clash with the columns that start with `_`.
+
+export function columnName(field: Field): string {
+  return `c${field.id}`;
+}
+
+export function sourceName(field: Field): string {
+  return `s${field.id}`;
+}
+
+export function columnList(fields: readonly Field[]): string {
+  return fields.map(columnName).join(", ");
+}
+
+export function sqlOf(expression: Expression): string {
+  return `(${render(expression, (field, side) => (side === "source" ? sourceName(field) : columnName(field)))})`;
+}
+
+export function memberOf(struct: string, name: string): string {
+  return `struct_extract(${struct}, ${sqlString(name)})`;
+}
+
+export function pathSql([top, ...members]: ColumnPath): string {
+  return members.reduce((sql, member) => memberOf(sql, member.name), columnName(top as Field));
+}
+
+export function packStruct(members: readonly (readonly [name: string, sql: string])[]): string {
+  return `struct_pack(${members.map(([name, sql]) => `${sqlIdentifier(name)} := ${sql}`).join(", ")})`;
+}
+
+/** The row as JSON text, for people. */
+export function rowJson(fields: readonly Field[]): string {
+  return `CAST(to_json(${packStruct(fields.map((field) => [field.name, columnName(field)]))}) AS VARCHAR)`;
+}
+
+export function containsType(type: DataType, matches: (type: DataType) => boolean): boolean {
+  return matches(type) || childrenOf(type).some((child) => containsType(child.type, matches));
+}
+
+/** A name for a lambda's parameter that no lambda inside `sql`'s own scope has taken. */
+function parameterFor(sql: string): string {
+  return `item${sql.length}_${Number(/item\d+_(\d+)/.exec(sql)?.[1] ?? 0) + 1}`;
+}
+
+export function mapElements(list: string, each: (element: string) => string): string {
+  const element = parameterFor(list);
+  return `list_transform(${list}, lambda ${element}: ${each(element)})`;
+}
+
+export function mapEntries(map: string, each: (key: string, value: string) => string): string {
+  return mapElements(`map_entries(${map})`, (entry) =>
+    each(memberOf(entry, "key"), memberOf(entry, "value")),
+  );
+}
+
+/** Rebuilds a nested value from its children, each given as SQL by `child`. NULL stays NULL. */
+export function rebuild(
+  sql: string,
+  type: DataType,
+  child: (field: Field, sql: string) => string,
+  nameOf: (member: Field) => string = (member) => member.name,
+): string {
+  if (type.kind === "array") return mapElements(sql, (element) => child(type.element, element));
+  if (type.kind === "map") {
+    const entries = mapEntries(sql, (key, value) =>
+      packStruct([
+        ["key", child(type.key, key)],
+        ["value", child(type.value, value)],
+      ]),
+    );
+    return `map_from_entries(${entries})`;
+  }
+  const members = childrenOf(type).map((member): [string, string] => [
+    nameOf(member),
+    child(member, memberOf(sql, member.name)),
+  ]);
+  return `CASE WHEN ${sql} IS NOT NULL THEN ${packStruct(members)} END`;
+}
+
+/** True if `test` is true of any child of a nested value. Undefined if it tests none. */
+export function anyChild(
+  sql: string,
+  type: DataType,
+  test: (field: Field, sql: string) => string | undefined,
+): string | undefined {
+  if (childrenOf(type).every((child) => test(child, "NULL") === undefined)) return undefined;
+  const any = (tests: (string | undefined)[]): string => `(${tests.filter(Boolean).join(" OR ")})`;
+  if (type.kind === "struct") {
+    const tests = type.fields.map((member) => test(member, memberOf(sql, member.name)));
+    return `(${sql} IS NOT NULL AND ${any(tests)})`;
+  }
+  const results =
+    type.kind === "map"
+      ? mapEntries(sql, (key, value) => any([test(type.key, key), test(type.value, value)]))
+      : mapElements(sql, (element) => any(childrenOf(type).map((child) => test(child, element))));
+  return `coalesce(list_contains(${results}, true), false)`;
+}

@@ -1,0 +1,75 @@
+import { DuckDBTypeId } from "@duckdb/node-api";
+import { sqlLiteral, sqlType } from "../../../lib/duckdb/types.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import { childrenOf, type Field, formatType, isPrimitive, physicalName } from "../../../lib/table/schema.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import { containsType, memberOf, packStruct, rebuild } from "../columns.ts";
+import type { Footer, StoredField } from "./footer.ts";
+
+/** Finds a field among a file's columns, or among a stored struct's members. */
+export type Lookup = (stored: readonly StoredField[], field: Field) => StoredField | undefined;
+
+const SHAPES = { struct: DuckDBTypeId.STRUCT, array: DuckDBTypeId.LIST, map: DuckDBTypeId.MAP };
+
+export const byId: Lookup = (stored, field) => stored.find(({ id }) => id === field.id);
+
+export const byExactName: Lookup = (stored, field) => {
+  const names = field.mappedNames ?? [physicalName(field)];
+  return stored.find(({ name }) => names.includes(name));
+};
+
+export const byName: Lookup = (stored, field) => {
+  const folded = (field.mappedNames ?? [physicalName(field)]).map((name) => name.toLowerCase());
+  return byExactName(stored, field) ?? stored.find(({ name }) => folded.includes(name.toLowerCase()));
+};
+
+export function lookupFor(layout: Layout, footer: Footer): Lookup {
+  return layout.columnLookup === "id" && footer.hasIds ? byId : byName;
+}
+
+/** What a file that lacks the field reads as. */
+export function defaultOf(field: Field): string {
+  return sqlLiteral(field.initialDefault ?? null, field.type);
+}
+
+/** Turns `sql`, a value as the file stores it, into the field's type with its logical member names. */
+export function project(sql: string, stored: StoredField, field: Field, lookup: Lookup): string {
+  const { type } = field;
+  if (type.kind === "void" || stored.type.typeId === DuckDBTypeId.SQLNULL) return sqlLiteral(null, type);
+  if (isPrimitive(type)) return convert(sql, stored, field);
+  if (stored.type.typeId !== SHAPES[type.kind]) throw wrongType(stored, field);
+  const isSameShape = !containsType(type, ({ kind }) => kind === "struct");
+  if (isSameShape && String(stored.type) === sqlType(type)) return sql;
+  if (type.kind !== "struct") {
+    const storedChild = (child: Field): StoredField =>
+      stored.children[childrenOf(type).indexOf(child)] ?? stored;
+    return rebuild(sql, type, (child, childSql) => project(childSql, storedChild(child), child, lookup));
+  }
+  const members = type.fields.map((member): [string, string] => {
+    const found = lookup(stored.children, member);
+    return [
+      member.name,
+      found ? project(memberOf(sql, found.sqlName), found, member, lookup) : defaultOf(member),
+    ];
+  });
+  return `CASE WHEN ${sql} IS NOT NULL THEN ${packStruct(members)} END`;
+}
+
+function convert(sql: string, stored: StoredField, field: Field): string {
+  if (stored.children.length > 0) throw wrongType(stored, field);
+  const { kind } = field.type;
+  if (kind === "string" && stored.type.typeId === DuckDBTypeId.BLOB) return `decode(${sql})`;
+  if (kind === "binary" && stored.type.typeId === DuckDBTypeId.VARCHAR) return `encode(${sql})`;
+  // The same instant as a cast gives, without a trip through the calendar for each row.
+  if (kind === "timestamp" && stored.type.typeId === DuckDBTypeId.TIMESTAMP) {
+    return `make_timestamptz(epoch_us(${sql}))`;
+  }
+  return `CAST(${sql} AS ${sqlType(field.type)})`;
+}
+
+function wrongType(stored: StoredField, field: Field): LakegateError {
+  return new LakegateError(
+    "TABLE_CORRUPT",
+    `a data file stores ${field.name} as ${stored.type}, which cannot be read as ${formatType(field.type)}`,
+  );
+}

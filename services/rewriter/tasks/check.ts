@@ -1,0 +1,96 @@
+import { present } from "../../../lib/errors.ts";
+import { difference } from "../../../lib/table/positions.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { Finding, ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
+import { inKeySet, readCarried } from "../carried.ts";
+import { columnList, rowJson, sqlOf } from "../columns.ts";
+import { identityOf, sameRow } from "../exact.ts";
+import { deletedPositions, liveSlice } from "../read/deletes.ts";
+import { readSlices, type Slice } from "../read/slices.ts";
+import type { Workspace } from "../workspace.ts";
+
+type Image = Slice & { readonly weight: 1 | -1 };
+
+/** From the gravest down. */
+const CHANGES = ["own-row-removed", "removed", "added"] as const;
+const MAX_ROW_CHARACTERS = 1_000;
+
+/**
+ * Sums the weights of the rows that matter, for each winner and each distinct row value. Both images are
+ * branches of one query, so they are read at the same time, and a failure of either gives no verdict.
+ */
+export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+  const { layout, winners, ownRows } = input;
+  const { fields } = layout;
+  const images: (Image & { winner: number })[] = [];
+  for (const [winner, { changes }] of winners.entries()) {
+    for (const pair of changes) {
+      for (const image of await imagesOf(workspace, layout, pair)) images.push({ ...image, winner });
+    }
+  }
+  if (images.length === 0) return undefined;
+
+  const reads = [];
+  for (const read of input.reads)
+    reads.push(read.kind === "keys" ? await inKeySet(workspace, read) : sqlOf(read.cover));
+  const isOwn =
+    ownRows.rowCount === 0
+      ? "false"
+      : `EXISTS (FROM ${await readCarried(workspace, fields, ownRows)} own WHERE ${sameRow(fields, "own", "image")})`;
+  const perImage = (factOf: (image: (typeof images)[number]) => unknown): string =>
+    `[${images.map(factOf).join(", ")}][_slice + 1]`;
+  const firstRead =
+    reads.length > 0
+      ? `CASE ${reads.map((sql, index) => `WHEN ${sql} THEN ${index}`).join(" ")} END`
+      : "NULL";
+
+  const [found] = await workspace.rows(`
+    WITH weighted AS (
+      SELECT ${perImage(({ winner }) => winner)} AS _winner, ${perImage(({ weight }) => weight)} AS _weight,
+        ${perImage(({ winner }) => winners[winner]?.checksReads)} AS _checks_reads,
+        _slice, (${firstRead})::INTEGER AS _read, ${isOwn} AS _own, ${columnList(fields)}
+      FROM ${await readSlices(workspace, layout, images)} image
+      ${ownRows.rowCount === 0 ? `WHERE ${reads.join(" OR ") || "false"}` : ""}
+    ), summed AS (
+      SELECT _winner, sum(_weight) AS _sum, bool_or(_own) AS _is_own,
+        min(_read) FILTER (_checks_reads) AS _first_read,
+        min(_slice) FILTER (_weight < 0) AS _removed_from, min(_slice) FILTER (_weight > 0) AS _added_to,
+        ${columnList(fields)}
+      FROM weighted WHERE _own OR _read IS NOT NULL
+      GROUP BY _winner, ${identityOf(fields).join(", ")}
+    )
+    SELECT _winner, _change, _first_read, CASE WHEN _sum < 0 THEN _removed_from ELSE _added_to END,
+      left(${rowJson(fields)}, ${MAX_ROW_CHARACTERS})
+    FROM (
+      SELECT CASE WHEN _sum > 0 THEN 2 WHEN _is_own THEN 0 ELSE 1 END AS _change, * FROM summed
+      WHERE (_sum < 0 AND _is_own) OR (_sum <> 0 AND _first_read IS NOT NULL)
+      ORDER BY _winner, _change LIMIT 1
+    )`);
+  if (!found) return undefined;
+  const [winner, change, read, slice, row] = found;
+  return {
+    winner: Number(winner),
+    change: present(CHANGES[Number(change)], "a kind of change"),
+    read: read === null ? undefined : Number(read),
+    path: present(images[Number(slice)], "the row's file").file.path,
+    row: String(row),
+  };
+}
+
+async function imagesOf(
+  workspace: Workspace,
+  layout: Layout,
+  { before, after }: ImagePair,
+): Promise<Image[]> {
+  if (before && after) {
+    // Both ways, since a restore makes deleted rows live again.
+    const earlier = await deletedPositions(workspace, layout, before);
+    const later = await deletedPositions(workspace, layout, after);
+    return [
+      { file: before, keep: "only", positions: difference(later, earlier), weight: -1 },
+      { file: after, keep: "only", positions: difference(earlier, later), weight: 1 },
+    ];
+  }
+  const file = present(before ?? after, "a side to each change");
+  return [{ ...(await liveSlice(workspace, layout, file)), weight: before ? -1 : 1 }];
+}

@@ -1,0 +1,136 @@
+import { stat } from "node:fs/promises";
+import type { DuckDBValue } from "@duckdb/node-api";
+import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
+import type { ColumnStatistics, NewFile } from "../../../lib/table/file.ts";
+import type { PartitionField } from "../../../lib/table/partition.ts";
+import { folderValue, requestedValues } from "../../../lib/table/partition-text.ts";
+import { NO_POSITIONS } from "../../../lib/table/positions.ts";
+import {
+  type ColumnPath,
+  findPathById,
+  isFloating,
+  leafOf,
+  type PrimitiveType,
+} from "../../../lib/table/schema.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import { type Value, valueKey } from "../../../lib/table/value.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import { pathSql } from "../columns.ts";
+import { assertFitsTable } from "../read/file-schema.ts";
+import { type Footer, readFooter } from "../read/footer.ts";
+import { lookupFor } from "../read/projection.ts";
+import { footerKey, readSlices } from "../read/slices.ts";
+import type { Workspace } from "../workspace.ts";
+import { guard } from "../write/checks.ts";
+import { partitionSql } from "../write/data-files.ts";
+import { statisticsPaths } from "../write/statistics.ts";
+import { storedFields } from "../write/stored-form.ts";
+
+type Next = () => DuckDBValue;
+
+/** One pass over the rows gives exact statistics, where a footer's may be missing or silent about NaN. */
+export async function inspect(workspace: Workspace, input: TaskInput<"inspect">): Promise<NewFile> {
+  const { layout, path } = input;
+  const localPath = await workspace.open(layout.location, path, "BAD_FILE");
+  const sizeBytes = (await stat(localPath)).size;
+  const footer = await readFooter(workspace, localPath);
+  assertFitsTable(layout, footer, path);
+  workspace.facilities.caches.footerByFile.set(footerKey(layout, { path, sizeBytes }), footer);
+
+  const requested = requestedValues(layout, input.partitionValues);
+  const absent = layout.spec.fields.filter((field) => !holdsSourceOf(layout, footer, field));
+  const outside = absent.map((field) =>
+    outsideValue(layout, field, path, requested[layout.spec.fields.indexOf(field)]),
+  );
+  const partition = { spec: { id: layout.spec.id, fields: absent }, values: outside };
+  const file = { path, sizeBytes, rowCount: undefined, partition, deletes: [] };
+  const rows = await readSlices(workspace, layout, [{ file, keep: "except", positions: NO_POSITIONS }]);
+
+  const paths = statisticsPaths(layout, storedFields(layout));
+  const aggregates = [
+    `count(${guard(layout, input.checks, "1")})`,
+    ...layout.spec.fields.flatMap((field) => rangeOf(partitionSql(layout, field))),
+    ...paths.flatMap(statisticsOf),
+  ];
+  const results = present(
+    (await workspace.rows(`SELECT ${aggregates.join(", ")} FROM ${rows}`))[0],
+    "a row",
+  ).values();
+  const next: Next = () => results.next().value ?? null;
+  const rowCount = Number(next());
+  const values = layout.spec.fields.map((field, index) =>
+    constantValue(input, field, rowCount, requested[index], next),
+  );
+  const columns = new Map(paths.map((each) => [leafOf(each).id, toStatistics(each, rowCount, next)]));
+  return { path, sizeBytes, rowCount, partition: { spec: layout.spec, values }, columns };
+}
+
+function holdsSourceOf(layout: Layout, footer: Footer, field: PartitionField): boolean {
+  const [top] = findPathById(layout.fields, field.sourceId) ?? [];
+  // Only an identity partition can stand in for a column. Any other is derived from what the rows read as.
+  return field.transform.kind !== "identity" || (!!top && !!lookupFor(layout, footer)(footer.columns, top));
+}
+
+function outsideValue(
+  layout: Layout,
+  field: PartitionField,
+  path: string,
+  requested: Value | undefined,
+): Value {
+  const value = requested === undefined ? folderValue(layout, field, path) : requested;
+  if (value !== undefined) return value;
+  throw new LakegateError(
+    "SCHEMA_MISMATCH",
+    `${path} has no value for the partition ${field.name}: not in the request, a column or a folder`,
+  );
+}
+
+function rangeOf(sql: string): string[] {
+  return [`min(${sql})`, `max(${sql})`, `count(${sql})`];
+}
+
+function constantValue(
+  { layout, path }: TaskInput<"inspect">,
+  field: PartitionField,
+  rowCount: number,
+  requested: Value | undefined,
+  next: Next,
+): Value {
+  const [min, max, count] = [
+    fromDuckDBValue(next(), field.type),
+    fromDuckDBValue(next(), field.type),
+    Number(next()),
+  ];
+  if (rowCount === 0) return requested ?? null;
+  if (valueKey(min) !== valueKey(max) || (count !== 0 && count !== rowCount)) {
+    throw new LakegateError("BAD_FILE", `${path} holds rows of several ${field.name} partitions`);
+  }
+  const isEmpty = (typeof min === "string" || min instanceof Uint8Array) && min.length === 0;
+  const value = isEmpty && layout.emptyPartitionIsNull ? null : min;
+  if (requested !== undefined && valueKey(requested) !== valueKey(value)) {
+    throw new LakegateError(
+      "BAD_FILE",
+      `the rows of ${path} are not in the ${field.name} partition that the request gives`,
+    );
+  }
+  return value;
+}
+
+function statisticsOf(path: ColumnPath): string[] {
+  const sql = pathSql(path);
+  const ordinary = isFloating(leafOf(path).type) ? `CASE WHEN NOT isnan(${sql}) THEN ${sql} END` : sql;
+  return [...rangeOf(ordinary), `count(${sql})`];
+}
+
+function toStatistics(path: ColumnPath, rowCount: number, next: Next): ColumnStatistics {
+  const type = leafOf(path).type as PrimitiveType;
+  const [min, max] = [fromDuckDBValue(next(), type) ?? undefined, fromDuckDBValue(next(), type) ?? undefined];
+  const [ordinary, notNull] = [Number(next()), Number(next())];
+  return {
+    min,
+    max,
+    nullCount: rowCount - notNull,
+    nanCount: isFloating(type) ? notNull - ordinary : undefined,
+  };
+}

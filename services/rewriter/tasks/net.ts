@@ -1,0 +1,41 @@
+import { sumBy } from "../../../lib/collections.ts";
+import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import { carry, readCarried } from "../carried.ts";
+import { columnList } from "../columns.ts";
+import { identityOf } from "../exact.ts";
+import { liveSlice, readLive } from "../read/deletes.ts";
+import { readSlices, type Slice } from "../read/slices.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** The origin of rows whose earlier file is not known. No file has this path. */
+const SOME_FILE = "";
+
+export async function net(workspace: Workspace, input: TaskInput<"net">): Promise<TaskOutput<"net">> {
+  const { layout } = input;
+  const { fields } = layout;
+  const columns = columnList(fields);
+  const removed: Slice[] = [];
+  for (const { file, positions } of input.removed) {
+    removed.push(positions ? { file, keep: "only", positions } : await liveSlice(workspace, layout, file));
+  }
+  const sides = [
+    `SELECT -1 AS _weight, NULL::BIGINT AS _row_id, ${columns} FROM ${await readSlices(workspace, layout, removed)}`,
+    `SELECT 1, _row_id, ${columns} FROM ${await readLive(workspace, layout, input.added)}`,
+  ];
+  if (input.rows.rowCount > 0) {
+    sides.push(`SELECT 1, _row_id, ${columns} FROM ${await readCarried(workspace, fields, input.rows)}`);
+  }
+  const sums = await workspace.table(`
+    SELECT sum(_weight)::BIGINT AS _sum, min(_row_id) AS _id, ${columns} FROM (${sides.join(" UNION ALL ")})
+    GROUP BY ${identityOf(fields).join(", ")} HAVING _sum <> 0`);
+  const copies = (sign: string): string => `
+    SELECT '${SOME_FILE}' AS _origin, CASE WHEN _copy = 0 THEN _id END AS _row_id, ${columns}
+    FROM (SELECT unnest(range(abs(_sum))) AS _copy, * FROM ${sums} WHERE _sum ${sign} 0)`;
+  const added = await carry(workspace, fields, copies(">"), [SOME_FILE]);
+  const offered = sumBy(input.added, (file) => file.rowCount ?? 0) + input.rows.rowCount;
+  return {
+    removed: await carry(workspace, fields, copies("<"), [SOME_FILE]),
+    added,
+    cancelledRows: offered - added.rowCount,
+  };
+}

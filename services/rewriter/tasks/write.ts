@@ -1,0 +1,51 @@
+import { sqlString } from "../../../lib/duckdb/sql.ts";
+import type { NewFile } from "../../../lib/table/file.ts";
+import { partitionKey } from "../../../lib/table/partition.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import { readCarried, readInput } from "../carried.ts";
+import { columnList, columnName, pathSql } from "../columns.ts";
+import { liveSlice } from "../read/deletes.ts";
+import { readSlices } from "../read/slices.ts";
+import type { Workspace } from "../workspace.ts";
+import { assigned, guard, insertDefault } from "../write/checks.ts";
+import { writeDataFiles } from "../write/data-files.ts";
+
+export async function write(
+  workspace: Workspace,
+  { layout, checks, rows, set }: TaskInput<"write">,
+): Promise<NewFile[]> {
+  const columns = layout.fields.map(
+    (field) => `${assigned(layout, field, set, insertDefault(field))} AS ${columnName(field)}`,
+  );
+  const query = `(
+    FROM (SELECT ${columns.join(", ")} FROM ${await readInput(workspace, rows)})
+    WHERE ${guard(layout, checks, "true")})`;
+  return writeDataFiles(workspace, layout, query, { keepsLineage: false });
+}
+
+export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">): Promise<NewFile[]> {
+  const { layout, files, origins } = input;
+  const columns = columnList(layout.fields);
+  const slices = [];
+  for (const { file, without } of files) slices.push(await liveSlice(workspace, layout, file, without));
+  const queries = [
+    `SELECT _row_id, _row_version, ${columns} FROM ${await readSlices(workspace, layout, slices)}`,
+  ];
+  if (origins.length > 0) {
+    const listed = origins.map((origin) => (origin === null ? "NULL" : sqlString(origin))).join(", ");
+    queries.push(`
+      SELECT _row_id, NULL, ${columns} FROM ${await readCarried(workspace, layout.fields, input.rows)}
+      SEMI JOIN (SELECT unnest([${listed}]::VARCHAR[]) AS wanted) ON _origin IS NOT DISTINCT FROM wanted`);
+  }
+  // Changed rows may have left their partition, and a file of an older spec may span several of today's.
+  const partition = files[0]?.file.partition;
+  const staysPut =
+    origins.length === 0 &&
+    partition?.spec.id === layout.spec.id &&
+    files.every(({ file }) => partitionKey(file.partition) === partitionKey(partition));
+  return writeDataFiles(workspace, layout, `(${queries.join(" UNION ALL ")})`, {
+    partition: staysPut ? partition : undefined,
+    keepsLineage: true,
+    orderBy: input.orderBy?.map(pathSql).join(", "),
+  });
+}

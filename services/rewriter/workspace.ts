@@ -1,0 +1,122 @@
+import { readFile, stat, writeFile } from "node:fs/promises";
+import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
+import type { Session } from "../../lib/duckdb/database.ts";
+import type { Environment } from "../../lib/environment.ts";
+import { LakegateError, type Reason } from "../../lib/errors.ts";
+import { confine, joinLocation } from "../../lib/storage/location.ts";
+import type { LocalCopy, Storage } from "../../lib/storage/storage.ts";
+import { MAX_INLINE_BYTES, type Part } from "../../lib/tasks/rows.ts";
+import type { ArrowConverter } from "./arrow/converter.ts";
+import type { Caches } from "./caches.ts";
+
+/** What all tasks of one rewriter share. */
+export interface Facilities {
+  readonly storage: Storage;
+  readonly environment: Environment;
+  /** Where parts that are too large for a message go. */
+  readonly stagingFolder: string;
+  readonly caches: Caches;
+  readonly arrow: ArrowConverter;
+}
+
+/** One task's connection and files. It runs one query at a time. */
+export class Workspace {
+  readonly facilities: Facilities;
+  readonly signal: AbortSignal;
+  readonly #session: Session;
+  readonly #borrowed = new Map<string, LocalCopy>();
+  readonly #spilled = new Map<Uint8Array, string>();
+  readonly #written: string[] = [];
+  /** What people call each local file. */
+  readonly #names = new Map<string, string>();
+  #inlineBytes = 0;
+  #tables = 0;
+
+  constructor(facilities: Facilities, session: Session, signal: AbortSignal) {
+    this.facilities = facilities;
+    this.#session = session;
+    this.signal = signal;
+  }
+
+  get connection(): DuckDBConnection {
+    return this.#session.connection;
+  }
+
+  scratchPath(suffix: string): Promise<string> {
+    return this.#session.scratchPath(suffix);
+  }
+
+  async rows(sql: string): Promise<DuckDBValue[][]> {
+    return (await this.connection.runAndReadAll(sql)).getRows();
+  }
+
+  /** Keeps a query's rows for the rest of the task, on disk if they are many, and gives the table's name. */
+  async table(query: string): Promise<string> {
+    const name = `kept_${this.#tables++}`;
+    await this.connection.run(`CREATE TEMP TABLE ${name} AS ${query}`);
+    return name;
+  }
+
+  /** A file of a table as a local path. `ifMissing` says whose fault a missing one is. */
+  async open(table: string, path: string, ifMissing: Reason = "SNAPSHOT_TOO_OLD"): Promise<string> {
+    const { location } = await confine(this.facilities.storage, table, path);
+    return this.#borrow(location, path, ifMissing);
+  }
+
+  async openPart(part: Part): Promise<string> {
+    if (part.kind === "table") return this.open(part.table, part.path, "BAD_FILE");
+    if (part.kind === "staged") return this.#borrow(part.location, "the rows", "STORAGE_UNAVAILABLE");
+    let path = this.#spilled.get(part.bytes);
+    if (path === undefined) {
+      path = await this.scratchPath(".part");
+      await writeFile(path, part.bytes);
+      this.#spilled.set(part.bytes, path);
+      this.#names.set(path, "the rows");
+    }
+    return path;
+  }
+
+  /** Hands a scratch file on to whoever asked for the task. */
+  async toPart(localPath: string): Promise<Part> {
+    const { size } = await stat(localPath);
+    if (this.#inlineBytes + size <= MAX_INLINE_BYTES) {
+      this.#inlineBytes += size;
+      return { kind: "inline", bytes: await readFile(localPath) };
+    }
+    const location = joinLocation(this.facilities.stagingFolder, this.facilities.environment.uuid());
+    this.#written.push(location);
+    await this.facilities.storage.adopt(localPath, location);
+    return { kind: "staged", location };
+  }
+
+  /** Puts a scratch file, or bytes, into a table's folder. */
+  async store(table: string, path: string, content: string | Uint8Array): Promise<void> {
+    const { storage } = this.facilities;
+    const { location } = await confine(storage, table, path);
+    this.#written.push(location);
+    await (typeof content === "string" ? storage.adopt(content, location) : storage.put(location, content));
+  }
+
+  /** A message of DuckDB's, with its local paths replaced by names that the caller knows. */
+  withNames(message: string): string {
+    let named = message;
+    for (const [path, name] of this.#names) named = named.replaceAll(path, () => name);
+    return named;
+  }
+
+  async removeWritten(): Promise<void> {
+    await Promise.allSettled(this.#written.map((location) => this.facilities.storage.delete(location)));
+  }
+
+  release(): void {
+    for (const copy of this.#borrowed.values()) copy.release();
+  }
+
+  async #borrow(location: string, name: string, ifMissing: Reason): Promise<string> {
+    const copy = this.#borrowed.get(location) ?? (await this.facilities.storage.borrow(location));
+    if (!copy) throw new LakegateError(ifMissing, `the file ${name} does not exist`);
+    this.#borrowed.set(location, copy);
+    this.#names.set(copy.path, name);
+    return copy.path;
+  }
+}

@@ -1,0 +1,40 @@
+import { sqlIdentifier, sqlString } from "../../../lib/duckdb/sql.ts";
+import { childrenOf, type DataType, type Field, physicalName } from "../../../lib/table/schema.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import { columnName, containsType, rebuild } from "../columns.ts";
+
+/** The columns that a new data file holds. */
+export function storedFields(layout: Layout): Field[] {
+  const omitted = layout.storesPartitionColumns ? [] : layout.spec.fields.map(({ sourceId }) => sourceId);
+  return layout.fields.filter((field) => field.type.kind !== "void" && !omitted.includes(field.id));
+}
+
+/** The select list that gives `fields` their physical names, at every depth. */
+export function storedColumns(fields: readonly Field[]): string[] {
+  return fields.map(
+    (field) => `${physical(field, columnName(field))} AS ${sqlIdentifier(physicalName(field))}`,
+  );
+}
+
+function physical(field: Field, sql: string): string {
+  const renames = (type: DataType): boolean =>
+    type.kind === "struct" && type.fields.some((member) => physicalName(member) !== member.name);
+  return containsType(field.type, renames) ? rebuild(sql, field.type, physical, physicalName) : sql;
+}
+
+/** The value of COPY's FIELD_IDS option. */
+export function fieldIds(fields: readonly Field[], which: "named" | "all"): string {
+  const entry = (name: string, field: Field, isNamed: boolean): string[] => {
+    const inner = childrenOf(field.type).flatMap((child, index) =>
+      entry(childName(field.type, child, index), child, field.type.kind === "struct"),
+    );
+    const own = isNamed || which === "all" ? [`__duckdb_field_id: ${field.id}`] : [];
+    return own.length + inner.length > 0 ? [`${sqlString(name)}: {${[...own, ...inner].join(", ")}}`] : [];
+  };
+  return `{${fields.flatMap((field) => entry(physicalName(field), field, true)).join(", ")}}`;
+}
+
+function childName(parent: DataType, child: Field, index: number): string {
+  if (parent.kind === "struct") return physicalName(child);
+  return parent.kind === "array" ? "element" : index === 0 ? "key" : "value";
+}
