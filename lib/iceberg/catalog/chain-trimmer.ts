@@ -1,0 +1,43 @@
+import type { Environment } from "../../environment.ts";
+import { joinLocation } from "../../storage/location.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { isSwitchedOff, previousVersionsKept } from "../metadata/properties.ts";
+import type { TableMetadata } from "../metadata/shapes.ts";
+import { chainName, fileNumber, listChain, METADATA_FOLDER } from "./metadata-files.ts";
+
+/** A file is trimmed only after it has been known for this long. */
+export const TRIM_DELAY_MS = 1000;
+
+/** Deletes the metadata files that have left the metadata log, strictly oldest first. */
+export class ChainTrimmer {
+  readonly #storage: Storage;
+  readonly #environment: Environment;
+  readonly #root: string;
+  #mark: { number: number; atMs: number } | undefined;
+  /** The lowest number that may still have a file. The folder is listed only to learn it. */
+  #oldest: number | undefined;
+
+  constructor(storage: Storage, environment: Environment, root: string) {
+    this.#storage = storage;
+    this.#environment = environment;
+    this.#root = root;
+  }
+
+  /** `number` is that of the file that holds `metadata`. */
+  async trim(number: number, { properties }: TableMetadata): Promise<void> {
+    if (isSwitchedOff(properties, "write.metadata.delete-after-commit.enabled")) return;
+    const mark = this.#mark;
+    const nowMs = this.#environment.now();
+    if (mark && nowMs - mark.atMs < TRIM_DELAY_MS) return;
+    this.#mark = { number, atMs: nowMs };
+    const last = Math.min(mark?.number ?? 0, number - previousVersionsKept(properties) - 1);
+    if (last < 1) return;
+    this.#oldest ??= fileNumber((await listChain(this.#storage, this.#root))[0]?.name ?? `v${number}.`);
+    for (; this.#oldest <= last; this.#oldest++) {
+      const names = [chainName(this.#oldest, false), chainName(this.#oldest, true)];
+      await Promise.all(
+        names.map((name) => this.#storage.delete(joinLocation(this.#root, METADATA_FOLDER, name))),
+      );
+    }
+  }
+}

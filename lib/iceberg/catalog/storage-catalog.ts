@@ -1,0 +1,235 @@
+import { gzipSync } from "node:zlib";
+import type { Environment } from "../../environment.ts";
+import { LakegateError } from "../../errors.ts";
+import { joinLocation } from "../../storage/location.ts";
+import type { ObjectInfo, Storage } from "../../storage/storage.ts";
+import type { TableAddress } from "../../table/format.ts";
+import { ancestryWithArchives } from "../commit/archive.ts";
+import { decodeMetadata, encodeMetadata } from "../metadata/codec.ts";
+import { currentSnapshot, versionOf } from "../metadata/lookup.ts";
+import type { TableMetadata } from "../metadata/shapes.ts";
+import { logPrevious } from "../update/apply.ts";
+import { addedSnapshots } from "../update/request.ts";
+import {
+  type Catalog,
+  type CatalogOutcome,
+  type PendingProposal,
+  type Proposal,
+  settleOnce,
+  type TableState,
+  traceOf,
+} from "./catalog.ts";
+import { ChainTrimmer, TRIM_DELAY_MS } from "./chain-trimmer.ts";
+import {
+  chainName,
+  fileNumber,
+  listChain,
+  listMetadataFiles,
+  METADATA_FOLDER,
+  type Origin,
+  originOf,
+  VERSION_HINT,
+} from "./metadata-files.ts";
+
+/** For this long after a state was proved the newest, a missing successor cannot be a trimmed one. */
+const TRUST_MS = TRIM_DELAY_MS / 4;
+/** A listed file can be trimmed before it is read. */
+const MAX_LOAD_ATTEMPTS = 5;
+
+interface FileState extends TableState {
+  readonly metadataLocation: string;
+  readonly number: number;
+  /**
+   * Tells the file from a later one of its name. Trimming goes oldest first, so while this file stands, its
+   * successor's name has never been freed. Undefined where that does not follow, as outside the chain.
+   */
+  readonly stamp: string | undefined;
+}
+
+/** Lakegate's own catalog: whoever creates `metadata/v<N+1>.metadata.json` has committed. */
+export class StorageCatalog implements Catalog {
+  readonly #storage: Storage;
+  readonly #environment: Environment;
+  readonly #root: string;
+  readonly #origin: Origin | undefined;
+  readonly #trimmer: ChainTrimmer;
+  #proved: { state: TableState; atMs: number } | undefined;
+  #hintIsOurs = false;
+
+  constructor(storage: Storage, environment: Environment, address: TableAddress) {
+    this.#storage = storage;
+    this.#environment = environment;
+    this.#root = address.location;
+    this.#origin = originOf(address);
+    this.#trimmer = new ChainTrimmer(storage, environment, address.location);
+  }
+
+  /** Throws `ALREADY_EXISTS` if the location holds a table. */
+  async create(metadata: TableMetadata): Promise<TableState> {
+    const metadataLocation = this.#locate(chainName(1, wantsGzip(metadata)));
+    const bytes = encodeFile(metadata, wantsGzip(metadata));
+    const isFree = (await listMetadataFiles(this.#storage, this.#root)).length === 0;
+    if (!isFree || !(await this.#claim(metadataLocation, bytes))) {
+      throw new LakegateError("ALREADY_EXISTS", `${this.#root} already holds an Iceberg table`);
+    }
+    await this.#writeHint(1);
+    return { metadata, metadataLocation };
+  }
+
+  async load(known?: TableState): Promise<TableState> {
+    const atMs = this.#environment.now();
+    let state = known as FileState | undefined;
+    if (state && !(await this.#storage.stat(this.#successor(state)))) {
+      const elapsedMs = this.#environment.now() - (this.#proved?.atMs ?? -Infinity);
+      if (this.#proved?.state === state && elapsedMs >= 0 && elapsedMs < TRUST_MS) return state;
+    } else if (state) {
+      state = await this.#follow(state);
+    }
+    if (!state || !(await this.#isEnd(state))) state = await this.#loadByListing(state);
+    if (state !== known) this.#hintIsOurs = false;
+    this.#proved = { state, atMs };
+    return state;
+  }
+
+  propose(known: TableState, proposal: Proposal): PendingProposal {
+    const base = known as FileState;
+    const metadata = logPrevious(proposal.metadata, base.metadata, base.metadataLocation);
+    const metadataLocation = this.#successor(base);
+    const bytes = encodeFile(metadata, wantsGzip(base.metadata));
+    const next = { metadata, metadataLocation, number: base.number + 1 };
+    const atMs = this.#environment.now();
+    return settleOnce(async (): Promise<CatalogOutcome> => {
+      const isOurs = await this.#claim(metadataLocation, bytes);
+      const stamp = isOurs ? stampOf(await this.#storage.stat(metadataLocation)) : undefined;
+      const state: FileState = { ...next, stamp };
+      if (!(await this.#stands(base))) return this.#settleByListing(state, proposal, isOurs);
+      if (!isOurs) return { kind: "lost" };
+      await this.#writeHint(state.number);
+      this.#proved = { state, atMs };
+      return { kind: "committed", state };
+    });
+  }
+
+  trim(known: TableState): Promise<void> {
+    return this.#trimmer.trim((known as FileState).number, known.metadata);
+  }
+
+  #locate(name: string): string {
+    return joinLocation(this.#root, METADATA_FOLDER, name);
+  }
+
+  /** The base decides the name, so that all who race for the place race for one name. */
+  #successor({ number, metadata }: FileState, isGzipped = wantsGzip(metadata)): string {
+    return this.#locate(chainName(number + 1, isGzipped));
+  }
+
+  /** Whether the name holds these bytes afterwards. */
+  async #claim(location: string, bytes: Buffer): Promise<boolean> {
+    if ((await this.#storage.create(location, bytes)) === "created") return true;
+    const stored = await this.#storage.read(location);
+    return stored !== undefined && bytes.equals(stored);
+  }
+
+  async #stands({ stamp, metadataLocation }: FileState): Promise<boolean> {
+    return stamp !== undefined && stamp === stampOf(await this.#storage.stat(metadataLocation));
+  }
+
+  /** Completes the proof that a state is the newest, once its successor was found missing. */
+  async #isEnd(state: FileState): Promise<boolean> {
+    const otherName = this.#successor(state, !wantsGzip(state.metadata));
+    return !(await this.#storage.stat(otherName)) && (await this.#stands(state));
+  }
+
+  /** The end of the chain after a base that has a successor. Undefined if the base no longer vouches for it. */
+  async #follow(base: FileState): Promise<FileState | undefined> {
+    let number = base.number + 1;
+    while (await this.#storage.stat(this.#successor({ ...base, number }))) number++;
+    const end = await this.#read(chainName(number, wantsGzip(base.metadata)), number);
+    const keepsNaming = end && wantsGzip(end.metadata) === wantsGzip(base.metadata);
+    return keepsNaming && (await this.#stands(base)) ? end : undefined;
+  }
+
+  async #read(name: string, number: number): Promise<FileState | undefined> {
+    const metadataLocation = this.#locate(name);
+    const bytes = await this.#storage.read(metadataLocation);
+    if (!bytes) return undefined;
+    const stamp =
+      name === this.#origin?.name ? undefined : stampOf(await this.#storage.stat(metadataLocation));
+    return { metadata: decodeMetadata(bytes, metadataLocation), metadataLocation, number, stamp };
+  }
+
+  /** The highest file is always real: only lower names are ever freed. */
+  async #loadByListing(known?: FileState): Promise<FileState> {
+    for (let attempt = 0; attempt < MAX_LOAD_ATTEMPTS; attempt++) {
+      const end = (await listChain(this.#storage, this.#root)).at(-1);
+      if (!end || fileNumber(end.name) <= (this.#origin?.number ?? -1)) return this.#loadOrigin(known);
+      const state = await this.#read(end.name, fileNumber(end.name));
+      if (state && state.stamp === stampOf(end)) return state;
+    }
+    const detail = `the metadata of ${this.#root} is trimmed faster than it can be read`;
+    throw new LakegateError("STORAGE_UNAVAILABLE", detail);
+  }
+
+  async #loadOrigin(known: FileState | undefined): Promise<FileState> {
+    const origin = this.#origin;
+    if (origin && known?.metadataLocation === this.#locate(origin.name)) return known;
+    const state = origin && (await this.#read(origin.name, origin.number));
+    if (!state) throw new LakegateError("TABLE_NOT_FOUND", `${this.#root} holds no Iceberg table`);
+    return state;
+  }
+
+  /** The name may have been freed, so holding it proves nothing, and neither does finding it taken. */
+  async #settleByListing(state: FileState, proposal: Proposal, isOurs: boolean): Promise<CatalogOutcome> {
+    const latest = await this.#loadByListing();
+    if (latest.number === state.number) {
+      if (!isOurs) return { kind: "lost" };
+      await this.#writeHint(state.number);
+      return { kind: "committed", state };
+    }
+    const trace = await this.#trace(proposal, latest.metadata);
+    if (trace === "landed") return { kind: "committed", state: { ...state, stamp: undefined } as FileState };
+    if (trace === "untraceable") throw new Error(`${state.metadataLocation} may have been trimmed meanwhile`);
+    if (isOurs) await this.#storage.delete(state.metadataLocation);
+    return { kind: "lost" };
+  }
+
+  async #trace(proposal: Proposal, latest: TableMetadata): Promise<ReturnType<typeof traceOf>> {
+    const trace = traceOf(proposal, latest);
+    const ours = addedSnapshots(proposal).at(-1);
+    if (trace !== "untraceable" || !ours || versionOf(ours) === 0n) return trace;
+    for await (const each of ancestryWithArchives(
+      this.#storage,
+      this.#root,
+      latest,
+      currentSnapshot(latest),
+    )) {
+      if (versionOf(each) === versionOf(ours))
+        return each["snapshot-id"] === ours["snapshot-id"] ? "landed" : "absent";
+    }
+    return trace;
+  }
+
+  /** For engines that start from the table's folder. Lakegate itself never relies on it. */
+  async #writeHint(number: number): Promise<void> {
+    try {
+      // Hadoop refuses a file whose checksum, kept beside it, is of earlier content.
+      if (!this.#hintIsOurs) await this.#storage.delete(this.#locate(`.${VERSION_HINT}.crc`));
+      await this.#storage.put(this.#locate(VERSION_HINT), Buffer.from(String(number)));
+      this.#hintIsOurs = true;
+    } catch {
+      // The commit stands, and the next one writes the hint again.
+    }
+  }
+}
+
+function stampOf(info: Omit<ObjectInfo, "name"> | undefined): string | undefined {
+  return info && `${info.sizeBytes}@${info.modifiedMs}`;
+}
+
+function wantsGzip({ properties }: TableMetadata): boolean {
+  return properties["write.metadata.compression-codec"]?.toLowerCase() === "gzip";
+}
+
+function encodeFile(metadata: TableMetadata, isGzipped: boolean): Buffer {
+  return isGzipped ? gzipSync(encodeMetadata(metadata), { level: 1 }) : encodeMetadata(metadata);
+}

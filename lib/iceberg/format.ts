@@ -1,0 +1,126 @@
+import type { Environment } from "../environment.ts";
+import { hasReason, LakegateError, unsupported } from "../errors.ts";
+import { normalizeLocation } from "../storage/location.ts";
+import type { Storage } from "../storage/storage.ts";
+import type { TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
+import type { TableState } from "./catalog/catalog.ts";
+import { discoverTable } from "./catalog/metadata-files.ts";
+import { RestCatalog } from "./catalog/rest-catalog.ts";
+import { type RestCatalogOptions, RestClient } from "./catalog/rest-client.ts";
+import { StorageCatalog } from "./catalog/storage-catalog.ts";
+import { IcebergLog } from "./log.ts";
+import { currentSchema } from "./metadata/lookup.ts";
+import type { TableMetadata } from "./metadata/shapes.ts";
+import { defineTable } from "./snapshot/definition.ts";
+import { applyUpdates } from "./update/apply.ts";
+import { checkClientRequest } from "./update/client-rules.ts";
+import {
+  createRequestOf,
+  metadataFromCommit,
+  metadataFromCreate,
+  nameMappingUpdates,
+} from "./update/new-table.ts";
+import type { CommitRequest, CreateRequest } from "./update/request.ts";
+
+export type { RestCatalogOptions };
+
+/** `catalog:namespace.table` names a table of the configured REST catalog. */
+export const CATALOG_PREFIX = "catalog:";
+
+export interface IcebergOptions {
+  readonly storage: Storage;
+  readonly environment: Environment;
+  /** If given, new tables are made in this catalog. */
+  readonly restCatalog?: RestCatalogOptions | undefined;
+}
+
+export class IcebergFormat implements TableFormat {
+  readonly name = "iceberg";
+  readonly #storage: Storage;
+  readonly #environment: Environment;
+  readonly #restClient: RestClient | undefined;
+
+  constructor({ storage, environment, restCatalog }: IcebergOptions) {
+    this.#storage = storage;
+    this.#environment = environment;
+    this.#restClient = restCatalog && new RestClient(restCatalog, environment);
+  }
+
+  async create(definition: TableDefinition): Promise<TableAddress> {
+    const location = normalizeLocation(definition.location);
+    const request = createRequestOf({ ...definition, location });
+    const metadata = metadataFromCreate(request, location, this.#environment);
+    if (metadata["format-version"] < 2) throw unsupported("Iceberg format version 1", "is read-only");
+    // Refuses now what could not be opened later.
+    const { schema } = defineTable(location, metadata, currentSchema(metadata));
+    if (this.#restClient) {
+      // The catalog assigns the field ids, so the name mapping waits for the first commit.
+      return catalogAddress(definition.name, await this.#restCatalog(definition.name).create(request));
+    }
+    const mapped = applyUpdates(
+      metadata,
+      nameMappingUpdates(metadata, schema.fields),
+      this.#environment.now(),
+    );
+    await this.#storageCatalog({ location }).create(mapped);
+    return { location };
+  }
+
+  async discover(location: string): Promise<TableAddress | undefined> {
+    if (!location.startsWith(CATALOG_PREFIX))
+      return discoverTable(this.#storage, normalizeLocation(location));
+    const name = location.slice(CATALOG_PREFIX.length);
+    try {
+      return catalogAddress(name, await this.#restCatalog(name).load());
+    } catch (error) {
+      if (hasReason(error, "TABLE_NOT_FOUND")) return undefined;
+      throw error;
+    }
+  }
+
+  open(address: TableAddress): IcebergLog {
+    const name = address.options?.catalogTable;
+    const catalog = name === undefined ? this.#storageCatalog(address) : this.#restCatalog(name);
+    return new IcebergLog({
+      storage: this.#storage,
+      environment: this.#environment,
+      catalog,
+      root: address.location,
+    });
+  }
+
+  /** The metadata that a REST client's new table at `location` starts with. Writes nothing. */
+  stageTable(location: string, request: CreateRequest): TableMetadata {
+    return metadataFromCreate(request, normalizeLocation(location), this.#environment);
+  }
+
+  /**
+   * Makes a REST client's table in Lakegate's own catalog, from its request to create one or from the commit
+   * that ends a staged creation. Throws `ALREADY_EXISTS` if the location holds a table.
+   */
+  async createTable(
+    location: string,
+    request: CreateRequest | CommitRequest,
+  ): Promise<{ address: TableAddress; state: TableState }> {
+    const address = { location: normalizeLocation(location) };
+    if (!("schema" in request)) checkClientRequest(request, address.location);
+    const metadata =
+      "schema" in request
+        ? this.stageTable(location, request)
+        : metadataFromCommit(request, address.location, this.#environment);
+    return { address, state: await this.#storageCatalog(address).create(metadata) };
+  }
+
+  #storageCatalog(address: TableAddress): StorageCatalog {
+    return new StorageCatalog(this.#storage, this.#environment, address);
+  }
+
+  #restCatalog(name: string): RestCatalog {
+    if (this.#restClient) return new RestCatalog(this.#restClient, name);
+    throw new LakegateError("BAD_REQUEST", `${name} is a table of a REST catalog, but none is configured`);
+  }
+}
+
+function catalogAddress(name: string, { metadata }: TableState): TableAddress {
+  return { location: normalizeLocation(metadata.location), options: { catalogTable: name } };
+}

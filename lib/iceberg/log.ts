@@ -1,0 +1,205 @@
+import type { Environment } from "../environment.ts";
+import { invariant, LakegateError } from "../errors.ts";
+import { joinLocation } from "../storage/location.ts";
+import type { Storage } from "../storage/storage.ts";
+import type { CommitSummary, TableChange } from "../table/change.ts";
+import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../table/format.ts";
+import type { Snapshot } from "../table/snapshot.ts";
+import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "./catalog/catalog.ts";
+import { ancestryWithArchives, sweepArchives } from "./commit/archive.ts";
+import { planExpiry, planNextVersion } from "./commit/next-version.ts";
+import { rebaseAppend, staleAppendIn } from "./commit/rebase-append.ts";
+import type { NewObject } from "./commit/snapshot-files.ts";
+import { ManifestReader } from "./manifest/reader.ts";
+import { currentSchema, currentSnapshot, findSnapshot, snapshotOfVersion } from "./metadata/lookup.ts";
+import { defineTable } from "./snapshot/definition.ts";
+import { SnapshotLoader, stepOf } from "./snapshot/loader.ts";
+import { IcebergSnapshot } from "./snapshot/snapshot.ts";
+import { describeCommit } from "./snapshot/summary.ts";
+import { applyUpdates } from "./update/apply.ts";
+import { checkClientRequest } from "./update/client-rules.ts";
+import { addedSnapshots, type CommitRequest } from "./update/request.ts";
+import { checkRequirements } from "./update/requirements.ts";
+
+const SWEEP_INTERVAL_MS = 5 * 60 * 1000;
+const MAX_UPDATE_ATTEMPTS = 10;
+
+/** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
+export class IcebergLog implements TableLog {
+  readonly #storage: Storage;
+  readonly #environment: Environment;
+  readonly #catalog: Catalog;
+  readonly #root: string;
+  readonly #loader: SnapshotLoader;
+  // The last that were seen. They only save work: every answer asks the catalog.
+  #state: TableState | undefined;
+  #snapshot: IcebergSnapshot | undefined;
+  #sweptAtMs = -Infinity;
+
+  constructor(options: { storage: Storage; environment: Environment; catalog: Catalog; root: string }) {
+    this.#storage = options.storage;
+    this.#environment = options.environment;
+    this.#catalog = options.catalog;
+    this.#root = options.root;
+    this.#loader = new SnapshotLoader(options.storage, options.root);
+  }
+
+  /** The current table metadata and its location, even if the table has features that Lakegate cannot read. */
+  async state(): Promise<TableState> {
+    this.#state = await this.#catalog.load(this.#state);
+    return this.#state;
+  }
+
+  async latest(): Promise<IcebergSnapshot> {
+    this.#snapshot = await this.#loader.current(await this.state(), this.#snapshot);
+    return this.#snapshot;
+  }
+
+  async snapshotAt(version: bigint): Promise<IcebergSnapshot> {
+    const state = await this.state();
+    const json = snapshotOfVersion(state.metadata, version);
+    if (json === currentSnapshot(state.metadata)) return this.#loader.current(state, this.#snapshot);
+    return (await this.#loader.past(state, json, this.#snapshot)).snapshot;
+  }
+
+  async advance(from: Snapshot): Promise<Advance> {
+    const start = own(from);
+    const state = await this.#catalog.load(start.state);
+    if (state === start.state && start.isCurrent) return { snapshot: from, steps: [] };
+    const advance = await this.#loader.advance(start, state);
+    this.#remember(advance.snapshot);
+    return advance;
+  }
+
+  /** Goes on through the snapshots that Lakegate expired lately, although those can no longer be read. */
+  async *history(from: Snapshot): AsyncIterable<CommitSummary> {
+    const { state, json } = own(from);
+    for await (const snapshot of ancestryWithArchives(this.#storage, this.#root, state.metadata, json)) {
+      yield describeCommit(snapshot);
+    }
+  }
+
+  async prepare(snapshot: Snapshot, change: TableChange): Promise<PendingCommit> {
+    const base = own(snapshot);
+    base.assertWritable({ removesRows: change.removed.length + change.masked.length > 0 });
+    if (!base.isCurrent) return { publish: async () => ({ kind: "lost" }) };
+    const next = planNextVersion(base, change, this.#environment);
+    const pending = this.#catalog.propose(base.state, next.proposal);
+    await this.#write(next.objects);
+    const finish = (outcome: CatalogOutcome): PublishOutcome => {
+      if (outcome.kind !== "committed") return outcome;
+      const { state } = outcome;
+      const definition = defineTable(
+        this.#root,
+        state.metadata,
+        currentSchema(state.metadata),
+        base.definition,
+      );
+      const result = new IcebergSnapshot(state, next.snapshot, definition, next.contents);
+      this.#remember(result);
+      return {
+        kind: "committed",
+        step: stepOf(result, describeCommit(next.snapshot, change.record), next.changes),
+      };
+    };
+    return {
+      publish: () =>
+        pending
+          .publish()
+          .then(finish)
+          .catch((cause: unknown) => ({ kind: "unknown", cause })),
+    };
+  }
+
+  async maintain(snapshot: Snapshot): Promise<void> {
+    await this.#catalog.trim(own(snapshot).state);
+    const nowMs = this.#environment.now();
+    if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
+    this.#sweptAtMs = nowMs;
+    await sweepArchives(this.#storage, this.#root, async () => (await this.#catalog.load()).metadata, nowMs);
+  }
+
+  /**
+   * Encodes a REST client's commit on top of `base`. Where the table opts in, a stale append is rebased.
+   * Throws `CONCURRENT_TRANSACTION` if it conflicts and `BAD_REQUEST` if it is invalid; nothing can then land.
+   */
+  async prepareUpdates(base: TableState, sent: CommitRequest): Promise<PendingProposal> {
+    const { metadata } = base;
+    const unchanged = { publish: async () => ({ kind: "committed", state: base }) as const };
+    checkClientRequest(sent, this.#root);
+    // A conflict would tell the client to delete the files of a commit that has landed.
+    if (isResend(sent, base)) return unchanged;
+    const { request, objects } = await this.#rebased(base, sent);
+    checkRequirements(metadata, request.requirements);
+    const nowMs = this.#environment.now();
+    const updated = applyUpdates(metadata, request.updates, nowMs);
+    if (updated === metadata) return unchanged;
+    const expiry =
+      addedSnapshots(request).length > 0 ? planExpiry(updated, nowMs) : { updates: [], objects: [] };
+    const pending = this.#catalog.propose(base, {
+      requirements: request.requirements,
+      updates: [...request.updates, ...expiry.updates],
+      metadata: applyUpdates(updated, expiry.updates, nowMs),
+    });
+    await this.#write([...objects, ...expiry.objects]);
+    return pending;
+  }
+
+  /** `prepareUpdates` on the current state, and again after a lost race. In doubt it throws `OUTCOME_UNKNOWN`. */
+  async commitUpdates(request: CommitRequest): Promise<TableState> {
+    for (let count = 0; count < MAX_UPDATE_ATTEMPTS; count++) {
+      const pending = await this.prepareUpdates(await this.state(), request);
+      let outcome = await pending.publish();
+      if (outcome.kind === "unknown") outcome = await pending.publish();
+      if (outcome.kind === "unknown") {
+        throw new LakegateError("OUTCOME_UNKNOWN", "the commit may or may not have landed", {
+          cause: outcome.cause,
+        });
+      }
+      if (outcome.kind === "committed") {
+        this.#state = outcome.state;
+        return outcome.state;
+      }
+    }
+    throw new LakegateError(
+      "CONCURRENT_TRANSACTION",
+      `the commit lost ${MAX_UPDATE_ATTEMPTS} races in a row`,
+    );
+  }
+
+  async #rebased(
+    base: TableState,
+    request: CommitRequest,
+  ): Promise<{ request: CommitRequest; objects: NewObject[] }> {
+    const isAllowed = base.metadata.properties["lakegate.rest.rebaseAppends"] === "true";
+    const append = isAllowed ? staleAppendIn(request, base.metadata) : undefined;
+    if (!append) return { request, objects: [] };
+    const snapshot = await this.#loader.current(base, this.#snapshot);
+    this.#snapshot = snapshot;
+    const reader = new ManifestReader(this.#storage, this.#root, base.metadata);
+    return rebaseAppend(snapshot, request, append, { reader, environment: this.#environment });
+  }
+
+  async #write(objects: readonly NewObject[]): Promise<void> {
+    await Promise.all(
+      objects.map(({ path, bytes }) => this.#storage.put(joinLocation(this.#root, path), bytes)),
+    );
+  }
+
+  #remember(snapshot: IcebergSnapshot): void {
+    this.#snapshot = snapshot;
+    this.#state = snapshot.state;
+  }
+}
+
+function own(snapshot: Snapshot): IcebergSnapshot {
+  invariant(snapshot instanceof IcebergSnapshot, "the snapshot is of an Iceberg table");
+  return snapshot;
+}
+
+function isResend(request: CommitRequest, { metadata }: TableState): boolean {
+  const snapshots = addedSnapshots(request);
+  return (
+    snapshots.length > 0 && snapshots.every((snapshot) => findSnapshot(metadata, snapshot["snapshot-id"]))
+  );
+}

@@ -1,0 +1,167 @@
+import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
+import avro from "avsc";
+import { decompress as decompressZstd } from "fzstd";
+import snappy from "snappyjs";
+import { LakegateError, messageOf, unsupported } from "../../errors.ts";
+import { corrupt } from "../metadata/lookup.ts";
+
+// The container is framed here because the library's own is a stream, and cannot reuse encoded records.
+
+const MAGIC = Buffer.from("Obj\x01", "latin1");
+const SYNC_BYTES = 16;
+const BLOCK_BYTES = 1 << 20;
+const MAX_BLOCK_BYTES = 256 << 20;
+
+const headerType = avro.Type.forSchema({ type: "map", values: "bytes" });
+const blockType = avro.Type.forSchema({
+  type: "record",
+  name: "block",
+  fields: [
+    { name: "count", type: "long" },
+    { name: "data", type: "bytes" },
+    { name: "sync", type: { type: "fixed", name: "sync", size: SYNC_BYTES } },
+  ],
+});
+
+const exactLong = avro.types.LongType.__with({
+  fromBuffer: (bytes: Buffer) => bytes.readBigInt64LE(),
+  toBuffer: (value: bigint) => {
+    const bytes = Buffer.allocUnsafe(8);
+    bytes.writeBigInt64LE(value);
+    return bytes;
+  },
+  fromJSON: BigInt,
+  toJSON: Number,
+  isValid: (value: unknown) => typeof value === "bigint",
+  compare: (left: bigint, right: bigint) => (left < right ? -1 : Number(left > right)),
+});
+
+export type AvroSchema = string | AvroSchema[] | AvroComplexSchema;
+
+interface AvroComplexSchema {
+  type: AvroSchema;
+  fields?: AvroField[];
+  items?: AvroSchema;
+  values?: AvroSchema;
+  [attribute: string]: unknown;
+}
+
+export interface AvroField {
+  name: string;
+  type: AvroSchema;
+  "field-id"?: number;
+  default?: null;
+}
+
+export type AvroType = avro.Type;
+
+/** A codec whose longs are bigints, and whose records have the keys that `keyOf` gives their fields. */
+export function compileAvro(
+  schema: AvroSchema,
+  keyOf: (field: AvroField, record: string) => string,
+): AvroType {
+  const convert = (node: AvroSchema, holder: string): AvroSchema => {
+    if (typeof node === "string") return node;
+    if (Array.isArray(node)) return node.map((branch) => convert(branch, holder));
+    if (node.items) return { type: "array", items: convert(node.items, holder) };
+    if (node.values) return { type: "map", values: convert(node.values, holder) };
+    if (!node.fields) return node.name === undefined ? convert(node.type, holder) : node;
+    const fields = node.fields.map((field) => {
+      const name = keyOf(field, holder);
+      return { name, type: convert(field.type, name), ...(field.default === null && nullDefault(field)) };
+    });
+    return { ...node, fields };
+  };
+  return avro.Type.forSchema(convert(schema, "") as avro.Schema, {
+    registry: { long: exactLong },
+    wrapUnions: "never",
+    omitRecordMethods: true,
+  });
+}
+
+function nullDefault({ type }: AvroField): { default?: null } {
+  return Array.isArray(type) && type[0] === "null" ? { default: null } : {};
+}
+
+export interface AvroFile<Row> {
+  readonly header: Readonly<Record<string, Buffer | undefined>>;
+  readonly rows: Row[];
+}
+
+/** `typeOf` compiles the schema that the file's header holds. */
+export function decodeAvroFile<Row>(
+  bytes: Uint8Array,
+  source: string,
+  typeOf: (schemaText: string) => AvroType,
+): AvroFile<Row> {
+  try {
+    return decode(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), typeOf);
+  } catch (error) {
+    throw error instanceof LakegateError
+      ? error
+      : corrupt(`${source} is not valid Avro: ${messageOf(error)}`);
+  }
+}
+
+function decode<Row>(bytes: Buffer, typeOf: (schemaText: string) => AvroType): AvroFile<Row> {
+  if (!bytes.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error("it has no magic number");
+  const { value: header, offset: headerEnd } = take(headerType, bytes, MAGIC.length);
+  const sync = bytes.subarray(headerEnd, headerEnd + SYNC_BYTES);
+  if (sync.length < SYNC_BYTES) throw new Error("it is cut short");
+  const type = typeOf(String(header["avro.schema"]));
+  const rows: Row[] = [];
+  for (let position = headerEnd + SYNC_BYTES; position < bytes.length; ) {
+    const { value: block, offset } = take(blockType, bytes, position);
+    if (!sync.equals(block.sync)) throw new Error("a block has the wrong marker");
+    const data = decompress(String(header["avro.codec"] ?? "null"), block.data);
+    for (let index = 0, start = 0; index < block.count; index++) {
+      const row = take(type, data, start);
+      rows.push(row.value);
+      start = row.offset;
+    }
+    position = offset;
+  }
+  return { header, rows };
+}
+
+function take(type: AvroType, bytes: Buffer, position: number): ReturnType<AvroType["decode"]> {
+  const result = type.decode(bytes, position);
+  if (result.offset <= position) throw new Error("it is cut short");
+  return result;
+}
+
+function decompress(codec: string, data: Buffer): Buffer {
+  if (codec === "null") return data;
+  if (codec === "deflate") return inflateRawSync(data, { maxOutputLength: MAX_BLOCK_BYTES });
+  if (codec === "zstandard") return Buffer.from(decompressZstd(data));
+  if (codec !== "snappy") throw unsupported(`the Avro codec ${codec}`);
+  const plain = snappy.uncompress(data.subarray(0, -4), MAX_BLOCK_BYTES);
+  if (crc32(plain) !== data.readUInt32BE(data.length - 4)) throw new Error("a block fails its checksum");
+  return plain;
+}
+
+/** Frames rows that are already encoded. `uuid` becomes the marker between blocks. */
+export function encodeAvroFile(
+  header: Record<string, string>,
+  rows: readonly Buffer[],
+  uuid: string,
+): Buffer {
+  const sync = Buffer.from(uuid.replaceAll("-", ""), "hex");
+  const entries = Object.entries({ ...header, "avro.codec": "deflate" });
+  const parts = [
+    MAGIC,
+    headerType.toBuffer(Object.fromEntries(entries.map(([key, text]) => [key, Buffer.from(text)]))),
+    sync,
+  ];
+  let start = 0;
+  let sizeBytes = 0;
+  rows.forEach((row, index) => {
+    sizeBytes += row.length;
+    if (sizeBytes < BLOCK_BYTES && index < rows.length - 1) return;
+    const data = deflateRawSync(Buffer.concat(rows.slice(start, index + 1)), { level: 1 });
+    parts.push(blockType.toBuffer({ count: index + 1 - start, data, sync }));
+    start = index + 1;
+    sizeBytes = 0;
+  });
+  return Buffer.concat(parts);
+}

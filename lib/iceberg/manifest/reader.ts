@@ -1,0 +1,129 @@
+import pLimit from "p-limit";
+import { unsupported } from "../../errors.ts";
+import { confine } from "../../storage/location.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { corrupt } from "../metadata/lookup.ts";
+import { type ResolvedSpec, resolveSpec } from "../metadata/partition-spec.ts";
+import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
+import { TablePaths } from "../paths.ts";
+import { decodeAvroFile } from "./avro.ts";
+import { typeOfSchema } from "./avro-schemas.ts";
+import { countEntries, type Entry, type Manifest, manifestOf } from "./manifest.ts";
+import { ADDED, DATA, DELETED, type EntryRecord, type ListedManifest, partitionKeyOf } from "./records.ts";
+import { partitionValueFromAvro } from "./values.ts";
+
+const MAX_PARALLEL_READS = 16;
+
+export interface StoredManifest extends Manifest {
+  /** Every row of the file, deleted entries too. */
+  readonly rows: readonly { readonly record: EntryRecord; readonly entry: Entry }[];
+}
+
+/** Reads the manifest lists and manifests of one table. It opens nothing outside the table. */
+export class ManifestReader {
+  readonly paths: TablePaths;
+  readonly #storage: Storage;
+  readonly #metadata: TableMetadata;
+
+  constructor(storage: Storage, root: string, metadata: TableMetadata) {
+    this.paths = new TablePaths(root, metadata);
+    this.#storage = storage;
+    this.#metadata = metadata;
+  }
+
+  async list(snapshot: SnapshotJson): Promise<ListedManifest[]> {
+    const { "snapshot-id": id, "manifest-list": uri, manifests } = snapshot;
+    if (snapshot["key-id"]) throw unsupported("encryption");
+    if (uri === undefined) {
+      if (!manifests) throw corrupt(`snapshot ${id} has no manifest list`);
+      return manifests.map((path) => ({ manifest_path: path }));
+    }
+    const { rows } = decodeAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema);
+    if (rows.some((row) => typeof row?.manifest_path !== "string"))
+      throw corrupt(`${uri} is no manifest list`);
+    return rows;
+  }
+
+  /** The manifests of a snapshot. Those among `known` are not read again. */
+  async manifests(snapshot: SnapshotJson, known: readonly Manifest[]): Promise<Manifest[]> {
+    const knownByKey = new Map(known.map((manifest) => [inheritanceKey(manifest.record), manifest]));
+    const limit = pLimit(MAX_PARALLEL_READS);
+    const read = async (listed: ListedManifest): Promise<Manifest> => {
+      const { record, entries } = await this.manifest(listed);
+      return { record, entries };
+    };
+    const list = await this.list(snapshot);
+    return Promise.all(list.map((listed) => knownByKey.get(inheritanceKey(listed)) ?? limit(read, listed)));
+  }
+
+  async manifest(listed: ListedManifest): Promise<StoredManifest> {
+    const uri = listed.manifest_path;
+    if (listed.key_metadata?.length) throw unsupported("encryption");
+    const bytes = await this.#read(uri);
+    const file = decodeAvroFile<EntryRecord>(bytes, uri, typeOfSchema);
+    const specId = listed.partition_spec_id ?? Number(String(file.header["partition-spec-id"] ?? 0));
+    const spec = resolveSpec(this.#metadata, specId);
+    const rows = file.rows.map((record) => ({ record, entry: this.#entry(record, listed, spec) }));
+    const entriesWhere = (matches: (status: number) => boolean) =>
+      rows.filter((row) => matches(row.record.status)).map((row) => row.entry);
+    const live = entriesWhere((status) => status !== DELETED);
+    // Avro has no end marker, so only the list can tell that a file lost its last blocks.
+    if (live.length < (listed.added_files_count ?? 0) + (listed.existing_files_count ?? 0)) {
+      throw corrupt(`${uri} has fewer entries than its manifest list says`);
+    }
+    const sequenceNumber = listed.sequence_number ?? 0n;
+    const record = {
+      ...listed,
+      ...countEntries((wanted) => entriesWhere((status) => status === wanted), sequenceNumber),
+      manifest_length: BigInt(bytes.length),
+      partition_spec_id: specId,
+      content: listed.content ?? DATA,
+      sequence_number: sequenceNumber,
+      added_snapshot_id: listed.added_snapshot_id ?? rows[0]?.entry.snapshotId ?? 0n,
+    };
+    return { ...manifestOf(record, live), rows };
+  }
+
+  #entry(record: EntryRecord, manifest: ListedManifest, spec: ResolvedSpec): Entry {
+    const file = record?.data_file;
+    const fault = (problem: string) => corrupt(`${manifest.manifest_path} ${problem}`);
+    if (typeof file?.file_path !== "string" || typeof file.record_count !== "bigint" || !file.file_format) {
+      throw fault("is no manifest");
+    }
+    if (file.key_metadata?.length) throw unsupported("encryption");
+    if (Boolean(file.content) !== Boolean(manifest.content)) throw fault("mixes data and delete files");
+    const inherited = manifest.sequence_number ?? 0n;
+    const inherits = record.status === ADDED || inherited === 0n;
+    const sequenceNumber =
+      record.sequence_number ?? (inherits || record.status === DELETED ? inherited : null);
+    if (sequenceNumber === null) throw fault(`gives ${file.file_path} no sequence number`);
+    return {
+      path: this.paths.pathOf(file.file_path),
+      file,
+      spec,
+      partition: spec.columns.map(({ id, name, type }, index) => {
+        const tuple = file.partition ?? {};
+        // Early writers numbered a tuple's fields by position, whatever the spec says.
+        const datum = partitionKeyOf(id) in tuple ? tuple[partitionKeyOf(id)] : Object.values(tuple)[index];
+        if (datum === undefined) throw fault(`lacks the partition field ${name}`);
+        return partitionValueFromAvro(datum, type);
+      }),
+      snapshotId: record.snapshot_id ?? manifest.added_snapshot_id ?? 0n,
+      sequenceNumber,
+      fileSequenceNumber: record.file_sequence_number ?? (inherits ? inherited : undefined),
+      firstRowId: file.first_row_id ?? undefined,
+    };
+  }
+
+  async #read(uri: string): Promise<Uint8Array> {
+    const { location } = await confine(this.#storage, this.paths.root, this.paths.pathOf(uri));
+    const bytes = await this.#storage.read(location);
+    if (!bytes) throw corrupt(`${uri} is missing`);
+    return bytes;
+  }
+}
+
+/** Equal for two listings whose entries inherit the same values. */
+function inheritanceKey(listed: ListedManifest): string {
+  return `${listed.sequence_number ?? 0n} ${listed.first_row_id ?? ""} ${listed.manifest_path}`;
+}

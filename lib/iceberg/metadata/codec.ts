@@ -1,0 +1,108 @@
+import { gunzipSync } from "node:zlib";
+import { messageOf, unsupported } from "../../errors.ts";
+import { memoize } from "../memo.ts";
+import { checkJson, formatJson, parseJson } from "./json.ts";
+import { corrupt, currentSchema, currentSnapshot, specById } from "./lookup.ts";
+import { FIRST_PARTITION_FIELD_ID, storedMetadataShape, type TableMetadata } from "./shapes.ts";
+
+export const MAX_FORMAT_VERSION = 3;
+const MAX_METADATA_BYTES = 256 << 20;
+
+/** Reads a metadata file, plain or gzipped. */
+export function decodeMetadata(bytes: Uint8Array, source: string): TableMetadata {
+  const text = new TextDecoder().decode(
+    bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzip(bytes, source) : bytes,
+  );
+  return metadataFromJson(parseJson(text, "TABLE_CORRUPT", source), source);
+}
+
+function gunzip(bytes: Uint8Array, source: string): Uint8Array {
+  try {
+    return gunzipSync(bytes, { maxOutputLength: MAX_METADATA_BYTES });
+  } catch (error) {
+    throw corrupt(`${source} cannot be decompressed: ${messageOf(error)}`);
+  }
+}
+
+export function metadataFromJson(json: unknown, source: string): TableMetadata {
+  const version = (json as Partial<TableMetadata> | null)?.["format-version"];
+  if (typeof version === "number" && version > MAX_FORMAT_VERSION) {
+    throw unsupported(`Iceberg format version ${version}`);
+  }
+  const {
+    schema,
+    "partition-spec": onlySpec,
+    ...stored
+  } = checkJson(storedMetadataShape, json, "TABLE_CORRUPT", source);
+  const specs = orElse(stored["partition-specs"], { "spec-id": 0, fields: onlySpec ?? [] });
+  const partitionIds = specs.flatMap((spec) => spec.fields.map((field) => field["field-id"]));
+  const head = stored["current-snapshot-id"] ?? stored.refs?.main?.["snapshot-id"];
+  const metadata: TableMetadata = {
+    ...stored,
+    schemas: schema ? orElse(stored.schemas, schema) : stored.schemas,
+    "current-schema-id": stored["current-schema-id"] ?? schema?.["schema-id"] ?? 0,
+    "partition-specs": specs,
+    "last-partition-id":
+      stored["last-partition-id"] ?? Math.max(FIRST_PARTITION_FIELD_ID - 1, ...partitionIds),
+    "sort-orders": orElse(stored["sort-orders"], { "order-id": 0, fields: [] }),
+    properties: stored.properties ?? {},
+    "current-snapshot-id": head,
+    "next-row-id": stored["format-version"] >= 3 ? (stored["next-row-id"] ?? 0n) : undefined,
+    refs: {
+      ...(head === undefined ? {} : { main: { "snapshot-id": head, type: "branch" } }),
+      ...stored.refs,
+    },
+    "encryption-keys": stored["encryption-keys"] ?? undefined,
+  };
+  assertConsistent(metadata, source);
+  return metadata;
+}
+
+function orElse<Item>(items: Item[], fallback: Item): Item[] {
+  return items.length > 0 ? items : [fallback];
+}
+
+function assertConsistent(metadata: TableMetadata, source: string): void {
+  currentSchema(metadata);
+  specById(metadata, metadata["default-spec-id"]);
+  const head = metadata["current-snapshot-id"];
+  if (head !== undefined && !currentSnapshot(metadata)) {
+    throw corrupt(`${source} lacks its current snapshot ${head}`);
+  }
+  if (metadata.refs.main?.["snapshot-id"] !== head) {
+    throw corrupt(`in ${source}, the main branch is not at the current snapshot`);
+  }
+  if (metadata.snapshots.some((each) => (each["sequence-number"] ?? 0n) > metadata["last-sequence-number"])) {
+    throw corrupt(`${source} has a snapshot above its last sequence number`);
+  }
+}
+
+/** The metadata as its format version spells it, for `formatJson`. */
+export function metadataToJson(metadata: TableMetadata): Record<string, unknown> {
+  if (metadata["format-version"] > 1) return { ...metadata };
+  return {
+    ...metadata,
+    "last-sequence-number": undefined,
+    schema: currentSchema(metadata),
+    "partition-spec": specById(metadata, metadata["default-spec-id"]).fields,
+  };
+}
+
+/** Snapshots and log entries outlive hundreds of commits, so each is serialized once. */
+const encodeItem = memoize((item: object) => Buffer.from(`,${formatJson(item)}`));
+
+export function encodeMetadata(metadata: TableMetadata): Buffer {
+  const { snapshots, schemas, "snapshot-log": snapshotLog, "metadata-log": metadataLog } = metadata;
+  const lists = { schemas, snapshots, "snapshot-log": snapshotLog, "metadata-log": metadataLog };
+  const rest = Object.entries(metadataToJson(metadata)).filter(([key]) => !Object.hasOwn(lists, key));
+  const parts: Uint8Array[] = [Buffer.from(formatJson(Object.fromEntries(rest)).slice(0, -1))];
+  for (const [key, items] of Object.entries(lists)) {
+    parts.push(Buffer.from(`,"${key}":[`));
+    items.forEach((item, index) => {
+      parts.push(index === 0 ? encodeItem(item).subarray(1) : encodeItem(item));
+    });
+    parts.push(Buffer.from("]"));
+  }
+  parts.push(Buffer.from("}"));
+  return Buffer.concat(parts);
+}

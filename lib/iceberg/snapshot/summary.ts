@@ -1,0 +1,65 @@
+import type { CommitSummary } from "../../table/change.ts";
+import { type CommitRecord, parseCommitRecord } from "../../table/commit-record.ts";
+import { partitionIdOf } from "../manifest/manifest.ts";
+import type { EntryEdits } from "../manifest/plan.ts";
+import { versionOf } from "../metadata/lookup.ts";
+import type { SnapshotJson } from "../metadata/shapes.ts";
+import { addTotals, NO_TOTALS, type Totals } from "./totals.ts";
+
+export const RECORD_KEY = "lakegate.commit";
+
+const TOTALLED = [
+  "data-files",
+  "records",
+  "files-size",
+  "delete-files",
+  "position-deletes",
+  "equality-deletes",
+] as const;
+
+/** The label that other engines validate from, so it follows from the files alone. */
+export function operationOf({ added, deleted }: EntryEdits, dataChange: boolean): string {
+  const addsData = added.some((entry) => !entry.file.content);
+  const removesRows = deleted.length > 0 || added.some((entry) => entry.file.content);
+  if (!dataChange && (addsData || removesRows)) return "replace";
+  if (!removesRows) return "append";
+  return addsData ? "overwrite" : "delete";
+}
+
+/** The metrics of a snapshot's summary. */
+export function summaryMetrics({ added, deleted }: EntryEdits, totals: Totals): Record<string, string> {
+  const metrics: Record<string, string> = {};
+  for (const [name, amount] of Object.entries(addTotals(NO_TOTALS, added))) {
+    if (amount > 0n) metrics[`added-${name}`] = String(amount);
+  }
+  for (const [name, amount] of Object.entries(addTotals(NO_TOTALS, deleted))) {
+    const verb = name === "data-files" || name === "records" ? "deleted" : "removed";
+    if (amount > 0n) metrics[`${verb}-${name}`] = String(amount);
+  }
+  metrics["changed-partition-count"] = String(new Set([...added, ...deleted].map(partitionIdOf)).size);
+  for (const name of TOTALLED) metrics[`total-${name}`] = String(totals[name]);
+  return metrics;
+}
+
+function recordOf(text: string | undefined): CommitRecord | undefined {
+  try {
+    return text === undefined ? undefined : parseCommitRecord(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export function describeCommit(snapshot: SnapshotJson, record = recordOf(snapshot.summary?.[RECORD_KEY])) {
+  const { summary = {} } = snapshot;
+  const engine = [summary["engine-name"], summary["engine-version"]].filter(Boolean).join(" ");
+  return {
+    version: versionOf(snapshot),
+    timestampMs: snapshot["timestamp-ms"],
+    operation: summary.operation ?? "unknown",
+    engine: engine || undefined,
+    blindAppend: record?.blindAppend ?? false,
+    filesAdded: Number(summary["added-data-files"]) || 0,
+    filesRemoved: Number(summary["deleted-data-files"]) || 0,
+    record,
+  } satisfies CommitSummary;
+}
