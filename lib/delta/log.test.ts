@@ -150,8 +150,12 @@ test("advance gives the same snapshot when nothing happened, and no steps across
   await table.clean(4);
   expect(await table.log.advance(first)).toMatchObject({ snapshot: { version: 3n }, steps: undefined });
   expect((await table.log.advance(third)).snapshot).toBe(third);
+  const { snapshot: fourth } = await table.append("4.parquet", [[4]]);
+  const versions = [];
+  for await (const { version } of table.log.history(fourth)) versions.push(version);
+  expect(versions).toEqual([4n]);
   await expect(table.log.snapshotAt(2n)).rejects.toThrow(/SNAPSHOT_TOO_OLD/);
-  await expect(table.log.snapshotAt(4n)).rejects.toThrow(/VERSION_NOT_FOUND/);
+  await expect(table.log.snapshotAt(5n)).rejects.toThrow(/VERSION_NOT_FOUND/);
   await expect(table.log.snapshotAt(-1n)).rejects.toThrow(/VERSION_NOT_FOUND/);
   await expect(table.create("id bigint")).rejects.toThrow(/ALREADY_EXISTS/);
 });

@@ -55,7 +55,12 @@ export class DeltaLog implements TableLog {
   }
 
   async *history(from: Snapshot): AsyncIterable<CommitSummary> {
-    for await (const file of this.#folder.commits(from.version, 0n, -1n)) yield summarize(file);
+    let oldest: CommitSummary | undefined;
+    for await (const file of this.#folder.commits(from.version, 0n, -1n)) {
+      if (oldest) yield oldest;
+      oldest = summarize(file);
+    }
+    if (oldest && (await this.#canStartLog(oldest.version))) yield oldest;
   }
 
   async prepare(base: Snapshot, change: TableChange): Promise<PendingCommit> {
@@ -76,6 +81,13 @@ export class DeltaLog implements TableLog {
     const found = (await this.#folder.list(version - interval + 1n)).checkpoints[0]?.version;
     if (found === undefined) await this.#checkpoint(snapshot);
     this.#checkpointed = { tableId, version: found ?? version };
+  }
+
+  /** Cleanup stops at a checkpoint. A commit just before that is a stalled writer's stray, and never counted. */
+  async #canStartLog(version: bigint): Promise<boolean> {
+    if (version === 0n) return true;
+    const { checkpoints } = await this.#folder.list(version - 1n);
+    return checkpoints.some((checkpoint) => checkpoint.version <= version);
   }
 
   #checkpoint(snapshot: DeltaSnapshot): Promise<void> {

@@ -77,7 +77,11 @@ test("an owner that stalls inside its write, past a cleanup, never hears success
   });
   expect(await pending.publish()).toEqual(outcome);
   expect(await table.rows()).toEqual([[2], [3]]);
-  expect((await table.log.advance(base)).steps).toBeUndefined();
+  const { snapshot, steps } = await table.log.advance(base);
+  expect(steps).toBeUndefined();
+  const versions = [];
+  for await (const { version } of table.log.history(snapshot)) versions.push(version);
+  expect(versions).toEqual([2n]);
 });
 
 test("an owner that stalled before its write loses, and writes nothing", async () => {
