@@ -43,7 +43,7 @@ function install() {
   const { dependencies, devDependencies } = readJson("package.json");
   const isInstalled = ([name, version]) => {
     const manifest = join("node_modules", name, "package.json");
-    return existsSync(manifest) && readJson(manifest).version === version;
+    return existsSync(manifest) && readJson(manifest).version.replace(/^v/, "") === version;
   };
   if (Object.entries({ ...dependencies, ...devDependencies }).every(isInstalled)) return;
   // Scripts are off because ours would start this one again. The other flags undo an outer npm's settings.
