@@ -1,13 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import * as fs from "node:fs/promises";
-import { basename, dirname, join, relative, resolve } from "node:path";
-import { LakegateError, messageOf } from "../errors.ts";
+import { basename, dirname, join, resolve } from "node:path";
+import { runsOf } from "../collections.ts";
+import { LakegateError } from "../errors.ts";
 import { compareScalars } from "../table/value.ts";
+import { attempt, codeOf } from "./failure.ts";
 import type { LocalCopy, ObjectInfo, Storage } from "./storage.ts";
 
 const TEMPORARY_PREFIX = ".lakegate-tmp-";
 const MISSING = ["ENOENT", "ENOTDIR", "EISDIR", "ENAMETOOLONG"];
+/** All file calls share one queue, so a long listing must leave room in it for commits. */
+const STATS_IN_FLIGHT = 64;
+const MAX_LINKS = 40;
 
 /** A POSIX file system. An object is written aside and synced, then linked or renamed into place. */
 export class LocalStorage implements Storage {
@@ -16,9 +21,9 @@ export class LocalStorage implements Storage {
       if (!range) return fs.readFile(location);
       const file = await fs.open(location);
       try {
-        const buffer = Buffer.alloc(
-          Math.max(0, Math.min(range.length, (await file.stat()).size - range.offset)),
-        );
+        const stats = await file.stat();
+        if (!stats.isFile()) return undefined;
+        const buffer = Buffer.alloc(Math.max(0, Math.min(range.length, stats.size - range.offset)));
         const { bytesRead } = await file.read(buffer, 0, buffer.length, range.offset);
         return buffer.subarray(0, bytesRead);
       } finally {
@@ -35,16 +40,16 @@ export class LocalStorage implements Storage {
   }
 
   async list(folder: string, options: { after?: string; recursive?: boolean } = {}): Promise<ObjectInfo[]> {
-    const entries = await unlessMissing("list", folder, () =>
-      fs.readdir(folder, { withFileTypes: true, recursive: options.recursive ?? false }),
-    );
-    const names = (entries ?? [])
-      .filter((entry) => !entry.isDirectory() && !entry.name.startsWith(TEMPORARY_PREFIX))
-      .map((entry) => (options.recursive ? relative(folder, join(entry.parentPath, entry.name)) : entry.name))
-      .filter((name) => compareScalars(name, options.after ?? "") > 0)
+    const { after = "", recursive = false } = options;
+    const names = (await (recursive ? namesBelow(folder) : namesIn(folder)))
+      .filter((name) => compareScalars(name, after) > 0 && !name.startsWith(TEMPORARY_PREFIX))
       .sort(compareScalars);
-    const stats = await Promise.all(names.map((name) => this.stat(join(folder, name))));
-    return names.flatMap((name, index) => (stats[index] ? [{ name, ...stats[index] }] : []));
+    const objects: ObjectInfo[] = [];
+    for (const run of runsOf(names, STATS_IN_FLIGHT)) {
+      const stats = await Promise.all(run.map((name) => this.stat(`${folder}/${name}`)));
+      objects.push(...run.flatMap((name, index) => (stats[index] ? [{ name, ...stats[index] }] : [])));
+    }
+    return objects;
   }
 
   create(location: string, bytes: Uint8Array): Promise<"created" | "exists"> {
@@ -52,20 +57,27 @@ export class LocalStorage implements Storage {
       const temporary = await writeAside(location, bytes);
       try {
         await fs.link(temporary, location);
-        return "created";
       } catch (error) {
+        await discard(temporary);
         if (codeOf(error) !== "EEXIST") throw error;
+        // The object may be the caller's own, from a try that failed before its sync.
+        await sync(dirname(location));
         return "exists";
-      } finally {
-        // After `exists` too: the object may be the caller's own, from a try that failed before this sync.
-        await Promise.all([fs.unlink(temporary), sync(dirname(location))]);
       }
+      await Promise.all([discard(temporary), sync(dirname(location))]);
+      return "created";
     });
   }
 
   put(location: string, content: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
     return attempt("write", location, async () => {
-      await fs.rename(await writeAside(location, content), location);
+      const temporary = await writeAside(location, content);
+      try {
+        await fs.rename(temporary, location);
+      } catch (error) {
+        await discard(temporary);
+        throw error;
+      }
       await sync(dirname(location));
     });
   }
@@ -84,25 +96,59 @@ export class LocalStorage implements Storage {
 
   adopt(localPath: string, location: string): Promise<void> {
     return attempt("write", location, async () => {
+      // Before it has its name, or a power cut could leave half a checkpoint under that name.
+      await sync(localPath);
       try {
         await inFolder(dirname(location), () => fs.rename(localPath, location));
-        await Promise.all([sync(location), sync(dirname(location))]);
+        await sync(dirname(location));
       } catch (error) {
         if (codeOf(error) !== "EXDEV") throw error;
-        await this.put(location, createReadStream(localPath, { highWaterMark: 1 << 20 }));
+        await this.put(location, chunksOf(localPath));
         await fs.unlink(localPath);
       }
     });
   }
 
-  async canonical(location: string): Promise<string> {
-    const real = await unlessMissing("resolve", location, () => fs.realpath(location));
-    if (real !== undefined) return real;
-    const parent = await this.canonical(dirname(location));
-    // A link whose target does not exist yet still decides where the path leads.
-    const target = await fs.readlink(location).catch(() => undefined);
-    return target === undefined ? join(parent, basename(location)) : this.canonical(resolve(parent, target));
+  canonical(location: string): Promise<string> {
+    return followLinks(location, { links: 0 });
   }
+}
+
+/** Opens the file only when it is read, so that a write that fails first leaves nothing open. */
+async function* chunksOf(path: string): AsyncIterable<Uint8Array> {
+  yield* createReadStream(path, { highWaterMark: 2 ** 20 });
+}
+
+async function followLinks(location: string, followed: { links: number }): Promise<string> {
+  const real = await unlessMissing("resolve", location, () => fs.realpath(location));
+  if (real !== undefined) return real;
+  const [parent, target] = await Promise.all([
+    followLinks(dirname(location), followed),
+    // A link whose target does not exist yet still decides where the path leads.
+    fs.readlink(location).catch(() => undefined),
+  ]);
+  if (target === undefined) return join(parent, basename(location));
+  if (++followed.links > MAX_LINKS) throw new LakegateError("BAD_FILE", `${location} is a loop of links`);
+  return followLinks(resolve(parent, target), followed);
+}
+
+async function namesIn(folder: string): Promise<string[]> {
+  return (await unlessMissing("list", folder, () => fs.readdir(folder))) ?? [];
+}
+
+/** Folder by folder, so that one that is removed meanwhile takes only its own names out of the listing. */
+async function namesBelow(folder: string): Promise<string[]> {
+  const names: string[] = [];
+  const prefixes = [""];
+  for (const prefix of prefixes) {
+    const path = `${folder}/${prefix}`;
+    const entries = await unlessMissing("list", path, () => fs.readdir(path, { withFileTypes: true }));
+    for (const entry of entries ?? []) {
+      if (entry.isDirectory()) prefixes.push(`${prefix}${entry.name}/`);
+      else if (!entry.name.startsWith(TEMPORARY_PREFIX)) names.push(prefix + entry.name);
+    }
+  }
+  return names;
 }
 
 async function writeAside(
@@ -116,11 +162,16 @@ async function writeAside(
     await file.sync();
     return temporary;
   } catch (error) {
-    await fs.rm(temporary, { force: true });
+    await discard(temporary);
     throw error;
   } finally {
     await file.close();
   }
+}
+
+/** A temporary file that stays is litter, which must not hide the write's own outcome. */
+function discard(temporary: string): Promise<void> {
+  return fs.unlink(temporary).catch(() => {});
 }
 
 /** Runs `action`, and once more after making the folder durably if it was missing. */
@@ -145,24 +196,6 @@ async function sync(path: string): Promise<void> {
     await handle.sync();
   } finally {
     await handle.close();
-  }
-}
-
-function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
-}
-
-async function attempt<Result>(
-  verb: string,
-  location: string,
-  action: () => Promise<Result>,
-): Promise<Result> {
-  try {
-    return await action();
-  } catch (error) {
-    if (error instanceof LakegateError) throw error;
-    const reason = codeOf(error) === "ELOOP" ? "BAD_FILE" : "STORAGE_UNAVAILABLE";
-    throw new LakegateError(reason, `could not ${verb} ${location}: ${messageOf(error)}`, { cause: error });
   }
 }
 

@@ -1,0 +1,33 @@
+import { LakegateError, messageOf } from "../errors.ts";
+
+/** A system error's code, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** The HTTP status with which an object store refused. */
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
+}
+
+/** Runs `action`, and gives what it throws a reason and the location. */
+export async function attempt<Result>(
+  verb: string,
+  location: string,
+  action: () => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await action();
+  } catch (error) {
+    if (error instanceof LakegateError) throw error;
+    const reason = codeOf(error) === "ELOOP" ? "BAD_FILE" : "STORAGE_UNAVAILABLE";
+    throw new LakegateError(reason, `could not ${verb} ${location}: ${describe(error)}`, { cause: error });
+  }
+}
+
+function describe(error: unknown): string {
+  const status = statusOf(error);
+  // A host with several addresses fails with an AggregateError, which has a code and no message.
+  const message = messageOf(error) || (codeOf(error) ?? "");
+  return status === undefined ? message : `HTTP ${status} ${(error as Error).name}: ${message}`;
+}

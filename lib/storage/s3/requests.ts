@@ -1,0 +1,58 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { S3 } from "@aws-sdk/client-s3";
+import { LakegateError } from "../../errors.ts";
+import { codeOf, statusOf } from "../failure.ts";
+
+const LOCATION = /^s3:\/\/([a-z0-9][\w.-]*)(?:\/(.*))?$/is;
+const MAX_TRIES = 6;
+const FIRST_DELAY_MS = 25;
+
+export interface Address {
+  readonly Bucket: string;
+  readonly Key: string;
+}
+
+export function addressOf(location: string): Address {
+  const [, bucket, key = ""] = LOCATION.exec(location) ?? [];
+  if (bucket === undefined) throw new LakegateError("BAD_REQUEST", `${location} does not name a bucket`);
+  return { Bucket: bucket, Key: key };
+}
+
+/** A missing bucket is a fault, not an absence: a table in it must not look empty. */
+export function isMissing(error: unknown): boolean {
+  return statusOf(error) === 404 && (error as Error).name !== "NoSuchBucket";
+}
+
+/** Repeats what the SDK does not repeat itself. */
+export async function repeating<Result>(
+  isPassing: (error: unknown) => boolean,
+  action: () => Promise<Result>,
+): Promise<Result> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await action();
+    } catch (error) {
+      if (tries === MAX_TRIES || !isPassing(error)) throw error;
+      await delay(FIRST_DELAY_MS * 2 ** (tries - 1));
+    }
+  }
+}
+
+/** An object's bytes, or some of them. To the SDK a request ends with the headers, so this repeats a body cut off. */
+export function getBytes(
+  client: S3,
+  request: Address & { Range?: string; IfMatch?: string },
+): Promise<Uint8Array> {
+  const isCutOff = (error: unknown): boolean =>
+    codeOf(error) === "ECONNRESET" && !("$metadata" in (error as Error));
+  return repeating(isCutOff, async () => {
+    const { Body, ContentRange } = await client.getObject(request);
+    const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
+    if (request.Range && !ContentRange && bytes.length > 0) throw new Error("the store ignores Range");
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  });
+}
+
+export function rangeHeader(offset: number, length: number): string {
+  return `bytes=${offset}-${offset + length - 1}`;
+}
