@@ -80,7 +80,8 @@ export class IcebergFormat implements TableFormat {
 
   open(address: TableAddress): IcebergLog {
     const name = address.options?.catalogTable;
-    const catalog = name === undefined ? this.#storageCatalog(address) : this.#restCatalog(name);
+    const catalog =
+      name === undefined ? this.#storageCatalog(address) : this.#restCatalog(name, address.location);
     return new IcebergLog({
       storage: this.#storage,
       environment: this.#environment,
@@ -115,8 +116,8 @@ export class IcebergFormat implements TableFormat {
     return new StorageCatalog(this.#storage, this.#environment, address);
   }
 
-  #restCatalog(name: string): RestCatalog {
-    if (this.#restClient) return new RestCatalog(this.#restClient, name);
+  #restCatalog(name: string, root?: string): RestCatalog {
+    if (this.#restClient) return new RestCatalog(this.#restClient, name, root);
     throw new LakegateError("BAD_REQUEST", `${name} is a table of a REST catalog, but none is configured`);
   }
 }

@@ -64,8 +64,9 @@ export class IcebergLog implements TableLog {
 
   async advance(from: Snapshot): Promise<Advance> {
     const start = own(from);
-    const state = await this.#catalog.load(start.state);
-    if (state === start.state && start.isCurrent) return { snapshot: from, steps: [] };
+    this.#state ??= start.state;
+    const state = await this.state();
+    if (isSameState(state, start.state) && start.isCurrent) return { snapshot: from, steps: [] };
     const advance = await this.#loader.advance(start, state);
     this.#remember(advance.snapshot);
     return advance;
@@ -195,6 +196,11 @@ export class IcebergLog implements TableLog {
 function own(snapshot: Snapshot): IcebergSnapshot {
   invariant(snapshot instanceof IcebergSnapshot, "the snapshot is of an Iceberg table");
   return snapshot;
+}
+
+function isSameState(left: TableState, right: TableState): boolean {
+  const isSameFile = left.metadataLocation !== undefined && left.metadataLocation === right.metadataLocation;
+  return isSameFile && left.metadata["table-uuid"] === right.metadata["table-uuid"];
 }
 
 function isResend(request: CommitRequest, { metadata }: TableState): boolean {

@@ -42,6 +42,12 @@ export function changeOf(parts = {}) {
   return { operation: "append", dataChange: true, added: [], removed: [], masked: [], record, ...parts };
 }
 
+const POSITION_DELETES = `
+location, uri, positions = args
+fields = [("file_path", pa.string(), 2147483546), ("pos", pa.int64(), 2147483545)]
+schema = pa.schema(pa.field(name, kind, False, {"PARQUET:field_id": str(id)}) for name, kind, id in fields)
+pq.write_table(pa.table([[uri] * len(positions), positions], schema), location)`;
+
 /** A table of `id bigint, v string` unless told otherwise, driven through `TableLog` as a coordinator would. */
 export class TestTable {
   static async create({ fields = ID_AND_V, partitionBy = [], properties = {}, ...options } = {}) {
@@ -104,11 +110,7 @@ export class TestTable {
       await this.storage.put(location, puffin.bytes);
       [vector] = puffin.vectors;
     } else {
-      await python.writeParquet(
-        location,
-        "file_path string not null, pos bigint not null",
-        positions.map((position) => [file.uri, position]),
-      );
+      await python.run(POSITION_DELETES, [location, file.uri, positions]);
     }
     const { sizeBytes: fileSizeBytes } = await this.storage.stat(location);
     return {
@@ -151,7 +153,7 @@ export class TestTable {
 t = catalog.register_table("test.t", args["current"])
 ${dedent(code)}
 if t.metadata_location != args["current"]:
-    shutil.copy(t.metadata_location, args["next"])
+    shutil.copy(t.metadata_location.removeprefix("file://"), args["next"])
 for name in set(glob.glob(args["root"] + "/metadata/0*.metadata.json")) - {args["current"]}:
     os.remove(name)`,
       { ...args, root: this.root, current: metadataLocation, next: `${next}.metadata.json` },

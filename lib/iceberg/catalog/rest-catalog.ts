@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LakegateError } from "../../errors.ts";
+import { normalizeLocation } from "../../storage/location.ts";
 import { metadataFromJson } from "../metadata/codec.ts";
 import { formatJson } from "../metadata/json.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
@@ -32,17 +33,19 @@ export class RestCatalog implements Catalog {
   readonly #name: string;
   readonly #namespace: string[];
   readonly #table: string;
+  readonly #root: string | undefined;
   /** Why the last commit was refused. It is `lost` to its sender, whose next try then learns the cause. */
   #refusal: { base: TableState; error: LakegateError } | undefined;
 
-  /** `name` is `namespace.table`; a namespace may have several levels. */
-  constructor(client: RestClient, name: string) {
+  /** `name` is `namespace.table`; a namespace may have several levels. `root` is where the table must stay. */
+  constructor(client: RestClient, name: string, root?: string) {
     const parts = name.split(".");
     if (parts.length < 2 || parts.includes("")) {
       throw new LakegateError("BAD_REQUEST", `${name} is not a name of the form namespace.table`);
     }
     this.#client = client;
     this.#name = name;
+    this.#root = root;
     this.#table = parts.pop() as string;
     this.#namespace = parts;
   }
@@ -73,7 +76,14 @@ export class RestCatalog implements Catalog {
       throw new LakegateError("TABLE_NOT_FOUND", `the REST catalog has no table ${this.#name}`);
     }
     if (reply.status !== 200) throw this.#client.failure(`load ${this.#name}`, reply);
-    return this.#stateIn(reply, known);
+    const state = this.#stateIn(reply, known);
+    if (this.#root !== undefined && normalizeLocation(state.metadata.location) !== this.#root) {
+      throw new LakegateError(
+        "TABLE_REPLACED",
+        `${this.#name} is no longer at ${this.#root}; register it again`,
+      );
+    }
+    return state;
   }
 
   propose(base: TableState, proposal: Proposal): PendingProposal {

@@ -187,10 +187,17 @@ export class StorageCatalog implements Catalog {
       return { kind: "committed", state };
     }
     const trace = await this.#trace(proposal, latest.metadata);
+    // A file that took a freed name is litter. Below the end of the chain, no other lacks a successor.
+    if (isOurs && (trace === "absent" || (await this.#lacksSuccessor(state))))
+      await this.#storage.delete(state.metadataLocation);
     if (trace === "landed") return { kind: "committed", state: { ...state, stamp: undefined } as FileState };
     if (trace === "untraceable") throw new Error(`${state.metadataLocation} may have been trimmed meanwhile`);
-    if (isOurs) await this.#storage.delete(state.metadataLocation);
     return { kind: "lost" };
+  }
+
+  async #lacksSuccessor(state: FileState): Promise<boolean> {
+    const names = [true, false].map((isGzipped) => this.#successor(state, isGzipped));
+    return (await Promise.all(names.map((name) => this.#storage.stat(name)))).every((info) => !info);
   }
 
   async #trace(proposal: Proposal, latest: TableMetadata): Promise<ReturnType<typeof traceOf>> {

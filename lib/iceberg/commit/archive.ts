@@ -18,10 +18,14 @@ export const ARCHIVE_RETENTION_MS = 2 * 60 * 60 * 1000;
 
 const archiveShape = z.object({ formatVersion: z.literal(1), snapshots: z.array(snapshotShape) });
 
-/** Named after the newest, which is the first that a walk along parent ids will miss. */
-export function encodeArchive(snapshots: readonly SnapshotJson[], newestId: bigint): NewObject {
+/**
+ * The last of `snapshots` is the parent of `childId` on `main`, if any is on it. The file is named after that child,
+ * since some catalogs erase the id of a parent that has expired.
+ */
+export function encodeArchive(snapshots: readonly SnapshotJson[], childId: bigint | undefined): NewObject {
   const bytes = Buffer.from(formatJson({ formatVersion: 1, snapshots }));
-  return { path: `${ARCHIVE_FOLDER}/${newestId}.json`, bytes };
+  const name = childId ?? `off-main-${snapshots.at(-1)?.["snapshot-id"]}`;
+  return { path: `${ARCHIVE_FOLDER}/${name}.json`, bytes };
 }
 
 async function readArchive(storage: Storage, root: string, name: string): Promise<SnapshotJson[]> {
@@ -44,11 +48,11 @@ export async function* ancestryWithArchives(
   for (let snapshot = start; snapshot && !seen.has(snapshot["snapshot-id"]); ) {
     yield snapshot;
     seen.add(snapshot["snapshot-id"]);
-    const id: bigint | undefined = snapshot["parent-snapshot-id"];
-    const find = (): SnapshotJson | undefined =>
-      findSnapshot(metadata, id) ?? archived.find((each) => each["snapshot-id"] === id);
-    if (id !== undefined && !find()) archived = await readArchive(storage, root, `${id}.json`);
-    snapshot = find();
+    const { "snapshot-id": id, "parent-snapshot-id": parentId }: SnapshotJson = snapshot;
+    snapshot = findSnapshot(metadata, parentId) ?? archived.find((each) => each["snapshot-id"] === parentId);
+    if (snapshot) continue;
+    archived = await readArchive(storage, root, `${id}.json`);
+    snapshot = archived.at(-1);
   }
 }
 

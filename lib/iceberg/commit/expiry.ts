@@ -11,11 +11,15 @@ const MIN_KEPT_SNAPSHOTS = 32;
 /** Snapshots expire in batches: once the expired are this share of the kept, or this many. */
 const BATCH_SHARE = 0.25;
 const BATCH_SNAPSHOTS = 50;
+/** A long history is looked through only at every so many commits. */
+const CHECK_INTERVAL = 10n;
 
 /** The snapshots that the next commit removes, in the table's order. Branches and tags never expire. */
 export function expiredSnapshots(metadata: TableMetadata, nowMs: number): SnapshotJson[] {
   const { properties, refs, snapshots } = metadata;
   if (isSwitchedOff(properties, "gc.enabled")) return [];
+  if (snapshots.length > MIN_KEPT_SNAPSHOTS && metadata["last-sequence-number"] % CHECK_INTERVAL !== 0n)
+    return [];
   const tableAgeMs = wholeNumber(properties, "history.expire.max-snapshot-age-ms");
   const ageOf = (reference: ReferenceJson | undefined) => {
     const ageMs = reference?.["max-snapshot-age-ms"] ?? tableAgeMs;

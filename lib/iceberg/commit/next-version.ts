@@ -85,14 +85,18 @@ export function planExpiry(
   nowMs: number,
 ): { updates: TableUpdate[]; objects: NewObject[] } {
   const expired = expiredSnapshots(metadata, nowMs);
-  const last = expired.at(-1);
-  if (!last) return { updates: [], objects: [] };
+  if (expired.length === 0) return { updates: [], objects: [] };
   const members = new Set(expired);
-  const newest =
-    ancestry(metadata, metadata["current-snapshot-id"]).find((each) => members.has(each)) ?? last;
+  const line = ancestry(metadata, metadata["current-snapshot-id"]);
+  const newest = line.findIndex((snapshot) => members.has(snapshot));
+  const [child, parent] = [line[newest - 1], line[newest]];
+  const archive =
+    child && parent
+      ? encodeArchive([...expired.filter((snapshot) => snapshot !== parent), parent], child["snapshot-id"])
+      : encodeArchive(expired, undefined);
   return {
     updates: [{ action: "remove-snapshots", "snapshot-ids": expired.map((each) => each["snapshot-id"]) }],
-    objects: [encodeArchive(expired, newest["snapshot-id"])],
+    objects: [archive],
   };
 }
 

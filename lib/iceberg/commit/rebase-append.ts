@@ -1,5 +1,6 @@
 import type { Environment } from "../../environment.ts";
 import { type Entry, type Manifest, manifestOf } from "../manifest/manifest.ts";
+import { isMergeDue } from "../manifest/plan.ts";
 import type { ManifestReader, StoredManifest } from "../manifest/reader.ts";
 import { ADDED, DATA, DELETED } from "../manifest/records.ts";
 import type { SnapshotIdentity } from "../manifest/writer.ts";
@@ -53,11 +54,14 @@ export async function rebaseAppend(
   };
   const written: Manifest[] = [];
   const copied: Entry[] = [];
+  // Merging needs a manifest of Lakegate's own to merge into.
+  const isCrowded = isMergeDue(metadata, base.contents.manifests);
   for (const listed of await reader.list(append)) {
     if (listed.added_snapshot_id !== identity.snapshotId) continue;
     const manifest = await reader.manifest({ ...listed, first_row_id: null });
     const added = addedEntries(manifest, identity);
-    if (added.length > 0 && canKeep(manifest)) written.push(renumber(manifest, added, identity));
+    if (added.length > 0 && canKeep(manifest) && !isCrowded)
+      written.push(renumber(manifest, added, identity));
     else for (const entry of added) copied.push(entry);
   }
   const added = [...written.flatMap((manifest) => [...manifest.entries.values()]), ...copied];

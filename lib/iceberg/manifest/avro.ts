@@ -10,6 +10,8 @@ import { corrupt } from "../metadata/lookup.ts";
 const MAGIC = Buffer.from("Obj\x01", "latin1");
 const SYNC_BYTES = 16;
 const BLOCK_BYTES = 1 << 20;
+/** Below this, setting up the compressor costs more than the bytes that it saves. */
+const MIN_COMPRESSED_BYTES = 8 << 10;
 const MAX_BLOCK_BYTES = 256 << 20;
 
 const headerType = avro.Type.forSchema({ type: "map", values: "bytes" });
@@ -147,7 +149,8 @@ export function encodeAvroFile(
   uuid: string,
 ): Buffer {
   const sync = Buffer.from(uuid.replaceAll("-", ""), "hex");
-  const entries = Object.entries({ ...header, "avro.codec": "deflate" });
+  const compresses = rows.reduce((sum, row) => sum + row.length, 0) >= MIN_COMPRESSED_BYTES;
+  const entries = Object.entries({ ...header, "avro.codec": compresses ? "deflate" : "null" });
   const parts = [
     MAGIC,
     headerType.toBuffer(Object.fromEntries(entries.map(([key, text]) => [key, Buffer.from(text)]))),
@@ -158,7 +161,8 @@ export function encodeAvroFile(
   rows.forEach((row, index) => {
     sizeBytes += row.length;
     if (sizeBytes < BLOCK_BYTES && index < rows.length - 1) return;
-    const data = deflateRawSync(Buffer.concat(rows.slice(start, index + 1)), { level: 1 });
+    const plain = Buffer.concat(rows.slice(start, index + 1));
+    const data = compresses ? deflateRawSync(plain, { level: 1 }) : plain;
     parts.push(blockType.toBuffer({ count: index + 1 - start, data, sync }));
     start = index + 1;
     sizeBytes = 0;

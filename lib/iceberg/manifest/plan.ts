@@ -49,6 +49,19 @@ export function planManifests(
   return { kept: [...kept], drafts };
 }
 
+/** Whether one more small data manifest would start a merge. */
+export function isMergeDue(metadata: TableMetadata, manifests: readonly Manifest[]): boolean {
+  const peers = manifests.filter(
+    ({ record, entries }) =>
+      record.content === DATA &&
+      record.partition_spec_id === metadata["default-spec-id"] &&
+      entries.size < MIN_FULL_ENTRIES,
+  );
+  return (
+    !isSwitchedOff(metadata.properties, "commit.manifest-merge.enabled") && chooseMerges(peers, 1).length > 0
+  );
+}
+
 function groupEdits(edits: EntryEdits) {
   const groups = new Map<string, { content: number; specId: number; added: Entry[]; deleted: Entry[] }>();
   for (const side of ["added", "deleted"] as const) {

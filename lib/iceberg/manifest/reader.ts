@@ -41,6 +41,9 @@ export class ManifestReader {
     const { rows } = decodeAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema);
     if (rows.some((row) => typeof row?.manifest_path !== "string"))
       throw corrupt(`${uri} is no manifest list`);
+    if (rows.length === 0 && Number(snapshot.summary?.["added-data-files"]) > 0) {
+      throw corrupt(`${uri} lists no manifest, although its snapshot added files`);
+    }
     return rows;
   }
 

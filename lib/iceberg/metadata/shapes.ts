@@ -2,10 +2,7 @@ import { z } from "zod";
 
 // The JSON objects of table metadata. Unknown keys are kept, so a commit loses nothing of another writer's.
 
-export const long = z
-  .union([z.int(), z.bigint()])
-  .transform((value) => BigInt(value))
-  .refine((value) => BigInt.asIntN(64, value) === value, "must fit 64 bits");
+export const long = z.union([z.int(), z.bigint()]).transform((value) => BigInt(value));
 
 /** A long that is only ever compared with clocks and counts. */
 const amount = z.union([z.int(), z.bigint()]);

@@ -10,7 +10,7 @@ import type { SchemaJson, SnapshotJson } from "../metadata/shapes.ts";
 import { type Contents, changeContents, NO_CONTENTS } from "./contents.ts";
 import { defineTable } from "./definition.ts";
 import { IcebergSnapshot } from "./snapshot.ts";
-import { describeCommit } from "./summary.ts";
+import { checkTotals, describeCommit } from "./summary.ts";
 
 export function stepOf(
   snapshot: IcebergSnapshot,
@@ -81,6 +81,7 @@ export class SnapshotLoader {
     const manifests = isSame ? before.manifests : json ? await reader.manifests(json, before.manifests) : [];
     const types = primitiveTypes(metadata.schemas);
     const { contents, changes } = changeContents(before, manifests, { paths: definition.paths, types });
+    if (json) checkTotals(json, contents.totals);
     return { snapshot: new IcebergSnapshot(state, json, definition, contents), changes };
   }
 }

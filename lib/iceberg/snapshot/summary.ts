@@ -2,7 +2,7 @@ import type { CommitSummary } from "../../table/change.ts";
 import { type CommitRecord, parseCommitRecord } from "../../table/commit-record.ts";
 import { partitionIdOf } from "../manifest/manifest.ts";
 import type { EntryEdits } from "../manifest/plan.ts";
-import { versionOf } from "../metadata/lookup.ts";
+import { corrupt, versionOf } from "../metadata/lookup.ts";
 import type { SnapshotJson } from "../metadata/shapes.ts";
 import { addTotals, NO_TOTALS, type Totals } from "./totals.ts";
 
@@ -39,6 +39,16 @@ export function summaryMetrics({ added, deleted }: EntryEdits, totals: Totals): 
   metrics["changed-partition-count"] = String(new Set([...added, ...deleted].map(partitionIdOf)).size);
   for (const name of TOTALLED) metrics[`total-${name}`] = String(totals[name]);
   return metrics;
+}
+
+/** Avro has no end marker, so a list that lost its last blocks looks whole. Lakegate's own totals tell. */
+export function checkTotals({ summary, "manifest-list": list }: SnapshotJson, totals: Totals): void {
+  if (summary?.[RECORD_KEY] === undefined) return;
+  for (const name of ["data-files", "delete-files"] as const) {
+    const stated = summary[`total-${name}`];
+    if (stated !== String(totals[name]))
+      throw corrupt(`${list} leads to ${totals[name]} ${name}, not ${stated}`);
+  }
 }
 
 function recordOf(text: string | undefined): CommitRecord | undefined {

@@ -5,6 +5,14 @@ import { invalid, stale, type UpdateOf } from "./request.ts";
 export function addSnapshot(metadata: TableMetadata, snapshot: SnapshotJson): TableMetadata {
   const id = snapshot["snapshot-id"];
   if (findSnapshot(metadata, id)) throw invalid(`snapshot ${id} already exists`);
+  const numbers = [
+    id,
+    versionOf(snapshot),
+    (snapshot["first-row-id"] ?? 0n) + (snapshot["added-rows"] ?? 0n),
+  ];
+  if (numbers.some((number) => BigInt.asIntN(64, number) !== number)) {
+    throw invalid(`a number of snapshot ${id} does not fit 64 bits`);
+  }
   const next = { ...metadata, snapshots: [...metadata.snapshots, snapshot] };
   if (metadata["format-version"] === 1) {
     if (versionOf(snapshot) !== 0n) throw invalid("snapshots of format version 1 have no sequence number");
