@@ -1,31 +1,24 @@
-import { mkdir } from "node:fs/promises";
-import { availableParallelism } from "node:os";
-import { resolve } from "node:path";
 import { parseAddress } from "../lib/config/address.ts";
-import { Database } from "../lib/duckdb/database.ts";
-import { type Environment, systemEnvironment } from "../lib/environment.ts";
-import { unsupported } from "../lib/errors.ts";
-import { LocalStorage } from "../lib/storage/local.ts";
-import { isAbsolute, joinLocation, normalizeLocation } from "../lib/storage/location.ts";
+import type { Environment } from "../lib/environment.ts";
 import type { Storage } from "../lib/storage/storage.ts";
-import { inLanes } from "../lib/tasks/lanes.ts";
+import { addQueueDepth, inLanes, observed } from "../lib/tasks/lanes.ts";
 import type { TaskRunner } from "../lib/tasks/tasks.ts";
-import { createLogger, type LogLevel } from "../lib/telemetry/logger.ts";
-import { Metrics } from "../lib/telemetry/metrics.ts";
 import { type RunningCoordinator, startCoordinator } from "../services/coordinator/server.ts";
 import { Rewriter } from "../services/rewriter/rewriter.ts";
+import { DEFAULT_MAX_OPEN_TABLES, defaultConcurrency } from "./server/defaults.ts";
+import { type CommonOptions, openGround, startTelemetry } from "./server/foundation.ts";
+import { loadSecurity, type SecurityOptions } from "./server/security.ts";
+import { Teardown } from "./server/teardown.ts";
 
-export interface EmbeddedOptions {
-  readonly warehouse: string;
-  readonly allowLocation?: readonly string[];
+/** The flags of `lakegate serve`. */
+export interface EmbeddedOptions extends CommonOptions, SecurityOptions {
   /** `HOST:PORT`. Default: a free port on loopback. */
   readonly listen?: string;
   readonly http?: string;
-  readonly logLevel?: LogLevel;
+  /** Nobody chose `http`, so a free port will do if that one is taken. */
+  readonly httpIsDefault?: boolean;
+  readonly advertise?: string;
   readonly maxOpenTables?: number;
-  /** What DuckDB may hold before it spills to the scratch folder. */
-  readonly memoryLimitMb?: number;
-  readonly scratch?: string;
 }
 
 /** The parts that a program may replace or wrap. */
@@ -36,62 +29,50 @@ export interface Seams {
 }
 
 const ANY_LOOPBACK_PORT = "127.0.0.1:0";
-export const DEFAULT_MAX_OPEN_TABLES = 1_000;
 
-/** A coordinator and a rewriter in this process. */
-export async function startEmbedded(
-  options: EmbeddedOptions,
-  seams: Seams = {},
-): Promise<RunningCoordinator> {
-  const listen = parseAddress(options.listen ?? ANY_LOOPBACK_PORT);
-  const http = parseAddress(options.http ?? ANY_LOOPBACK_PORT);
-  const { environment = systemEnvironment } = seams;
-  const local = new LocalStorage();
-  const storage = seams.storage?.(local) ?? local;
-  const canonical = (location: string): Promise<string> => {
-    const normal = normalizeLocation(isAbsolute(location) ? location : resolve(location));
-    if (!normal.startsWith("/")) throw unsupported(normal.split(":")[0] ?? "", "storage is not supported");
-    return local.canonical(normal);
-  };
-  const warehouse = await canonical(options.warehouse);
-  const allowedLocations = await Promise.all((options.allowLocation ?? []).map(canonical));
-  await mkdir(warehouse, { recursive: true });
+/** A coordinator and a rewriter in this process. With `redis`, that rewriter works only when no other can. */
+export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Promise<RunningCoordinator> {
+  return Teardown.around(async (teardown) => {
+    const listen = parseAddress(options.listen ?? ANY_LOOPBACK_PORT);
+    const http = { ...parseAddress(options.http ?? ANY_LOOPBACK_PORT), isDefault: options.httpIsDefault };
+    const telemetry = await startTelemetry(options, "lakegate-coordinator", teardown, seams.environment);
+    const security = await loadSecurity(options, [listen, http], telemetry);
+    const ground = await openGround(options, teardown);
+    const { environment, metrics, logger, tracing } = telemetry;
+    const { stagingFolder, database } = ground;
+    const storage = seams.storage?.(ground.storage) ?? ground.storage;
 
-  const database = await Database.open({
-    allowedFolders: [warehouse, ...allowedLocations],
-    memoryLimitBytes: options.memoryLimitMb && options.memoryLimitMb * 2 ** 20,
-    scratchParent: options.scratch,
-  });
-  const stagingFolder = joinLocation(warehouse, "_lakegate", "staging");
-  const rewriter = new Rewriter({ storage, environment, stagingFolder, database });
-  const metrics = new Metrics();
-  const lanes = inLanes(rewriter, Math.max(2, availableParallelism()), metrics);
-  const tasks = seams.tasks?.(lanes) ?? lanes;
-  const context = {
-    storage,
-    environment,
-    tasks,
-    metrics,
-    logger: createLogger(options.logLevel ?? "warn"),
-    stagingFolder,
-  };
-  const closeRewriter = async (): Promise<void> => {
-    await database.close();
-    await rewriter.close();
-  };
-  try {
-    const maxOpenTables = options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES;
+    const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
+    const here = inLanes(rewriter, defaultConcurrency());
+    // Redis's libraries are slow to load, and a lone coordinator never needs them.
+    const cluster = options.redis
+      ? await (await import("./server/clustered.ts")).startClustered(
+          options,
+          { ...ground, ...telemetry },
+          here,
+          teardown,
+        )
+      : undefined;
+    addQueueDepth(metrics, [here, ...(cluster?.backlogs ?? [])]);
+    const real = observed(cluster?.tasks ?? here, metrics, tracing);
+    const context = {
+      storage,
+      environment,
+      tasks: seams.tasks?.(real) ?? real,
+      metrics,
+      logger,
+      stagingFolder,
+    };
+
     const coordinator = await startCoordinator(context, {
-      warehouse,
-      allowedLocations,
+      ...ground,
+      ...security,
       listen,
       http,
-      maxOpenTables,
-      database,
+      maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
+      cluster: cluster?.options,
+      tracing,
     });
-    return { ...coordinator, close: () => coordinator.close().finally(closeRewriter) };
-  } catch (error) {
-    await closeRewriter();
-    throw error;
-  }
+    return { ...teardown.add(coordinator), close: () => teardown.run() };
+  });
 }

@@ -1,58 +1,74 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Command, Option } from "commander";
 import type { EmbeddedOptions } from "../embedded.ts";
 import { examples } from "../options.ts";
-
-function flag(spec: string, description: string): Option {
-  const option = new Option(spec, description);
-  return option.env(`LAKEGATE_${option.name().toUpperCase().replaceAll("-", "_")}`);
-}
-
-function positive(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a positive whole number.");
-  return Number(text);
-}
-
-/** A flag may be repeated; its variable separates the values with commas. */
-function list(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(",").filter(Boolean)];
-}
+import {
+  addFlags,
+  countFlag,
+  flag,
+  redisCaFlag,
+  stopRequested,
+  storageFlags,
+  switchFlag,
+  telemetryFlags,
+} from "../server/flags.ts";
+import { registerRewriter } from "./rewriter.ts";
 
 export function registerServe(program: Command): void {
-  program
-    .command("serve")
+  addFlags(program.command("serve"), {
+    "Listening:": [
+      flag("--listen <host:port>", "the gRPC address").default("127.0.0.1:50051"),
+      flag("--http <host:port>", "the address of probes, metrics and the REST catalog").default(
+        "127.0.0.1:8181",
+      ),
+    ],
+    "Tables:": [
+      ...storageFlags(),
+      countFlag("--max-open-tables <count>", "how many stay in memory (default: 1000)"),
+    ],
+    "Cluster:": [
+      flag("--redis <url>", "share tables with other coordinators, and row work with rewriters"),
+      redisCaFlag(),
+      flag("--advertise <host:port>", "where other coordinators reach this one (default: --listen)"),
+    ],
+    "Security:": securityFlags(),
+    "Telemetry:": telemetryFlags(),
+  })
     .description("run a coordinator, with a rewriter in the same process")
-    .addOption(flag("--warehouse <location>", "where tables and the registry lie").default("./warehouse"))
-    .addOption(flag("--listen <host:port>", "the gRPC address").default("127.0.0.1:50051"))
-    .addOption(flag("--http <host:port>", "the address of probes and metrics").default("127.0.0.1:8181"))
-    .addOption(
-      flag("--allow-location <location>", "another place where tables may lie (repeatable)").argParser(list),
-    )
-    .addOption(
-      flag("--max-open-tables <count>", "how many tables stay in memory (default: 1000)").argParser(positive),
-    )
-    .addOption(
-      flag("--memory-limit-mb <size>", "memory for row work, past which it spills (default: 640)").argParser(
-        positive,
+    .addHelpText(
+      "after",
+      examples(
+        "serve",
+        "serve --warehouse /data/lake --allow-location /data/legacy",
+        "serve --warehouse s3://lake/tables --redis redis://redis --listen 0.0.0.0:50051 --auth-file auth.json",
       ),
     )
-    .addOption(flag("--scratch <folder>", "where row work spills (default: the temporary folder)"))
-    .addOption(
-      flag("--log-level <level>", "what to log")
-        .choices(["silent", "error", "warn", "info", "debug"])
-        .default("info"),
-    )
-    .addHelpText("after", examples("serve", "serve --warehouse /data/lake --allow-location /data/legacy"))
     .action(serve);
+  registerRewriter(program);
 }
 
-async function serve(options: EmbeddedOptions): Promise<void> {
+function securityFlags(): Option[] {
+  return [
+    flag("--auth-file <file>", "bearer tokens, and rights by table pattern"),
+    flag("--oidc-issuer <url>", "accept this issuer's JWTs"),
+    flag("--oidc-audience <name>", "the audience that those JWTs must name"),
+    flag("--tls-cert <file>", "serve gRPC and HTTP over TLS with this certificate"),
+    flag("--tls-key <file>", "the certificate's key"),
+    flag("--tls-client-ca <file>", "demand client certificates that this authority signed"),
+    flag("--tls-ca <file>", "who signs other coordinators' certificates"),
+    flag("--tls-server-name <name>", "the name in other coordinators' certificates"),
+    switchFlag("--allow-unauthenticated", "listen beyond loopback with no authentication"),
+  ];
+}
+
+async function serve(options: EmbeddedOptions, command: Command): Promise<void> {
   // Loaded here, so that the client commands start without DuckDB.
   const { startEmbedded } = await import("../embedded.ts");
-  const server = await startEmbedded(options);
-  console.log(`Lakegate serves gRPC on ${server.address} and HTTP on ${server.httpAddress}`);
-  await new Promise((resolve) => {
-    process.once("SIGINT", resolve);
-    process.once("SIGTERM", resolve);
+  const server = await startEmbedded({
+    ...options,
+    httpIsDefault: command.getOptionValueSource("http") === "default",
   });
+  const stop = stopRequested();
+  console.log(`Lakegate serves gRPC on ${server.address} and HTTP on ${server.httpAddress}`);
+  await stop;
   await server.close();
 }

@@ -1,3 +1,4 @@
+import { BlockList, isIP } from "node:net";
 import { LakegateError } from "../errors.ts";
 
 export interface HostAndPort {
@@ -21,4 +22,18 @@ export function parseAddress(text: string): HostAndPort {
 
 export function formatAddress({ host, port }: HostAndPort): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet("127.0.0.0", 8);
+LOOPBACK.addAddress("::1", "ipv6");
+
+/** Any name but `localhost` counts as beyond loopback, whatever it resolves to today. */
+export function isLoopback(host: string): boolean {
+  const family = isIP(host);
+  return family === 0 ? host === "localhost" : LOOPBACK.check(host, family === 6 ? "ipv6" : "ipv4");
+}
+
+export function isWildcard(host: string): boolean {
+  return /^[0.:]+$/.test(host);
 }

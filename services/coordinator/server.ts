@@ -1,29 +1,45 @@
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
+import type { Tls } from "../../lib/config/tls.ts";
 import type { Database } from "../../lib/duckdb/database.ts";
+import { addGauge } from "../../lib/telemetry/gauges.ts";
+import type { HttpAddress } from "../../lib/telemetry/probes.ts";
+import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
+import { Entrance } from "./api/entrance.ts";
 import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { listenHttp } from "./api/http-server.ts";
+import { layered } from "./api/layers.ts";
 import { publicServices } from "./api/services.ts";
+import type { Authenticator } from "./auth/authenticator.ts";
+import { guard } from "./auth/guard.ts";
+import { type ClusterOptions, joinCluster } from "./cluster/cluster.ts";
+import { removeStaleStaging } from "./cluster/staging.ts";
 import type { Context } from "./context.ts";
 import { Catalog } from "./tables/catalog.ts";
 import { createFormats } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
+import type { OpenTables } from "./tables/open-tables.ts";
 
 export interface CoordinatorOptions {
   /** Canonical, like the allowed locations. */
   readonly warehouse: string;
   readonly allowedLocations: readonly string[];
   readonly listen: HostAndPort;
-  readonly http: HostAndPort;
+  readonly http: HttpAddress;
   readonly maxOpenTables: number;
   /** For metadata that is stored as Parquet. */
   readonly database: Database;
+  readonly tls?: Tls | undefined;
+  /** Without one, anyone may do anything. */
+  readonly authenticator?: Authenticator | undefined;
+  readonly cluster?: ClusterOptions | undefined;
+  readonly tracing?: Tracing | undefined;
 }
 
 export interface RunningCoordinator {
   /** `host:port` of the gRPC API. */
   readonly address: string;
   readonly httpAddress: string;
-  /** Lets the calls in progress finish. */
+  /** Hands its tables over, and lets the calls in progress finish. */
   close(): Promise<void>;
 }
 
@@ -31,32 +47,53 @@ export async function startCoordinator(
   context: Context,
   options: CoordinatorOptions,
 ): Promise<RunningCoordinator> {
+  const { tls, authenticator, cluster, tracing = NO_TRACING } = options;
+  const { logger } = context;
   const catalog = new Catalog(context, {
     formats: createFormats(context, options.database),
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
   });
+  addTableGauges(context, catalog.tables);
+  const entrance = new Entrance({ logger, tracing, tls, authenticator, clusterId: cluster?.id });
+  const membership = cluster && joinCluster(context, catalog.tables, { ...cluster, tls, tracing });
+  const layers = [authenticator && guard, membership?.layer].filter((layer) => layer !== undefined);
+  const services = publicServices(catalog, logger).map((service) => layered(service, layers, entrance));
+
+  const closing = new AbortController();
   let grpc: Listener | undefined;
-  let isClosing = false;
-  const http = await listenHttp(options.http, context, () => grpc !== undefined && !isClosing);
+  const http = await listenHttp(context, {
+    address: options.http,
+    tls,
+    tracing,
+    plugins: {},
+    isReady: () => grpc !== undefined && !closing.signal.aborted,
+  });
   try {
-    grpc = await listenGrpc(
-      formatAddress(options.listen),
-      publicServices(catalog, context.logger),
-      context.logger,
-    );
+    grpc = await listenGrpc(formatAddress(options.listen), services, entrance, tls);
   } catch (error) {
     await http.close();
     throw error;
   }
+  const listening = { ...options.listen, port: grpc.port };
+  membership?.start(listening);
+  const tidying = removeStaleStaging(context, closing.signal);
   return {
-    address: formatAddress({ ...options.listen, port: grpc.port }),
+    address: formatAddress(listening),
     httpAddress: formatAddress({ ...options.http, port: http.port }),
     async close() {
-      isClosing = true;
-      await grpc?.close();
-      await http.close();
+      closing.abort();
+      await membership?.handOver();
+      await Promise.all([grpc?.close(), http.close(), tidying]);
+      membership?.close();
       await catalog.tables.close();
     },
   };
+}
+
+function addTableGauges({ metrics: { registry } }: Context, tables: OpenTables): void {
+  addGauge(registry, "tables_open", "Tables in memory", () => tables.all.length);
+  addGauge(registry, "commit_queue_depth", "Transactions that wait for a version", () =>
+    tables.all.reduce((sum, { sequencer }) => sum + sequencer.queueLength, 0),
+  );
 }

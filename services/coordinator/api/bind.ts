@@ -1,15 +1,24 @@
 import { once, setMaxListeners } from "node:events";
-import { create, type DescMethod, type DescService, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMessage, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Server, ServerDuplexStream, sendUnaryData } from "@grpc/grpc-js";
+import { deferred, watching } from "../../../lib/deferred.ts";
 import { LakegateError, messageOf } from "../../../lib/errors.ts";
-import type { Logger } from "../../../lib/telemetry/logger.ts";
-import type { Call } from "../context.ts";
+import { carrierOf } from "../../../lib/telemetry/tracing.ts";
+import { type Entrance, header } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
+import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
 
 /** The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. */
 type GrpcCall = ServerDuplexStream<Buffer, object> & { readonly request?: Buffer };
-type AnyHandler = (request: unknown, call: Call) => Promise<object> | AsyncIterable<object>;
+
+interface Route {
+  readonly method: DescMethod;
+  readonly handler: AnyHandler;
+  readonly entrance: Entrance;
+  /** Fires when the server stops taking new work. */
+  readonly draining: AbortSignal;
+}
 
 const GRPC_KINDS = {
   unary: "unary",
@@ -21,76 +30,106 @@ const GRPC_KINDS = {
 /** Serves each RPC of a generated service with its handler. */
 export function bind(
   server: Server,
-  service: DescService,
-  handlers: ServiceBinding["handlers"],
-  logger: Logger,
+  { service, handlers }: ServiceBinding,
+  entrance: Entrance,
+  draining: AbortSignal,
 ): void {
   for (const method of service.methods) {
-    const handler = handlers[method.localName] as AnyHandler;
+    const route = { method, handler: handlers[method.localName] as AnyHandler, entrance, draining };
     server.register(
-      `/${service.typeName}/${method.name}`,
+      `/${fullNameOf(method)}`,
       (grpcCall: unknown, reply?: unknown) =>
-        void serve(method, handler, grpcCall as GrpcCall, reply as sendUnaryData<object> | undefined, logger),
-      (message: object) => {
-        const bytes = toBinary(method.output, create(method.output, message as never));
-        return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-      },
+        void serve(route, grpcCall as GrpcCall, reply as sendUnaryData<object> | undefined),
+      (message: object) => encode(method.output, message),
       (bytes: Buffer) => bytes,
       GRPC_KINDS[method.methodKind],
     );
   }
 }
 
+export function encode(schema: DescMessage, message: object): Buffer {
+  const bytes = toBinary(schema, create(schema, message as never));
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 async function serve(
-  method: DescMethod,
-  handler: AnyHandler,
+  route: Route,
   grpcCall: GrpcCall,
   reply: sendUnaryData<object> | undefined,
-  logger: Logger,
 ): Promise<void> {
+  const { method, handler, entrance } = route;
   const controller = new AbortController();
   const { signal } = controller;
   setMaxListeners(0, signal);
   const cancel = (): void => controller.abort(new LakegateError("CANCELLED", "the caller gave up"));
   grpcCall.once("cancelled", cancel);
-  let first: object | undefined;
-  const decode = (bytes: Buffer): object => {
-    try {
-      const message = fromBinary(method.input, bytes);
-      first ??= message;
-      return message;
-    } catch (error) {
-      throw new LakegateError(
-        "BAD_REQUEST",
-        `the request is no ${method.input.typeName}: ${messageOf(error)}`,
-      );
-    }
-  };
-  async function* requests(): AsyncIterable<object> {
-    for await (const bytes of grpcCall.iterator({ destroyOnReturn: false })) yield decode(bytes);
-    // A cancelled stream may look as if it had ended, with its last messages missing.
-    signal.throwIfAborted();
-  }
 
-  try {
-    const result = handler(grpcCall.request ? decode(grpcCall.request) : requests(), { signal });
-    if (reply) return reply(null, await (result as Promise<object>));
-    for await (const message of result as AsyncIterable<object>) {
-      if (!grpcCall.write(message)) await once(grpcCall, "drain", { signal });
-      signal.throwIfAborted();
+  const parent = carrierOf((name) => header(grpcCall.metadata, name));
+  const served = entrance.observe(method, parent, async (visit) => {
+    const decode = (bytes: Buffer): object => {
+      const message = decodeRequest(method, bytes);
+      visit.request ??= message;
+      return message;
+    };
+    try {
+      const rpc = await entrance.admit(grpcCall, signal);
+      visit.principal = rpc.principal;
+      const request = grpcCall.request
+        ? decode(grpcCall.request)
+        : requestsOf(route, grpcCall, decode, signal);
+      if (reply) return reply(null, await (handler(request, rpc) as Promise<object>));
+      for await (const message of handler(request, rpc) as AsyncIterable<object>) {
+        if (!grpcCall.write(message)) await once(grpcCall, "drain", { signal });
+        signal.throwIfAborted();
+      }
+      grpcCall.end();
+    } catch (thrown) {
+      const error = signal.aborted ? signal.reason : thrown;
+      const failure = toGrpcError(toStatus(error, mayResend(visit.request), entrance.logger));
+      if (reply) reply(failure);
+      else grpcCall.emit("error", failure);
+      throw error;
     }
-    grpcCall.end();
+  });
+  // The caller has been told. The failure went on only to mark the span.
+  await served.catch(() => {});
+  grpcCall.off("cancelled", cancel);
+}
+
+function decodeRequest({ input }: DescMethod, bytes: Buffer): object {
+  try {
+    return fromBinary(input, bytes);
   } catch (error) {
-    const failure = toGrpcError(toStatus(signal.aborted ? signal.reason : error, mayResend(first), logger));
-    if (reply) reply(failure);
-    else grpcCall.emit("error", failure);
-  } finally {
-    grpcCall.off("cancelled", cancel);
+    throw new LakegateError("BAD_REQUEST", `the request is no ${input.typeName}: ${messageOf(error)}`);
   }
 }
 
-/** A request that can have an id is safe to resend only with one. An upload's is in its first part. */
+async function* requestsOf(
+  { method, draining }: Route,
+  grpcCall: GrpcCall,
+  decode: (bytes: Buffer) => object,
+  signal: AbortSignal,
+): AsyncIterable<object> {
+  const messages = grpcCall.iterator({ destroyOnReturn: false });
+  for (;;) {
+    // An upload is one request, and may finish. A two-way stream would never let the server stop.
+    const next = await (method.methodKind === "bidi_streaming"
+      ? unless(draining, messages.next())
+      : messages.next());
+    if (next.done) break;
+    yield decode(next.value);
+  }
+  // A cancelled stream may look as if it had ended, with its last messages missing.
+  signal.throwIfAborted();
+}
+
+function unless<Result>(signal: AbortSignal, awaited: Promise<Result>): Promise<Result> {
+  const { promise, resolve, reject } = deferred<Result>();
+  awaited.then(resolve, reject);
+  return watching(signal, promise, () => reject(signal.reason));
+}
+
+/** A request that can have an id is safe to resend only with one. */
 export function mayResend(request: object | undefined): boolean {
-  const fields: { requestId?: string; part?: { value?: { requestId?: string } } } = request ?? {};
-  return (fields.requestId ?? fields.part?.value?.requestId) !== "";
+  return fieldsOf(request).requestId !== "";
 }

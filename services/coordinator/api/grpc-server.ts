@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { type DescFile, type DescService, toBinary } from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
@@ -5,8 +6,10 @@ import { loadSync, type PackageDefinition } from "@grpc/proto-loader";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation, protoPath as healthProtoPath } from "grpc-health-check";
 import { LIMITS } from "../../../lib/config/limits.ts";
-import type { Logger } from "../../../lib/telemetry/logger.ts";
+import type { Tls } from "../../../lib/config/tls.ts";
+import { LakegateError } from "../../../lib/errors.ts";
 import { bind } from "./bind.ts";
+import type { Entrance } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
 
 /** How long calls may go on after the server stops taking new ones. */
@@ -17,18 +20,21 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** Serves the public API, with health checks and reflection. */
+/** Serves the public API, with health checks and reflection, which need no token. */
 export async function listenGrpc(
   address: string,
   bindings: readonly ServiceBinding[],
-  logger: Logger,
+  entrance: Entrance,
+  tls: Tls | undefined,
 ): Promise<Listener> {
   const server = new Server({
     "grpc.max_receive_message_length": LIMITS.messageBytes,
     "grpc.max_send_message_length": -1,
     "grpc.enable_channelz": 0,
   });
-  for (const { service, handlers } of bindings) bind(server, service, handlers, logger);
+  const draining = new AbortController();
+  setMaxListeners(0, draining.signal);
+  for (const binding of bindings) bind(server, binding, entrance, draining.signal);
   const services = bindings.map(({ service }) => service);
 
   const names = ["", ...services.map(({ typeName }) => typeName)];
@@ -37,7 +43,7 @@ export async function listenGrpc(
   addReflection(server, services);
 
   const port = await new Promise<number>((resolve, reject) =>
-    server.bindAsync(address, ServerCredentials.createInsecure(), (error, bound) =>
+    server.bindAsync(address, credentialsFor(tls), (error, bound) =>
       error ? reject(error) : resolve(bound),
     ),
   );
@@ -45,11 +51,18 @@ export async function listenGrpc(
     port,
     async close() {
       for (const name of names) health.setStatus(name, "NOT_SERVING");
+      draining.abort(new LakegateError("SHUTTING_DOWN", "requests without a reply were not started"));
       const timer = setTimeout(() => server.forceShutdown(), DRAIN_MS);
       await new Promise((resolve) => server.tryShutdown(resolve));
       clearTimeout(timer);
     },
   };
+}
+
+function credentialsFor(tls: Tls | undefined): ServerCredentials {
+  if (!tls) return ServerCredentials.createInsecure();
+  const pair = { cert_chain: tls.cert, private_key: tls.key };
+  return ServerCredentials.createSsl(tls.clientCa ?? null, [pair], tls.clientCa !== undefined);
 }
 
 function addReflection(server: Server, services: readonly DescService[]): void {

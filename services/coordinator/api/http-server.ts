@@ -1,22 +1,76 @@
-import type { AddressInfo } from "node:net";
-import { fastify } from "fastify";
-import type { HostAndPort } from "../../../lib/config/address.ts";
+import type { TLSSocket } from "node:tls";
+import { type FastifyInstance, type FastifyPluginAsync, type FastifyRequest, fastify } from "fastify";
+import type { Tls } from "../../../lib/config/tls.ts";
+import { addProbes, type HttpAddress, listenOn } from "../../../lib/telemetry/probes.ts";
+import { carrierOf, type Tracing } from "../../../lib/telemetry/tracing.ts";
+import type { Credentials } from "../auth/authenticator.ts";
+import { nameOf } from "../auth/certificates.ts";
 import type { Context } from "../context.ts";
 import type { Listener } from "./grpc-server.ts";
 
-/** Serves the probes and the metrics. */
-export async function listenHttp(
-  address: HostAndPort,
-  context: Context,
-  isReady: () => boolean,
-): Promise<Listener> {
-  const app = fastify({ forceCloseConnections: "idle" });
-  app.get("/healthz", async () => "ok\n");
-  app.get("/readyz", async (_request, reply) => (isReady() ? "ok\n" : reply.code(503).send("not ready\n")));
-  const { registry } = context.metrics;
-  app.get("/metrics", async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
-  );
-  await app.listen(address);
-  return { port: (app.server.address() as AddressInfo).port, close: () => app.close() };
+/** How long requests may go on after the server stops taking new ones. */
+const DRAIN_MS = 20_000;
+
+export interface HttpOptions {
+  readonly address: HttpAddress;
+  readonly tls: Tls | undefined;
+  readonly tracing: Tracing;
+  /** By the path under which each is served. */
+  readonly plugins: Readonly<Record<string, FastifyPluginAsync>>;
+  isReady(): boolean;
+}
+
+/** Serves the probes, the metrics and the REST catalog. */
+export async function listenHttp({ metrics, logger }: Context, options: HttpOptions): Promise<Listener> {
+  const app = createApp(options.tls);
+  addProbes(app, metrics.registry, options.isReady);
+  app.register(async (traced) => {
+    addSpans(traced, options.tracing);
+    for (const [prefix, plugin] of Object.entries(options.plugins)) traced.register(plugin, { prefix });
+  });
+  return {
+    port: await listenOn(app, options.address, logger),
+    async close() {
+      const timer = setTimeout(() => app.server.closeAllConnections(), DRAIN_MS);
+      await app.close();
+      clearTimeout(timer);
+    },
+  };
+}
+
+export function credentialsOf({ headers, raw }: FastifyRequest): Credentials {
+  const socket = raw.socket as TLSSocket;
+  return {
+    authorization: headers.authorization,
+    certificateName: socket.authorized ? nameOf(socket.getPeerCertificate()) : undefined,
+  };
+}
+
+function createApp(tls: Tls | undefined): FastifyInstance {
+  // Probes come without a certificate, so the handshake only asks for one. The authenticator insists.
+  const https = tls && {
+    cert: tls.cert,
+    key: tls.key,
+    ...(tls.clientCa && { ca: tls.clientCa, requestCert: true, rejectUnauthorized: false }),
+  };
+  // A table's name is longer than the router's default allows, the more so when it is percent-encoded.
+  return fastify({
+    https: https ?? null,
+    forceCloseConnections: "idle",
+    routerOptions: { maxParamLength: 1_000 },
+  });
+}
+
+function addSpans(app: FastifyInstance, tracing: Tracing): void {
+  app.addHook("onRequest", (request, reply, proceed) => {
+    const name = `${request.method} ${request.routeOptions.url ?? "unknown"}`;
+    const parent = carrierOf((header) => request.headers[header]);
+    void tracing.span(name, { kind: "server", parent }, async () => {
+      await new Promise((resolve) => {
+        reply.raw.once("close", resolve);
+        proceed();
+      });
+      tracing.annotate({ "http.response.status_code": reply.statusCode });
+    });
+  });
 }

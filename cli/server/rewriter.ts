@@ -1,0 +1,62 @@
+import { fastify } from "fastify";
+import { formatAddress, parseAddress } from "../../lib/config/address.ts";
+import { addQueueDepth } from "../../lib/tasks/lanes.ts";
+import { confinedStorage } from "../../lib/tasks/queue/confined-storage.ts";
+import { QueueWorker } from "../../lib/tasks/queue/queue-worker.ts";
+import { sharedBacklog } from "../../lib/tasks/queue/wire.ts";
+import { addGauge } from "../../lib/telemetry/gauges.ts";
+import { addProbes, listenOn } from "../../lib/telemetry/probes.ts";
+import { Rewriter } from "../../services/rewriter/rewriter.ts";
+import type { Seams } from "../embedded.ts";
+import { defaultConcurrency } from "./defaults.ts";
+import { type CommonOptions, openGround, startTelemetry } from "./foundation.ts";
+import { openRedis } from "./redis.ts";
+import { Teardown } from "./teardown.ts";
+
+export interface RewriterProcessOptions extends CommonOptions {
+  readonly redis: string;
+  /** `HOST:PORT` of the probes and metrics. Default: a free port on loopback. */
+  readonly http?: string;
+  /** Nobody chose `http`, so a free port will do if that one is taken. */
+  readonly httpIsDefault?: boolean;
+  readonly concurrency?: number;
+}
+
+export interface RunningRewriter {
+  readonly httpAddress: string;
+  /** Lets the tasks in progress finish. */
+  close(): Promise<void>;
+}
+
+/** A rewriter that takes its tasks from Redis. */
+export function startRewriter(options: RewriterProcessOptions, seams: Seams = {}): Promise<RunningRewriter> {
+  return Teardown.around(async (teardown) => {
+    const http = { ...parseAddress(options.http ?? "127.0.0.1:0"), isDefault: options.httpIsDefault };
+    const telemetry = await startTelemetry(options, "lakegate-rewriter", teardown, seams.environment);
+    const parts = { ...telemetry, ...(await openGround(options, teardown)) };
+    const { link } = await openRedis(options, parts, teardown);
+    const { metrics, logger, environment, stagingFolder, database } = parts;
+
+    let worker: QueueWorker | undefined;
+    const app = teardown.add(fastify({ forceCloseConnections: true }));
+    addProbes(app, metrics.registry, () => worker !== undefined && link.isUp);
+    addQueueDepth(metrics, [sharedBacklog(link)]);
+    addGauge(
+      metrics.registry,
+      "tasks_running",
+      "Tasks that this rewriter runs",
+      () => worker?.runningCount ?? 0,
+    );
+    const port = await listenOn(app, http, logger);
+
+    const roots = [parts.warehouse, ...parts.allowedLocations];
+    const storage = confinedStorage(seams.storage?.(parts.storage) ?? parts.storage, roots);
+    const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
+    const runner = seams.tasks?.(rewriter) ?? rewriter;
+    const concurrency = options.concurrency ?? defaultConcurrency();
+    const started = teardown.add(new QueueWorker({ ...telemetry, link, runner, concurrency }));
+    await started.announce().catch(() => {});
+    worker = started;
+    return { httpAddress: formatAddress({ ...http, port }), close: () => teardown.run() };
+  });
+}

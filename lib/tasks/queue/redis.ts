@@ -1,0 +1,115 @@
+import { isIP } from "node:net";
+import { Redis, type RedisOptions } from "ioredis";
+import type { RedisAddress } from "../../config/redis-url.ts";
+import { LakegateError, messageOf } from "../../errors.ts";
+import type { Logger } from "../../telemetry/logger.ts";
+
+export interface RedisSettings extends RedisAddress {
+  readonly sentinelPassword: string | undefined;
+  /** Who signs the server's certificate. Default: the public authorities. */
+  readonly ca: Buffer | undefined;
+}
+
+/** Redis that is silent for this long counts as away, and the connection is made anew. */
+const SILENCE_MS = 3_000;
+const MAX_RECONNECT_DELAY_MS = 500;
+const REFUSED_LOGIN = /^(WRONGPASS|NOAUTH)/;
+
+/** A process's connections to Redis. They come back by themselves after any break. */
+export class RedisLink {
+  /** Its commands fail at once while Redis is away, and are never sent twice. */
+  readonly client: Redis;
+  /** The start of every key of this cluster. */
+  readonly prefix: string;
+  readonly #options: RedisOptions;
+  readonly #connections: Redis[] = [];
+
+  private constructor(settings: RedisSettings, clusterId: string) {
+    this.prefix = `lakegate:${clusterId}`;
+    this.#options = optionsFor(settings);
+    this.client = this.#connect({
+      enableOfflineQueue: false,
+      maxRetriesPerRequest: 0,
+      autoResendUnfulfilledCommands: false,
+      commandTimeout: SILENCE_MS,
+      socketTimeout: SILENCE_MS,
+    });
+  }
+
+  /** Waits for the first attempt to connect. A wrong password is an error; a Redis that is away is not. */
+  static async open(settings: RedisSettings, clusterId: string, logger: Logger): Promise<RedisLink> {
+    const link = new RedisLink(settings, clusterId);
+    const failure = await new Promise<unknown>((resolve) => {
+      link.client.once("ready", resolve).once("error", resolve);
+      setTimeout(resolve, SILENCE_MS, new Error("it does not answer")).unref();
+    });
+    if (failure && REFUSED_LOGIN.test(messageOf(failure))) {
+      link.close();
+      throw new LakegateError("BAD_REQUEST", `Redis refuses the login: ${messageOf(failure)}`);
+    }
+    let isDown = false;
+    const onError = (error: unknown): void => {
+      if (!isDown) logger.warn(`Redis is out of reach: ${messageOf(error)}`);
+      isDown = true;
+    };
+    if (failure) onError(failure);
+    link.client.on("error", onError).on("ready", () => {
+      if (isDown) logger.info("Redis is back");
+      isDown = false;
+    });
+    return link;
+  }
+
+  get isUp(): boolean {
+    return this.client.status === "ready";
+  }
+
+  /** A connection of its own, whose commands may block, and wait for Redis to return. */
+  patientClient(options: RedisOptions = {}): Redis {
+    return this.#connect({ maxRetriesPerRequest: null, ...options });
+  }
+
+  close(): void {
+    for (const connection of this.#connections) connection.disconnect();
+  }
+
+  #connect(options: RedisOptions): Redis {
+    const connection = new Redis({ ...this.#options, ...options, replyMapping: "legacy" });
+    // An outage is logged once, from the first connection.
+    connection.on("error", () => {});
+    this.#connections.push(connection);
+    return connection;
+  }
+}
+
+function optionsFor(settings: RedisSettings): RedisOptions {
+  const { hosts, sentinelName, usesTls, ca, database, username, password } = settings;
+  const backOff = (attempt: number): number => Math.min(attempt * 50, MAX_RECONNECT_DELAY_MS);
+  const common: RedisOptions = {
+    db: database,
+    username,
+    password,
+    connectTimeout: SILENCE_MS,
+    disconnectTimeout: 100,
+    keepAlive: SILENCE_MS,
+    retryStrategy: backOff,
+    maintNotifications: "disabled",
+    // After a failover, the old primary answers as a replica.
+    reconnectOnError: (error) => error.message.startsWith("READONLY"),
+  };
+  if (sentinelName === undefined) {
+    const host = hosts[0]?.host ?? "";
+    const tls = { ca, ...(isIP(host) === 0 && { servername: host }) };
+    return { ...common, ...hosts[0], ...(usesTls && { tls }) };
+  }
+  return {
+    ...common,
+    name: sentinelName,
+    sentinels: [...hosts],
+    sentinelPassword: settings.sentinelPassword ?? password,
+    sentinelRetryStrategy: backOff,
+    sentinelCommandTimeout: SILENCE_MS,
+    failoverDetector: true,
+    ...(usesTls && { tls: { ca }, sentinelTLS: { ca }, enableTLSForSentinelMode: true }),
+  };
+}

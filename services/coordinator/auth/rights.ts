@@ -1,0 +1,41 @@
+import type { Right } from "./caller.ts";
+
+const READ = new Set([
+  "GetTable",
+  "ListTables",
+  "ListHistory",
+  "PlanScan",
+  "Scan",
+  "ReadChanges",
+  "GetWriter",
+  "ListWriters",
+  "ListConflicts",
+]);
+
+const WRITE = new Set([
+  "Commit",
+  "CommitStream",
+  "GetCommitStatus",
+  "Append",
+  "Overwrite",
+  "Delete",
+  "Update",
+  "Merge",
+  "Upload",
+  "OpenWriter",
+  "Prepare",
+  "CommitPrepared",
+  "AbortPrepared",
+  "Optimize",
+]);
+
+/** An RPC that is not listed needs `admin`, so a new one is closed until someone decides. */
+export function rightFor(rpc: string): Right {
+  if (READ.has(rpc)) return "read";
+  return WRITE.has(rpc) ? "write" : "admin";
+}
+
+/** Whether running it twice, or half, leaves no trace. */
+export function changesNothing(rpc: string): boolean {
+  return READ.has(rpc) || rpc === "GetCommitStatus";
+}
