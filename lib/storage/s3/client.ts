@@ -14,6 +14,8 @@ const SILENCE_TIMEOUT_MS = 30_000;
  * broken connections, with a growing random delay.
  */
 export function createClient(env: Variables): S3 {
+  // The SDK's notice about its own later releases would be the one line of the log that is not JSON.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const endpoint = endpointOf(env);
   const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || (endpoint && "us-east-1");
   const credentials = keysOf(env);
