@@ -4,10 +4,13 @@ import { registerCommit } from "./commands/commit.ts";
 import { registerCreate } from "./commands/create.ts";
 import { registerDemo } from "./commands/demo.ts";
 import { registerHistory } from "./commands/history.ts";
+import { registerMaintenance } from "./commands/maintenance.ts";
+import { registerRedirect } from "./commands/redirect.ts";
 import { registerReads } from "./commands/scan.ts";
 import { registerServe } from "./commands/serve.ts";
 import { registerStatements } from "./commands/statements.ts";
 import { registerTables } from "./commands/tables.ts";
+import { registerWriters } from "./commands/writers.ts";
 import { reportFailure } from "./failure.ts";
 import { examples } from "./options.ts";
 import { packageVersion } from "./version.ts";
@@ -41,6 +44,10 @@ registerHistory(program);
 program.commandsGroup("Writing:");
 registerStatements(program);
 registerCommit(program);
+registerWriters(program);
+program.commandsGroup("Upkeep:");
+registerMaintenance(program);
+registerRedirect(program);
 
 try {
   await program.parseAsync();

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-tools.sh [ruff | grpcurl | spark]...
+# Usage: install-tools.sh [ruff | grpcurl | spark | servers]...
 # Installs the heavier test tools (default: all) into .tools/. A tool that is up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -38,10 +38,14 @@ install_spark() {
   cp "$pom" .tools/spark-jars/installed.xml
 }
 
-if [ $# -eq 0 ]; then set -- ruff grpcurl spark; fi
+install_servers() {
+  bash scripts/install-servers.sh
+}
+
+if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers; fi
 for tool in "$@"; do
   case $tool in
-    ruff | grpcurl | spark) "install_$tool" ;;
-    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark]..." >&2; exit 2 ;;
+    ruff | grpcurl | spark | servers) "install_$tool" ;;
+    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark | servers]..." >&2; exit 2 ;;
   esac
 done

@@ -1,14 +1,18 @@
 import type { DescService } from "@bufbuild/protobuf";
 import { type ChannelCredentials, type ChannelOptions, Client, credentials } from "@grpc/grpc-js";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import { WriterService } from "../../lib/gen/lakegate/v1/writer_pb.ts";
 import { bindMethod, type Call } from "./calls.ts";
 
 const SERVICES = {
   tables: TableService,
   commits: CommitService,
   statements: StatementService,
+  writers: WriterService,
+  maintenance: MaintenanceService,
 } as const;
 
 const DEFAULT_CHANNEL_OPTIONS: ChannelOptions = {

@@ -73,7 +73,8 @@ test("an owner that stalls inside its write, past a cleanup, never hears success
   const outcome = await pending.publish();
   expect(outcome).toMatchObject({
     kind: "unknown",
-    cause: { reason: "OUTCOME_UNKNOWN", metadata: { final: "true" } },
+    cause: { reason: "OUTCOME_UNKNOWN" },
+    isFinal: true,
   });
   expect(await pending.publish()).toEqual(outcome);
   expect(await table.rows()).toEqual([[2], [3]]);

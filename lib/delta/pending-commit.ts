@@ -64,7 +64,8 @@ export class PendingDeltaCommit implements PendingCommit {
     const detail = `the log of ${this.#folder.table} was cleaned or replaced while version ${version} was written`;
     return {
       kind: "unknown",
-      cause: new LakegateError("OUTCOME_UNKNOWN", detail, { metadata: { final: "true" } }),
+      cause: new LakegateError("OUTCOME_UNKNOWN", detail),
+      isFinal: true,
     };
   }
 }

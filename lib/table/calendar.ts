@@ -3,7 +3,7 @@ import { floorDivide } from "./value.ts";
 const DAY_MS = 86_400_000;
 const DAY_SECONDS = 86_400n;
 const DATE = /^([+-]?\d{4,6})-(\d{1,2})-(\d{1,2})$/;
-const TIME = /^(\d{1,2}):(\d{2})(?::(\d{2})(?:\.(\d+))?)?$/;
+const TIME = /^(\d{1,2}):(\d{2})(?::(\d{2})(?:\.(\d{1,40}))?)?$/;
 const TIMESTAMP = /^([+-]?\d+-\d+-\d+)(?:[T ]([\d:.]+) ?(Z|UTC|[+-]\d{2}(?::?\d{2})?)?)?$/;
 
 /** Days since 1970 in the proleptic Gregorian calendar; undefined unless the text is a real `YYYY-MM-DD`. */

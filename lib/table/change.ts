@@ -1,7 +1,19 @@
+import type { Alteration } from "./alteration.ts";
 import type { CommitRecord } from "./commit-record.ts";
-import type { DataFile, FileChange, NewDeletes, NewFile } from "./file.ts";
+import type { DataFile, FileChange, FileReference, NewDeletes, NewFile } from "./file.ts";
+import type { Snapshot } from "./snapshot.ts";
 
-export type Operation = "append" | "overwrite" | "delete" | "update" | "merge" | "compact" | "empty";
+export type Operation =
+  | "append"
+  | "overwrite"
+  | "delete"
+  | "update"
+  | "merge"
+  | "compact"
+  | "empty"
+  | "alter"
+  | "restore"
+  | "vacuum";
 
 /** A live file that keeps its path and loses rows. */
 export interface MaskedFile {
@@ -16,6 +28,8 @@ export interface FileEdits {
   readonly added: readonly NewFile[];
   readonly removed: readonly DataFile[];
   readonly masked: readonly MaskedFile[];
+  /** Only where the layout has a change feed. If there are any, they hold every row that the edits change. */
+  readonly changeFiles?: readonly NewFile[] | undefined;
 }
 
 /** A written Parquet file of keys. It hides every row of earlier versions that equals one in all of `fieldIds`. */
@@ -28,15 +42,28 @@ export interface NewEqualityDeletes {
   readonly columns?: NewFile["columns"] | undefined;
 }
 
+/** What a version may hold besides file edits. */
+export interface Amendment {
+  /** Only for a format that has equality deletes. They never hide rows that this change adds. */
+  readonly equalityDeletes?: readonly NewEqualityDeletes[] | undefined;
+  /** Applied in order, with the protocol upgrades that they need. One that cannot be is refused by name. */
+  readonly alterations?: readonly Alteration[] | undefined;
+  /** Only for a format whose snapshots have `appVersion`. */
+  readonly appVersions?: readonly { readonly appId: string; readonly version: bigint }[] | undefined;
+  /**
+   * An earlier snapshot whose files, deletes and definition come back, in place of file edits. The `lakegate.`
+   * properties and the protocol stay as they are.
+   */
+  readonly restore?: Snapshot | undefined;
+}
+
 /** The net change of one new version. */
-export interface TableChange extends FileEdits {
+export interface TableChange extends FileEdits, Amendment {
   /** The nearest word for it. A format derives the labels that engines trust from the files. */
   readonly operation: Operation;
   /** False if rows only move between files. */
   readonly dataChange: boolean;
   readonly record: CommitRecord;
-  /** Only for a format that has equality deletes. They never hide rows that this change adds. */
-  readonly equalityDeletes?: readonly NewEqualityDeletes[] | undefined;
 }
 
 /** A version as history lists it. */
@@ -58,4 +85,6 @@ export interface CommitSummary {
 /** A version with what it did to each file. `before` is the file as the previous version held it. */
 export interface Commit extends CommitSummary {
   readonly changes: readonly FileChange[];
+  /** If there are any, they hold every row that it changed, each with its `_change_type`. */
+  readonly changeFiles?: readonly FileReference[] | undefined;
 }

@@ -46,8 +46,8 @@ export type PublishOutcome =
   | { readonly kind: "committed"; readonly step: Step }
   /** Someone else's commit has the place. This one can never land. */
   | { readonly kind: "lost" }
-  /** It may have landed, or may land later. */
-  | { readonly kind: "unknown"; readonly cause: unknown };
+  /** It may have landed, or may land later. With `isFinal` it can no longer land, but nothing will ever tell. */
+  | { readonly kind: "unknown"; readonly cause: unknown; readonly isFinal?: boolean };
 
 /** A commit that is encoded and waits for its conditional write. */
 export interface PendingCommit {
@@ -71,4 +71,20 @@ export interface TableLog {
   prepare(base: Snapshot, change: TableChange): Promise<PendingCommit>;
   /** Upkeep that has come due, such as a checkpoint. Runs beside commits, one call at a time. */
   maintain(snapshot: Snapshot): Promise<void>;
+  readonly retention: Retention;
+}
+
+/**
+ * What vacuum needs of a format. A version is retained if it was the newest at `sinceMs` or later, or a branch
+ * or tag keeps it. Paths are as a `DataFile` holds them.
+ */
+export interface Retention {
+  /** How long the table's own properties ask to keep files that no longer count. */
+  durationMs(head: Snapshot): number;
+  /** Whether vacuum may ever delete the path: no log or hidden file, whose life the format manages itself. */
+  isCollectable(path: string): boolean;
+  /** Every collectable file that a retained version needs. Throws rather than give too few. */
+  neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>>;
+  /** Gives up the history that is not retained, as far as the table's properties allow. Gives how many versions. */
+  expire(head: Snapshot, sinceMs: number, options: { readonly dryRun: boolean }): Promise<number>;
 }

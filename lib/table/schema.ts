@@ -46,6 +46,10 @@ export interface Field {
   readonly initialDefault?: Value;
   /** What an insert that omits the field writes. Default: NULL. */
   readonly writeDefault?: Value;
+  /** In Spark's SQL: the default of an insert, where the format stores it as text. */
+  readonly defaultSql?: string;
+  /** In Spark's SQL: what the column always equals, from the row's other columns. */
+  readonly generatedSql?: string;
   readonly comment?: string;
 }
 

@@ -1,3 +1,4 @@
+import type { Redirect } from "./alteration.ts";
 import type { DataFile } from "./file.ts";
 import type { FileSource } from "./file-index.ts";
 import type { PartitionSpec } from "./partition.ts";
@@ -30,6 +31,8 @@ export interface Layout {
   readonly targetFileSizeBytes: number;
   /** The ids of the primitive fields that get statistics. */
   readonly statisticsFieldIds: readonly number[];
+  /** Set when a commit that removes rows must write change files: their folder, relative to the table. */
+  readonly changeFolder?: string | undefined;
   /** The hidden columns in which a rewrite keeps each row's id and last version. */
   readonly lineage?: { readonly rowId: Field; readonly rowVersion: Field };
 }
@@ -57,7 +60,12 @@ export interface Snapshot {
   readonly metadataKey: string;
   /** Set when rows may not be removed; names the property that says so. */
   readonly appendOnlyBy?: string | undefined;
+  readonly redirect?: Redirect | undefined;
+  /** Whether rows may be hidden by key, with `equalityDeletes`. */
+  readonly hasEqualityDeletes?: boolean | undefined;
 
+  /** An application's last version, on a format that can store one without changing the table's metadata. */
+  appVersion?(appId: string): bigint | undefined;
   /** What the table's own properties ask of an operation. */
   policy(operation: RowOperation): { readonly mode: WriteMode; readonly isolation: Isolation };
   /** Throws `UNSUPPORTED_FEATURE`, by name, if Lakegate may not make such a change to this table. */

@@ -4,8 +4,10 @@ import type { FileReference, NewDeletes, NewFile } from "../table/file.ts";
 import type { Positions } from "../table/positions.ts";
 import type { ColumnPath, Field } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
+import type { LifecycleTasks } from "./lifecycle-tasks.ts";
 import type { InputRows, Key, KeySet, Part, Read, RowCheck, TableRows } from "./rows.ts";
 import type { Assignment, RowCounts, RowStatement } from "./statement.ts";
+import type { WriterTasks } from "./writer-tasks.ts";
 
 /** Rows of one file. With no positions, all of its live rows. */
 export interface FileRows {
@@ -34,7 +36,7 @@ export interface Finding {
  * All the work that opens a data file. Inputs and outputs are plain data. A task keeps nothing and gives
  * its files unique names, so it may run twice; one that fails removes what it wrote.
  */
-export interface Tasks {
+export interface Tasks extends WriterTasks, LifecycleTasks {
   /** Reads the schema of a caller's rows, and checks that those columns keep their values in `assignedTo`. */
   describe: {
     input: { part: Part; encoding: "parquet" | "arrow"; assignedTo: readonly Field[] };

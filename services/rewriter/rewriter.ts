@@ -2,6 +2,8 @@ import type { Database } from "../../lib/duckdb/database.ts";
 import type { TaskInput, TaskKind, TaskOutput, TaskRunner } from "../../lib/tasks/tasks.ts";
 import { ArrowConverter } from "./arrow/converter.ts";
 import { Caches } from "./caches.ts";
+import type { Handlers } from "./handlers.ts";
+import { LIFECYCLE_HANDLERS } from "./lifecycle/handlers.ts";
 import { explain } from "./sql-errors.ts";
 import { check } from "./tasks/check.ts";
 import { cover } from "./tasks/cover.ts";
@@ -14,12 +16,11 @@ import { net } from "./tasks/net.ts";
 import { scan } from "./tasks/scan.ts";
 import { rewrite, write } from "./tasks/write.ts";
 import { type Facilities, Workspace } from "./workspace.ts";
-
-type Handlers = {
-  [Kind in TaskKind]: (workspace: Workspace, input: TaskInput<Kind>) => Promise<TaskOutput<Kind>>;
-};
+import { WRITER_HANDLERS } from "./writers/handlers.ts";
 
 const HANDLERS: Handlers = {
+  ...WRITER_HANDLERS,
+  ...LIFECYCLE_HANDLERS,
   check,
   cover,
   describe,

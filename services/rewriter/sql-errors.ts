@@ -22,7 +22,11 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
   if (workspace.signal.aborted) return toLakegateError(workspace.signal.reason);
   const message = workspace.withNames(messageOf(error));
   const failure = (reason: Reason, detail: string): LakegateError =>
-    new LakegateError(reason, detail.slice(0, MAX_DETAIL_CHARACTERS), { cause: error });
+    new LakegateError(reason, detail.slice(0, MAX_DETAIL_CHARACTERS), {
+      cause: error,
+      // The text may quote the table's values, which not every caller may see.
+      metadata: reason === "BAD_EXPRESSION" ? { stage: "rows" } : {},
+    });
 
   const [, raised, raisedDetail = ""] = RAISED.exec(message) ?? [];
   if (raised) return failure(raised as Reason, raisedDetail);

@@ -2,7 +2,9 @@ import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
+import { lifecycleServices } from "../lifecycle/service.ts";
 import type { Catalog } from "../tables/catalog.ts";
+import { writerServices } from "../writers/service.ts";
 import { commitService } from "./commit-service.ts";
 import { type ServiceBinding, serving } from "./handlers.ts";
 import { statementService } from "./statement-service.ts";
@@ -14,5 +16,7 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
     serving(TableService, tableService(catalog)),
     serving(CommitService, commitService(catalog.tables, logger)),
     serving(StatementService, statementService(catalog.tables)),
+    ...writerServices(catalog),
+    ...lifecycleServices(catalog),
   ];
 }

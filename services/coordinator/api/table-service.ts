@@ -2,6 +2,8 @@ import { LakegateError } from "../../../lib/errors.ts";
 import { parsePartitionField, parseSchema } from "../../../lib/expression/ddl.ts";
 import { TableFormat, type TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import type { FormatName } from "../../../lib/table/format.ts";
+import { lifecycleTableHandlers } from "../lifecycle/service.ts";
+import { redirectHandlers } from "../redirect/service.ts";
 import type { Catalog } from "../tables/catalog.ts";
 import { describeTable, listHistory, listTables } from "../tables/describe.ts";
 import type { TableName } from "../tables/open-tables.ts";
@@ -23,6 +25,8 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
     tables.use(name, async (table) => ({ table: describeTable(table, await table.snapshotAt(version)) }));
 
   return {
+    ...lifecycleTableHandlers(catalog),
+    ...redirectHandlers(catalog),
     async createTable(request) {
       const format = FORMATS.get(request.format);
       if (!format) throw new LakegateError("BAD_REQUEST", `${request.format} is not a table format`);

@@ -55,7 +55,15 @@ export async function commit(
         unusedFiles.length > 0 ? { ...member, unusedFiles } : member,
       );
       const base = validation.snapshot;
-      const proposal = { base, edits, claim, operation, members, reservation: patience.reservation };
+      const proposal = {
+        base,
+        edits,
+        claim,
+        operation,
+        members,
+        amend: transaction.amend,
+        reservation: patience.reservation,
+      };
       const verdict = await table.sequencer.submit(proposal, signal).catch((error: unknown) => {
         if (hasReason(error, "OUTCOME_UNKNOWN")) litter.keep(edits);
         throw error;

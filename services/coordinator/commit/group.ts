@@ -26,7 +26,7 @@ export class Group {
   }
 
   get isFull(): boolean {
-    return this.#room <= 0 || this.#paths.size >= MAX_FILES;
+    return this.#proposals[0]?.amend !== undefined || this.#room <= 0 || this.#paths.size >= MAX_FILES;
   }
 
   /** Takes the proposal if metadata alone proves it independent of those ahead of it. */
@@ -37,6 +37,7 @@ export class Group {
     const isIndependent =
       first === undefined ||
       (kindOf(first) === kindOf(proposal) &&
+        !proposal.amend &&
         members.length <= this.#room &&
         !paths.some((path) => this.#paths.has(path)) &&
         (claim.isEmpty ||
@@ -54,6 +55,8 @@ export class Group {
     const current = ({ path }: DataFile): DataFile => present(this.#head.files.get(path), "a live file");
     const refusedIds = all.flatMap((proposal) => proposal.refusedIds ?? []);
     return {
+      ...all[0]?.amend?.(this.#head),
+      changeFiles: all.flatMap(({ edits }) => edits.changeFiles ?? []),
       added: all.flatMap(({ edits }) => edits.added),
       removed: all.flatMap(({ edits }) => edits.removed.map(current)),
       masked: all.flatMap(({ edits }) =>

@@ -27,7 +27,11 @@ export class Litter {
 
   /** For edits that were committed, or may have been. */
   keep(edits: FileEdits): void {
-    for (const { path } of [...edits.added, ...edits.masked.map(({ deletes }) => deletes)]) {
+    for (const { path } of [
+      ...edits.added,
+      ...edits.masked.map(({ deletes }) => deletes),
+      ...(edits.changeFiles ?? []),
+    ]) {
       this.#locations.delete(joinLocation(this.#table, path));
     }
     for (const owner of this.#owners) owner.keep(edits);

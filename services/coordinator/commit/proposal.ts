@@ -1,4 +1,4 @@
-import type { FileEdits, Operation } from "../../../lib/table/change.ts";
+import type { Amendment, FileEdits, Operation } from "../../../lib/table/change.ts";
 import type { CommitMember } from "../../../lib/table/commit-record.ts";
 import { asDataFile, type DataFile, type FileChange, haveSameDeletes } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
@@ -6,6 +6,12 @@ import type { Claim, Winner } from "../conflict/claim.ts";
 import type { Reservation } from "./reservations.ts";
 
 export const NO_EDITS: FileEdits = { added: [], removed: [], masked: [] };
+
+/**
+ * Gives what else a transaction's version holds, or throws to refuse it. It is called in the sequencer with the
+ * snapshot that the version will follow, anew after each lost race. Such a transaction has a version to itself.
+ */
+export type Amend = (head: Snapshot) => Amendment;
 
 /** A transaction that is valid at `base` and whose files are written. */
 export interface Proposal {
@@ -15,6 +21,7 @@ export interface Proposal {
   readonly operation: Operation;
   readonly members: readonly CommitMember[];
   readonly reservation?: Reservation | undefined;
+  readonly amend?: Amend | undefined;
   /** Request ids whose earlier tries must not land after this commit. */
   readonly refusedIds?: readonly string[] | undefined;
 }

@@ -38,7 +38,7 @@ export class Publisher {
   async publish(pending: PendingCommit): Promise<Step | undefined> {
     let outcome = await pending.publish();
     for (const delayMs of RESEND_DELAYS_MS) {
-      if (outcome.kind !== "unknown") break;
+      if (outcome.kind !== "unknown" || outcome.isFinal) break;
       if (delayMs > 0) await sleep(this.#context.environment, delayMs);
       outcome = await pending.publish();
     }
@@ -59,7 +59,7 @@ export class Publisher {
   async settle(): Promise<void> {
     if (!this.#unsettled) return;
     const outcome = await this.#unsettled.publish();
-    if (outcome.kind === "unknown") {
+    if (outcome.kind === "unknown" && !outcome.isFinal) {
       const detail = `an earlier commit to this table is still in doubt: ${messageOf(outcome.cause)}`;
       throw new LakegateError("STORAGE_UNAVAILABLE", detail, { cause: outcome.cause });
     }

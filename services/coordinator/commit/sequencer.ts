@@ -4,6 +4,7 @@ import type { TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { definitionConflict } from "../conflict/conflict.ts";
 import type { Context } from "../context.ts";
+import type { Extension } from "../tables/extension.ts";
 import { Group } from "./group.ts";
 import { asWinner, holds, type Proposal, touchedFiles, type Verdict } from "./proposal.ts";
 import { Publisher } from "./publisher.ts";
@@ -23,6 +24,7 @@ interface Waiting {
  */
 export class Sequencer {
   readonly reservations: Reservations;
+  readonly extensions: Extension[] = [];
   readonly #context: Context;
   readonly #log: TableLog;
   readonly #ledger: RequestLedger;
@@ -41,6 +43,7 @@ export class Sequencer {
     this.reservations = new Reservations(context.environment, () => this.#wake());
     this.#publisher = new Publisher(context, log, head, (advance) => {
       ledger.observe(advance);
+      for (const extension of this.extensions) extension.observe?.(advance);
       for (const { commit } of advance.steps ?? []) this.reservations.follow(commit.changes);
     });
   }
@@ -93,6 +96,7 @@ export class Sequencer {
   }
 
   async close(): Promise<void> {
+    for (const extension of this.extensions) await extension.close?.();
     this.reservations.releaseAll();
     while (this.#round) await this.#round;
     await this.#publisher.finishUpkeep();
@@ -130,6 +134,7 @@ export class Sequencer {
       this.#queue.some(({ proposal }) => proposal.members.some((member) => member.requestId)),
     );
     const { head } = this.timeline;
+    for (const extension of this.extensions) await extension.ready?.(head);
     const group = new Group(head);
     const members = this.#fill(group);
     if (members.length === 0) return false;
@@ -170,7 +175,8 @@ export class Sequencer {
     return members;
   }
 
-  #obstacleTo({ base, claim, edits, members }: Proposal): Error | "overtaken" | undefined {
+  #obstacleTo(proposal: Proposal): Error | "overtaken" | undefined {
+    const { base, claim, edits, members } = proposal;
     const { head } = this.timeline;
     const settled = this.#ledger.obstacleTo(members);
     if (settled) return settled;
@@ -180,6 +186,10 @@ export class Sequencer {
         .stepsAfter(base.version)
         ?.every(({ commit }) => claim.screen(commit).kind === "harmless");
       if (!isHarmless || !touchedFiles(edits).every((file) => holds(head, file))) return "overtaken";
+    }
+    for (const extension of this.extensions) {
+      const obstacle = extension.obstacleTo?.(proposal);
+      if (obstacle) return obstacle;
     }
     const live = edits.added.find(({ path }) => head.files.get(path));
     return live && new LakegateError("ALREADY_EXISTS", `${live.path} is already in the table`);

@@ -6,6 +6,7 @@ import type { Isolation, Snapshot, WriteMode } from "../../../lib/table/snapshot
 import { NO_ROWS, type Read, type TableRows } from "../../../lib/tasks/rows.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { Litter } from "./litter.ts";
+import type { Amend } from "./proposal.ts";
 
 /** What a transaction does to the rows of one snapshot. No path occurs twice. */
 export interface Intent {
@@ -30,6 +31,7 @@ export interface Transaction {
   /** With `compact`, the added files hold exactly the removed files' live rows. */
   readonly operation: Operation;
   readonly members: readonly CommitMember[];
+  readonly amend?: Amend | undefined;
 }
 
 export interface RewriteSummary {

@@ -4,12 +4,11 @@ import { deferred } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import type { CommitMember } from "../../../lib/table/commit-record.ts";
 import { NO_COUNTS, type RowCounts } from "../../../lib/tasks/statement.ts";
-import { Claim } from "../conflict/claim.ts";
 import type { Call } from "../context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
+import { announce } from "./announce.ts";
 import type { Committed } from "./commit.ts";
 import { Litter } from "./litter.ts";
-import { NO_EDITS } from "./proposal.ts";
 import type { Receipt } from "./request-ledger.ts";
 import type { Job } from "./transaction.ts";
 
@@ -116,9 +115,10 @@ async function once(
       reply ??= { ...(await run()), replayed: false };
     } catch (error) {
       if (hasReason(error, "OUTCOME_UNKNOWN") || signal.aborted) throw error;
-      if (firstSentAt && isRefusalByDoubt(error) && !ledger.find(requestId))
-        await shutOut(table, member, signal);
-      else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
+      if (firstSentAt && isRefusalByDoubt(error) && !ledger.find(requestId)) {
+        // An empty version takes the place that the first try may be waiting for, and tells its sender to stop.
+        await announce(table, { operation: "empty", members: [], refusedIds: [requestId] }, signal);
+      } else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
       reply = await replayed();
       if (!reply) throw error;
     }
@@ -144,32 +144,4 @@ function replay({ version, member }: Receipt, sent: CommitMember): Reply {
 function isRefusalByDoubt(error: unknown): boolean {
   const { reason, metadata } = toLakegateError(error);
   return reason === "SNAPSHOT_TOO_OLD" || metadata.fallback === "timeout" || metadata.fallback === "error";
-}
-
-/** Commits an empty version that names the request, after which its first try can no longer land. */
-async function shutOut(
-  table: OpenTable,
-  { requestId = "" }: CommitMember,
-  signal: AbortSignal,
-): Promise<void> {
-  for (let isDone = false; !isDone; ) {
-    const base = table.head;
-    const claim = new Claim({
-      layout: base.layout,
-      reads: [],
-      isolation: "snapshot",
-      ownFiles: [],
-      removesRows: false,
-      deepestTier: "row",
-    });
-    const proposal = {
-      base,
-      edits: NO_EDITS,
-      claim,
-      operation: "empty",
-      members: [],
-      refusedIds: [requestId],
-    } as const;
-    isDone = (await table.sequencer.submit(proposal, signal)).kind === "committed";
-  }
 }

@@ -3,6 +3,8 @@ import { hasReason, LakegateError } from "../../../lib/errors.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import type { FormatName, TableAddress, TableDefinition } from "../../../lib/table/format.ts";
 import type { Context } from "../context.ts";
+import { lifecycleExtensions } from "../lifecycle/extensions.ts";
+import { writerExtensions } from "../writers/extensions.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
 import { splitName } from "./names.ts";
@@ -32,7 +34,11 @@ export class Catalog {
     this.formats = options.formats;
     this.locations = options.locations;
     this.registry = new Registry(context, options.locations.warehouse);
-    this.tables = new OpenTables(context, { ...options, registry: this.registry });
+    this.tables = new OpenTables(context, {
+      ...options,
+      registry: this.registry,
+      extend: (table, tables) => [...writerExtensions(table, tables), ...lifecycleExtensions(table, tables)],
+    });
   }
 
   /** An empty `location` lets Lakegate choose a folder in the warehouse. */

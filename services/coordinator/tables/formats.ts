@@ -5,11 +5,16 @@ import type { FormatName, TableFormat } from "../../../lib/table/format.ts";
 import type { Context } from "../context.ts";
 
 export type Formats = Readonly<Record<FormatName, TableFormat>>;
+export type FormatOptions = Pick<ConstructorParameters<typeof IcebergFormat>[0], "restCatalog">;
 
 /** The one place that knows which formats there are. */
-export function createFormats({ storage, environment }: Context, database: Database): Formats {
+export function createFormats(
+  { storage, environment }: Context,
+  database: Database,
+  options: FormatOptions = {},
+): Formats {
   return {
     delta: new DeltaFormat({ storage, database, environment }),
-    iceberg: new IcebergFormat({ storage, environment }),
+    iceberg: new IcebergFormat({ storage, environment, ...options }),
   };
 }

@@ -1,6 +1,7 @@
 import { LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import type { Context } from "../context.ts";
+import type { Extension } from "./extension.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
 import { OpenTable } from "./open-table.ts";
@@ -21,6 +22,7 @@ export interface OpenTablesOptions {
   readonly locations: Locations;
   /** Past this many, the tables that have been idle longest are unloaded. */
   readonly maxOpenTables: number;
+  extend(table: OpenTable, tables: OpenTables): Extension[];
 }
 
 interface Slot {
@@ -137,6 +139,7 @@ export class OpenTables {
       users: 0,
       confirmedMs,
     };
+    slot.table.sequencer.extensions.push(...this.#options.extend(slot.table, this));
     this.#slots.set(name, slot);
     return slot;
   }

@@ -34,6 +34,8 @@ export const SETTINGS = {
   rowTierMaxBytes: count("lakegate.conflict.rowTierMaxBytes", 8 * 2 ** 30),
   rowTierTimeoutMs: count("lakegate.conflict.rowTierTimeoutMs", 60_000),
   maxGroupSize: count("lakegate.commit.maxGroupSize", 1_000),
+  autoOptimize: flag("lakegate.optimize.auto"),
+  autoOptimizeMinFiles: count("lakegate.optimize.minFiles", 50),
   rebaseRestAppends: flag("lakegate.rest.rebaseAppends"),
 };
 

@@ -1,0 +1,29 @@
+import type { DataType, Field } from "./schema.ts";
+
+export type RedirectState = "enabling" | "ready" | "dropping";
+
+/** A table that has moved, or is moving, to another location. */
+export interface Redirect {
+  readonly state: RedirectState;
+  readonly destination: string;
+  /** Readers need not follow it. */
+  readonly isWriterOnly: boolean;
+  /** Applications, and the operations that they may still run on the source. */
+  readonly rules: readonly { readonly appName: string | undefined; readonly operations: readonly string[] }[];
+}
+
+/** One change to a table's definition. A `path` holds names, from a column down through structs. */
+export type Alteration =
+  /** The format gives the field and its members their ids. An empty `parent` adds a top-level column. */
+  | { readonly kind: "add-column"; readonly parent: readonly string[]; readonly field: Field }
+  | { readonly kind: "rename-column"; readonly path: readonly string[]; readonly name: string }
+  | { readonly kind: "drop-column"; readonly path: readonly string[] }
+  | { readonly kind: "widen-column"; readonly path: readonly string[]; readonly type: DataType }
+  /** An empty `path` comments on the table. */
+  | { readonly kind: "comment"; readonly path: readonly string[]; readonly comment: string }
+  /** Null removes the property. */
+  | { readonly kind: "property"; readonly key: string; readonly value: string | null }
+  /** The caller has checked the rows against it. Null drops the constraint. */
+  | { readonly kind: "constraint"; readonly name: string; readonly sql: string | null }
+  /** The caller has checked that the move is legal. */
+  | { readonly kind: "redirect"; readonly redirect: Redirect | undefined };

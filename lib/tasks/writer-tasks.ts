@@ -1,0 +1,2 @@
+/** The tasks of two-phase writers. */
+export type WriterTasks = {};
