@@ -7,11 +7,11 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { S3 } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
-import { storageContract } from "../../lib/storage/contract.test.ts";
 import { type OpenStorage, openStorage } from "../../lib/storage/open.ts";
 import type { Storage } from "../../lib/storage/storage.ts";
 import { type Minio, startMinio } from "../support/minio.ts";
 import { freePorts } from "../support/servers.ts";
+import { storageContract } from "../support/storage-contract.ts";
 
 let minio: Minio;
 beforeAll(async () => {
