@@ -3,11 +3,13 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import {
   type CallOptions,
   type Connection,
+  type ConnectOptions,
   connect,
   LakegateRpcError,
   type Table,
 } from "../clients/typescript/index.ts";
 import { present } from "../lib/errors.ts";
+import { type CredentialOptions, credentialFlags, loadCredentials } from "./credentials.ts";
 import { HintedError } from "./failure.ts";
 import { parseSeconds } from "./options.ts";
 import { printLines } from "./output/terminal.ts";
@@ -15,7 +17,7 @@ import { Run } from "./run.ts";
 
 const DEFAULT_SERVER = "127.0.0.1:50051";
 
-export interface ClientOptions {
+export interface ClientOptions extends CredentialOptions {
   readonly server: string;
   readonly json?: boolean;
   readonly timeout?: number;
@@ -39,6 +41,7 @@ export function clientCommand(program: Command, usage: string, description: stri
       .argParser(parseAddress),
     new Option("--timeout <seconds>", "give up on a call after this long").argParser(parseSeconds),
     new Option("--json", "print JSON, for scripts"),
+    ...credentialFlags(),
   ];
   const command = program.command(usage).description(description);
   for (const option of shared) command.addOption(option.helpGroup("Client options:"));
@@ -47,7 +50,8 @@ export function clientCommand(program: Command, usage: string, description: stri
 
 export function withClient(options: ClientOptions, work: (client: Client) => Promise<void>): Promise<void> {
   return Run.start(options, async (run) => {
-    const connection = connect(options.server);
+    const credentials = await loadCredentials(options);
+    const connection = connect(options.server, credentials);
     try {
       await work({
         ...connection,
@@ -57,17 +61,25 @@ export function withClient(options: ClientOptions, work: (client: Client) => Pro
           printLines(options.json ? [toJsonString(schema, reply, { alwaysEmitImplicit: true })] : lines),
       });
     } catch (error) {
-      // The server's own refusals have a reason.
-      if (!(error instanceof LakegateRpcError && error.reason === "UNAVAILABLE")) throw error;
-      throw new HintedError(
-        error,
-        `No server answers at ${options.server}. Start one with \`lakegate serve\`, ` +
-          "or name another with --server or LAKEGATE_SERVER.",
-      );
+      const hint = error instanceof LakegateRpcError && connectionHint(error, options.server, credentials);
+      throw hint ? new HintedError(error, hint) : error;
     } finally {
       connection.close();
     }
   });
+}
+
+function connectionHint(error: LakegateRpcError, server: string, sent: ConnectOptions): string | undefined {
+  if (error.code === "UNAUTHENTICATED" && !sent.token) return "Give a token with --token or LAKEGATE_TOKEN.";
+  // The server's own refusals have a reason.
+  if (error.reason !== "UNAVAILABLE") return undefined;
+  const start =
+    `No server answers at ${server}. Start one with \`lakegate serve\`, ` +
+    "or name another with --server or LAKEGATE_SERVER.";
+  if (/ECONNREFUSED|Name resolution/.test(error.message)) return start;
+  return sent.tls
+    ? `No TLS connection to ${server} could be made. Check its address, --tls-ca and --tls-cert.`
+    : `${start} If it uses TLS, add --tls or --tls-ca.`;
 }
 
 export async function getTable(client: Client, table: string, version?: bigint): Promise<Table> {

@@ -15,6 +15,7 @@ import type {
   requestCallback,
   ServiceError,
 } from "@grpc/grpc-js";
+import { authorization, type Token } from "./credentials.ts";
 import { errorFromCall, LakegateRpcError } from "./error.ts";
 
 export interface CallOptions {
@@ -45,7 +46,7 @@ type Request = MessageInitShape<DescMessage>;
 /** Requests are encoded before gRPC sees them, so that a bad one fails as itself and not as `INTERNAL`. */
 const asEncoded = (bytes: Buffer): Buffer => bytes;
 
-export function bindMethod(client: Client, method: DescMethod): unknown {
+export function bindMethod(client: Client, method: DescMethod, token: Token | undefined): unknown {
   const decode = (bytes: Buffer): Message => fromBinary(method.output, bytes);
   const route = [`/${method.parent.typeName}/${method.name}`, asEncoded, decode] as const;
   const encode = (request: Request): Buffer => {
@@ -56,22 +57,34 @@ export function bindMethod(client: Client, method: DescMethod): unknown {
     case "unary":
       return (request: Request, options?: CallOptions) =>
         oneReply(options, (guard, done) =>
-          guard.watch(client.makeUnaryRequest(...route, encode(request), guard.limits, done)),
+          guard.watch(
+            client.makeUnaryRequest(...route, encode(request), authorization(token), guard.limits, done),
+          ),
         );
     case "client_streaming":
       return (requests: Requests<DescMessage>, options?: CallOptions) =>
         oneReply(options, (guard, done) =>
-          guard.feed(client.makeClientStreamRequest(...route, guard.limits, done), requests, encode),
+          guard.feed(
+            client.makeClientStreamRequest(...route, authorization(token), guard.limits, done),
+            requests,
+            encode,
+          ),
         );
     case "server_streaming":
       return (request: Request, options?: CallOptions) =>
         manyReplies(options, (guard) =>
-          guard.watch(client.makeServerStreamRequest(...route, encode(request), guard.limits)),
+          guard.watch(
+            client.makeServerStreamRequest(...route, encode(request), authorization(token), guard.limits),
+          ),
         );
     case "bidi_streaming":
       return (requests: Requests<DescMessage>, options?: CallOptions) =>
         manyReplies(options, (guard) =>
-          guard.feed(client.makeBidiStreamRequest(...route, guard.limits), requests, encode),
+          guard.feed(
+            client.makeBidiStreamRequest(...route, authorization(token), guard.limits),
+            requests,
+            encode,
+          ),
         );
   }
 }

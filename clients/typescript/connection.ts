@@ -1,11 +1,12 @@
 import type { DescService } from "@bufbuild/protobuf";
-import { type ChannelCredentials, type ChannelOptions, Client, credentials } from "@grpc/grpc-js";
+import { type ChannelCredentials, type ChannelOptions, Client } from "@grpc/grpc-js";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { WriterService } from "../../lib/gen/lakegate/v1/writer_pb.ts";
 import { bindMethod, type Call } from "./calls.ts";
+import { channelCredentials, type TlsOptions, type Token } from "./credentials.ts";
 
 const SERVICES = {
   tables: TableService,
@@ -26,7 +27,11 @@ const DEFAULT_CHANNEL_OPTIONS: ChannelOptions = {
 };
 
 export interface ConnectOptions {
-  /** Default: no TLS. */
+  /** Sent with every call as `authorization: Bearer ...`. Without `tls` it travels in the clear. */
+  readonly token?: Token | undefined;
+  /** `true` trusts the public authorities. Default: no TLS. */
+  readonly tls?: TlsOptions | boolean | undefined;
+  /** Takes the place of `tls`. */
   readonly credentials?: ChannelCredentials;
   readonly channelOptions?: ChannelOptions;
 }
@@ -44,13 +49,15 @@ export type Connection = {
 
 /** A client for the server at `HOST:PORT`. It connects on the first call, and again after a break. */
 export function connect(address: string, options: ConnectOptions = {}): Connection {
-  const client = new Client(address, options.credentials ?? credentials.createInsecure(), {
+  const client = new Client(address, options.credentials ?? channelCredentials(options.tls), {
     ...DEFAULT_CHANNEL_OPTIONS,
     ...options.channelOptions,
   });
   const services = Object.entries(SERVICES).map(([name, service]) => [
     name,
-    Object.fromEntries(service.methods.map((method) => [method.localName, bindMethod(client, method)])),
+    Object.fromEntries(
+      service.methods.map((method) => [method.localName, bindMethod(client, method, options.token)]),
+    ),
   ]);
   return { ...Object.fromEntries(services), close: () => client.close() };
 }

@@ -10,4 +10,5 @@ export * from "../../lib/gen/lakegate/v1/table_pb.ts";
 export * from "../../lib/gen/lakegate/v1/writer_pb.ts";
 export type { Call, CallOptions, Requests } from "./calls.ts";
 export { type Connection, type ConnectOptions, connect, type ServiceClient } from "./connection.ts";
+export type { TlsOptions, Token } from "./credentials.ts";
 export { errorFromStatus, LakegateRpcError, type StatusCode } from "./error.ts";
