@@ -2,6 +2,7 @@ export interface ObjectInfo {
   /** Relative to the folder that was listed. */
   readonly name: string;
   readonly sizeBytes: number;
+  /** The same from `stat` and `list`. On S3 it is in whole seconds. */
   readonly modifiedMs: number;
 }
 

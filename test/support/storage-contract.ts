@@ -65,14 +65,14 @@ export function storageContract(name: string, place: (folder: string) => { wareh
       expect(await names(root, { recursive: true })).toEqual(["folder/object"]);
     });
 
-    test("put replaces, and stat and list give the size and the time", async () => {
+    test("put replaces, and stat and list give the same size and time", async () => {
       await storage.put(`${root}/a`, bytes("first"));
       await storage.put(`${root}/a`, bytes("the second"));
       expect(await text(`${root}/a`)).toBe("the second");
-      for (const info of [await storage.stat(`${root}/a`), ...(await storage.list(root))]) {
-        expect(info?.sizeBytes).toBe(10);
-        expect(Math.abs(Date.now() - (info?.modifiedMs ?? 0))).toBeLessThan(600_000);
-      }
+      const info = await storage.stat(`${root}/a`);
+      expect(info?.sizeBytes).toBe(10);
+      expect(Math.abs(Date.now() - (info?.modifiedMs ?? 0))).toBeLessThan(600_000);
+      expect(await storage.list(root)).toEqual([{ name: "a", ...info }]);
     });
 
     test("an empty object exists", async () => {

@@ -169,7 +169,7 @@ export class S3Storage implements Storage {
       const { ETag, ContentLength, LastModified } = await this.#client.headObject(address);
       if (!ETag || ContentLength === undefined || !LastModified)
         throw new Error("the store gave no ETag, Content-Length or Last-Modified");
-      return { tag: ETag, sizeBytes: ContentLength, modifiedMs: LastModified.getTime() };
+      return { tag: ETag, sizeBytes: ContentLength, modifiedMs: wholeSecondsMs(LastModified) };
     } catch (error) {
       if (isMissing(error)) return undefined;
       throw error;
@@ -195,12 +195,17 @@ export class S3Storage implements Storage {
       yield (page.Contents ?? []).map(({ Key = "", Size = 0, LastModified }) => {
         if (!LastModified) throw new Error(`the store gave no time for ${Key}`);
         const key = page.EncodingType === "url" ? decodeURIComponent(Key.replaceAll("+", " ")) : Key;
-        return { name: key.slice(prefix.length), sizeBytes: Size, modifiedMs: LastModified.getTime() };
+        return { name: key.slice(prefix.length), sizeBytes: Size, modifiedMs: wholeSecondsMs(LastModified) };
       });
       token = page.IsTruncated ? page.NextContinuationToken : undefined;
       if (page.IsTruncated && !token) throw new Error("the store cut the listing short");
     } while (token);
   }
+}
+
+/** Some stores list milliseconds, but a HEAD carries only seconds, and the two must agree. */
+function wholeSecondsMs(time: Date): number {
+  return Math.floor(time.getTime() / 1000) * 1000;
 }
 
 function prefixOf(folder: string): { Bucket: string; prefix: string } {
