@@ -41,8 +41,12 @@ export class LocalStorage implements Storage {
 
   async list(folder: string, options: { after?: string; recursive?: boolean } = {}): Promise<ObjectInfo[]> {
     const { after = "", recursive = false } = options;
+    // A log's folder holds every version, and `>` is much faster. It is UTF-8 order if one side is ASCII.
+    const isAfter = /^[ -~]*$/.test(after)
+      ? (name: string) => name > after
+      : (name: string) => compareScalars(name, after) > 0;
     const names = (await (recursive ? namesBelow(folder) : namesIn(folder)))
-      .filter((name) => compareScalars(name, after) > 0 && !name.startsWith(TEMPORARY_PREFIX))
+      .filter((name) => isAfter(name) && !name.startsWith(TEMPORARY_PREFIX))
       .sort(compareScalars);
     const objects: ObjectInfo[] = [];
     for (const run of runsOf(names, STATS_IN_FLIGHT)) {

@@ -124,6 +124,7 @@ export function storageContract(name: string, place: (folder: string) => { wareh
       expect(await names(`${root}/t`, { recursive: true })).toEqual(["Z", "a-1", "a/x", "a/y/z", ...last]);
       expect(await names(`${root}/t`, { after: "a-1" })).toEqual(last);
       expect(await names(`${root}/t`, { after: "a/x", recursive: true })).toEqual(["a/y/z", ...last]);
+      expect(await names(`${root}/t`, { after: "\uFF5E" })).toEqual(["\u{1F600}"]);
       expect(await names(`${root}/t`, { after: "\u{1F600}" })).toEqual([]);
     });
 
