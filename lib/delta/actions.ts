@@ -39,6 +39,14 @@ export interface Remove extends FileAction {
   readonly size?: number | undefined;
 }
 
+/** A file of the change data feed. */
+export interface ChangeFile {
+  readonly path: string;
+  readonly partitionValues: StringMap;
+  readonly size: number;
+  readonly dataChange: false;
+}
+
 const long = z.union([z.number().int(), z.bigint()]);
 const stringMap = z.record(z.string(), z.string().nullable());
 
@@ -82,7 +90,12 @@ export type CommitInfo = Readonly<Record<string, unknown>>;
 export interface Action extends RareActions {
   readonly add?: Add;
   readonly remove?: Remove;
+  readonly cdc?: ChangeFile;
   readonly commitInfo?: CommitInfo;
+}
+
+export function toLong(value: bigint): Long {
+  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
 }
 
 export function corrupt(detail: string, cause?: unknown): LakegateError {
@@ -100,6 +113,7 @@ export function parseAction(line: string, source: string): Action {
     const json = parseExactly(line);
     if (json.add) return { add: toAdd(json.add) };
     if (json.remove) return { remove: toRemove(json.remove) };
+    if (json.cdc) return { cdc: toChangeFile(json.cdc) };
     return json.commitInfo ? { commitInfo: json.commitInfo } : rareActions.parse(json);
   } catch (error) {
     const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
@@ -155,6 +169,11 @@ function toRemove(remove: Remove): Remove {
     baseRowId: remove.baseRowId ?? undefined,
     defaultRowCommitVersion: remove.defaultRowCommitVersion ?? undefined,
   };
+}
+
+function toChangeFile({ path, partitionValues, size }: ChangeFile): ChangeFile {
+  if (typeof path !== "string" || typeof size !== "number") throw new Error("a cdc needs a path and a size");
+  return { path, partitionValues: partitionValues ?? {}, size, dataChange: false };
 }
 
 function toDescriptor(vector: VectorDescriptor | null | undefined): VectorDescriptor | undefined {

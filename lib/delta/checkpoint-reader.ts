@@ -5,7 +5,7 @@ import { readParquet, sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { LakegateError, messageOf } from "../errors.ts";
 import { type Action, corrupt, parseAction, parseActions } from "./actions.ts";
 import { type ActionName, CHECKPOINT_COLUMNS } from "./checkpoint-columns.ts";
-import type { Checkpoint, LogFolder } from "./log-folder.ts";
+import { type Checkpoint, type LogFolder, SIDECAR_FOLDER } from "./log-folder.ts";
 import { type Column, memberOf, statisticsTextSql } from "./parsed-statistics.ts";
 import { decodeUri } from "./paths.ts";
 import { Rules } from "./rules.ts";
@@ -48,16 +48,18 @@ export class CheckpointReader {
     return reader;
   }
 
+  /** Their names. Sidecars always lie in one folder, however their paths are spelled. */
+  get sidecars(): string[] {
+    return this.#header.flatMap(({ sidecar }) => (sidecar ? [posix.basename(decodeUri(sidecar.path))] : []));
+  }
+
   applyHeader(state: State): State {
     return replay(this.#folder.table, state, this.#header).state;
   }
 
   async readFiles(action: "add" | "remove", consume: Consumer): Promise<void> {
     const own = this.#checkpoint.names.map((name) => this.#folder.locate(name));
-    // Sidecars always lie in this folder, however their paths are spelled.
-    const sidecars = this.#header.flatMap(({ sidecar }) =>
-      sidecar ? [this.#folder.locate("_sidecars", posix.basename(decodeUri(sidecar.path)))] : [],
-    );
+    const sidecars = this.sidecars.map((name) => this.#folder.locate(SIDECAR_FOLDER, name));
     for (const location of [...own, ...sidecars]) await this.#read(location, [action], consume);
   }
 

@@ -2,6 +2,7 @@ import { open, stat } from "node:fs/promises";
 import type { Database } from "../duckdb/database.ts";
 import { sqlFileList, sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { type Action, formatAction, type Remove } from "./actions.ts";
+import { hasExpired } from "./applications.ts";
 import { type ActionName, CHECKPOINT_COLUMNS, structTypeOf } from "./checkpoint-columns.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
 import { quoteNumbers } from "./exact-json.ts";
@@ -74,7 +75,7 @@ async function writeLines(job: CheckpointJob, path: string): Promise<number> {
     await file.appendFile(batch);
   };
   try {
-    await write(liveActions(job.snapshot));
+    await write(liveActions(job));
     await writeTombstones(job, write);
     return count;
   } finally {
@@ -88,7 +89,8 @@ function formatWithQuotedStatistics(action: Action): string {
   return `${formatAction(action).slice(0, -1)},"quotedStats":${JSON.stringify(quoteNumbers(stats))}}`;
 }
 
-function* liveActions({ state, rules, version }: DeltaSnapshot): Iterable<Action> {
+function* liveActions({ snapshot, nowMs }: CheckpointJob): Iterable<Action> {
+  const { state, rules, version } = snapshot;
   if (isV2(rules)) yield { checkpointMetadata: { version: Number(version) } };
   yield { protocol: state.protocol };
   if (state.metadata) {
@@ -99,7 +101,7 @@ function* liveActions({ state, rules, version }: DeltaSnapshot): Iterable<Action
     };
     yield { metaData: { ...state.metadata, ...required } };
   }
-  for (const txn of state.transactions.values()) yield { txn };
+  for (const txn of state.transactions.values()) if (!hasExpired(txn, rules.properties, nowMs)) yield { txn };
   for (const domainMetadata of state.domains.values()) yield { domainMetadata };
   for (const { add } of state.entries.values()) yield { add: { ...add, dataChange: false } };
 }

@@ -1,87 +1,78 @@
+import type { Environment } from "../environment.ts";
 import { invariant, LakegateError, unsupported } from "../errors.ts";
 import type { TableChange } from "../table/change.ts";
-import type { DataFile } from "../table/file.ts";
-import type { Action, Add, Remove } from "./actions.ts";
+import type { Action } from "./actions.ts";
+import { applicationActions } from "./applications.ts";
 import { describeCommit } from "./commit-info.ts";
-import { formatPartition } from "./partition-values.ts";
-import { uriFromPath } from "./paths.ts";
-import { RowIds } from "./row-ids.ts";
-import type { DeltaSnapshot } from "./snapshot.ts";
-import { formatStatistics, widenStatistics } from "./statistics-writer.ts";
-import { describeVector, vectorId } from "./vector-descriptor.ts";
+import { nextDefinition } from "./definition.ts";
+import { fileActions } from "./file-actions.ts";
+import { IN_COMMIT_TIMESTAMPS } from "./properties.ts";
+import { restoredClustering } from "./restore.ts";
+import { asDelta, type DeltaSnapshot } from "./snapshot.ts";
 
-/** The actions of the version after `base`, with `commitInfo` first. */
-export function commitActions(base: DeltaSnapshot, change: TableChange, nowMs: number): Action[] {
+/** The actions of the version after `base`, with `commitInfo` first. An in-commit timestamp passes `previousMs`. */
+export function commitActions(
+  base: DeltaSnapshot,
+  change: TableChange,
+  environment: Environment,
+  previousMs: number,
+): Action[] {
   assertAllowed(base, change);
-  invariant(!change.equalityDeletes?.length, "a change to a Delta table has no equality deletes");
-  const { dataChange } = change;
-  const rowIds = new RowIds(base);
-  const removes = [...change.removed, ...change.masked.map(({ file }) => file)].map(
-    (file): Action => ({ remove: removeOf(liveAdd(base, file), dataChange, nowMs) }),
-  );
-  const masks = change.masked.map(({ file, rowCount, deletes }): Action => {
-    const add = liveAdd(base, file);
-    const stats = widenStatistics(add.stats, rowCount);
-    return {
-      add: rowIds.assign({ ...add, dataChange, stats, deletionVector: describeVector(deletes) }, rowCount),
-    };
-  });
-  const adds = change.added.map((file): Action => {
-    invariant(!base.state.entries.get(file.path), `the new file ${file.path} is not live already`);
-    const add = {
-      path: uriFromPath(file.path),
-      partitionValues: formatPartition(base.layout.spec, file.partition),
-      size: file.sizeBytes,
-      modificationTime: nowMs,
-      dataChange,
-      stats: formatStatistics(file, base.rules),
-    };
-    return { add: rowIds.assign(add, file.rowCount) };
-  });
+  const nowMs = environment.now();
+  const risingMs = Math.max(nowMs, previousMs + 1);
+  const { rules, actions: definition } = nextDefinition(base, change, risingMs, environment);
+  const files = fileActions(base, rules, change, nowMs);
+  if (base.appendOnlyBy && files.some(({ remove }) => remove?.dataChange)) {
+    throw new LakegateError("CONSTRAINT_VIOLATED", `${base.appendOnlyBy} forbids removing or changing rows`);
+  }
+  const hasClock = rules.isActive("inCommitTimestamp", IN_COMMIT_TIMESTAMPS);
+  const commitInfo = {
+    inCommitTimestamp: hasClock ? risingMs : undefined,
+    timestamp: hasClock ? risingMs : nowMs,
+    ...describeCommit(base, rules, change, files),
+  };
   return [
-    { commitInfo: describeCommit(base, change, nowMs) },
-    ...rowIds.actions(),
-    ...removes,
-    ...masks,
-    ...adds,
+    { commitInfo },
+    ...definition,
+    ...applicationActions(change.appVersions ?? [], rules.properties, nowMs),
+    ...(change.restore ? restoredClustering(base, asDelta(change.restore)) : []),
+    ...files,
   ];
 }
 
 /** Callers check all of this earlier, when refusing is cheap. This is the last line of defence. */
-function assertAllowed(base: DeltaSnapshot, { added, removed, masked, dataChange }: TableChange): void {
-  const removesRows = dataChange && removed.length + masked.length > 0;
-  base.assertWritable({ removesRows });
-  if (removesRows && base.appendOnlyBy) {
-    throw new LakegateError("CONSTRAINT_VIOLATED", `${base.appendOnlyBy} forbids removing or changing rows`);
-  }
+function assertAllowed(base: DeltaSnapshot, change: TableChange): void {
+  const { added, removed, masked, alterations = [], restore } = change;
+  const paths = [...added, ...removed, ...masked.map(({ file }) => file)].map((file) => file.path);
+  const onlyRedirects =
+    paths.length === 0 &&
+    !restore &&
+    alterations.length > 0 &&
+    alterations.every(({ kind }) => kind === "redirect");
+  if (onlyRedirects) base.assertUnderstood();
+  else base.assertWritable();
   if (masked.length > 0 && base.policy().mode !== "merge-on-read") {
     throw unsupported("deletionVectors", "cannot be written unless delta.enableDeletionVectors is true");
   }
-  const paths = [...added, ...removed, ...masked.map(({ file }) => file)].map((file) => file.path);
+  invariant(!change.equalityDeletes?.length, "a change to a Delta table has no equality deletes");
   invariant(new Set(paths).size === paths.length, "no path occurs twice in a change");
+  invariant(!restore || paths.length === 0, "a restore comes without file edits");
+  assertFeedIsTrue(base, change);
 }
 
-function liveAdd(base: DeltaSnapshot, file: DataFile): Add {
-  const add = base.state.entries.get(file.path)?.add;
-  const isLive = add && vectorId(add.deletionVector) === (file.deletes[0]?.id ?? "");
-  invariant(isLive, `${file.path} is live, with the deletes given, in version ${base.version}`);
-  return add;
-}
-
-function removeOf(add: Add, dataChange: boolean, nowMs: number): Remove {
-  const { path, partitionValues, size, stats, tags, deletionVector, baseRowId, defaultRowCommitVersion } =
-    add;
-  return {
-    path,
-    deletionTimestamp: nowMs,
-    dataChange,
-    extendedFileMetadata: true,
-    partitionValues,
-    size,
-    stats,
-    tags,
-    deletionVector,
-    baseRowId,
-    defaultRowCommitVersion,
-  };
+/** Without change files, readers of the feed take every added row as inserted and every removed one as deleted. */
+function assertFeedIsTrue({ layout }: DeltaSnapshot, change: TableChange): void {
+  const { added, removed, masked, changeFiles = [], dataChange, operation } = change;
+  if (layout.changeFolder === undefined || !dataChange) {
+    invariant(
+      changeFiles.length === 0,
+      "change files come only with changed rows of a table that has a feed",
+    );
+    return;
+  }
+  const keepsRows = masked.length > 0 || (added.length > 0 && removed.length > 0);
+  invariant(
+    !keepsRows || changeFiles.length > 0 || operation === "overwrite",
+    "a change that rewrites files of a table with a change data feed has change files",
+  );
 }

@@ -4,6 +4,7 @@ import { corrupt, parseActions } from "./actions.ts";
 import { type CommitFile, headOf, statedTimeMs } from "./commit-file.ts";
 
 export const HINT_NAME = "_last_checkpoint";
+export const SIDECAR_FOLDER = "_sidecars";
 const MAX_PARALLEL_READS = 16;
 const COMMIT = /^(\d{20})\.json$/;
 const CHECKPOINT =
@@ -18,6 +19,8 @@ export interface Checkpoint {
 export interface Listing {
   /** Undefined if nothing was listed. */
   readonly newestVersion: bigint | undefined;
+  /** Oldest first. */
+  readonly commits: readonly bigint[];
   /** Newest first. */
   readonly checkpoints: readonly Checkpoint[];
 }
@@ -52,10 +55,10 @@ export class LogFolder {
   async list(first = 0n): Promise<Listing> {
     const objects = await this.storage.list(this.locate(), { after: padded(first) });
     const groups = new Map<string, { version: bigint; parts: number; names: string[] }>();
-    let newestCommit = -1n;
+    const commits: bigint[] = [];
     for (const { name, sizeBytes } of objects) {
       const [, committed] = COMMIT.exec(name) ?? [];
-      if (committed) newestCommit = BigInt(committed);
+      if (committed) commits.push(BigInt(committed));
       const [, version, parts] = CHECKPOINT.exec(name) ?? [];
       if (!version || sizeBytes === 0) continue;
       const key = parts ? `${version}.${parts}` : name;
@@ -64,9 +67,10 @@ export class LogFolder {
       groups.set(key, group);
     }
     const checkpoints = [...groups.values()].filter((group) => group.names.length === group.parts).reverse();
+    const newestCommit = commits.at(-1) ?? -1n;
     const newestCheckpoint = checkpoints[0]?.version ?? -1n;
     const newest = newestCommit > newestCheckpoint ? newestCommit : newestCheckpoint;
-    return { newestVersion: newest < 0n ? undefined : newest, checkpoints };
+    return { newestVersion: newest < 0n ? undefined : newest, commits, checkpoints };
   }
 
   /** The version in `_last_checkpoint`, which says only where a listing might start. */

@@ -1,25 +1,27 @@
 import type { Database } from "../duckdb/database.ts";
 import type { Environment } from "../environment.ts";
-import { hasReason, invariant } from "../errors.ts";
+import { hasReason } from "../errors.ts";
 import type { CommitSummary, TableChange } from "../table/change.ts";
-import type { Advance, PendingCommit, Step, TableLog } from "../table/format.ts";
+import type { Advance, PendingCommit, Retention, Step, TableLog } from "../table/format.ts";
 import type { Snapshot } from "../table/snapshot.ts";
 import { writeCheckpoint } from "./checkpoint-writer.ts";
 import { commitActions } from "./commit-actions.ts";
 import { summarize } from "./commit-file.ts";
 import { Continuity } from "./continuity.ts";
 import { fromSegment, loadSnapshot } from "./loader.ts";
-import type { LogFolder } from "./log-folder.ts";
+import { commitName, type LogFolder } from "./log-folder.ts";
 import { PendingDeltaCommit } from "./pending-commit.ts";
-import { parseInteger } from "./properties.ts";
+import { IN_COMMIT_TIMESTAMPS, parseInteger } from "./properties.ts";
 import { unknownToWriter } from "./protocol.ts";
-import { DeltaSnapshot } from "./snapshot.ts";
+import { DeltaRetention } from "./retention.ts";
+import { asDelta, type DeltaSnapshot } from "./snapshot.ts";
 
 const DEFAULT_CHECKPOINT_INTERVAL = 100;
 /** Further behind than this, a caller gets the newest snapshot without the steps. */
 const MAX_STEPS = 10_000;
 
 export class DeltaLog implements TableLog {
+  readonly retention: Retention;
   readonly #folder: LogFolder;
   readonly #database: Database;
   readonly #environment: Environment;
@@ -31,6 +33,7 @@ export class DeltaLog implements TableLog {
     this.#folder = folder;
     this.#database = database;
     this.#environment = environment;
+    this.retention = new DeltaRetention(folder, database, environment);
     this.#continuity = new Continuity(folder, database, environment);
   }
 
@@ -64,7 +67,12 @@ export class DeltaLog implements TableLog {
   }
 
   async prepare(base: Snapshot, change: TableChange): Promise<PendingCommit> {
-    const actions = commitActions(asDelta(base), change, this.#environment.now());
+    const actions = commitActions(
+      asDelta(base),
+      change,
+      this.#environment,
+      await this.#timeToPass(asDelta(base), change),
+    );
     return new PendingDeltaCommit(this.#folder, this.#continuity, asDelta(base), actions);
   }
 
@@ -81,6 +89,18 @@ export class DeltaLog implements TableLog {
     const found = (await this.#folder.list(version - interval + 1n)).checkpoints[0]?.version;
     if (found === undefined) await this.#checkpoint(snapshot);
     this.#checkpointed = { tableId, version: found ?? version };
+  }
+
+  /** The first in-commit timestamp must also pass the time of the previous commit's file. */
+  async #timeToPass(
+    { position, rules }: DeltaSnapshot,
+    { alterations, restore }: TableChange,
+  ): Promise<number> {
+    const mayEnable =
+      !rules.isActive("inCommitTimestamp", IN_COMMIT_TIMESTAMPS) && Boolean(restore ?? alterations?.length);
+    const location = this.#folder.locate(commitName(position.version));
+    const file = mayEnable ? await this.#folder.storage.stat(location) : undefined;
+    return Math.max(position.timestampMs ?? 0, Math.ceil(file?.modifiedMs ?? 0));
   }
 
   /** Cleanup stops at a checkpoint. A commit just before that is a stalled writer's stray, and never counted. */
@@ -122,9 +142,4 @@ export class DeltaLog implements TableLog {
     }
     return steps.length > MAX_STEPS ? undefined : steps;
   }
-}
-
-function asDelta(snapshot: Snapshot): DeltaSnapshot {
-  invariant(snapshot instanceof DeltaSnapshot, "the snapshot is of a Delta table");
-  return snapshot;
 }

@@ -9,7 +9,7 @@ import {
   parseIntervalMs,
   parseSizeBytes,
 } from "./properties.ts";
-import { WRITTEN_FEATURES } from "./protocol.ts";
+import { REDIRECT_FEATURES, WRITTEN_FEATURES } from "./protocol.ts";
 
 const FEATURE_PREFIX = "delta.feature.";
 
@@ -48,7 +48,7 @@ const interval: Check = {
           .replace(/^(?!interval)/, "interval "),
 };
 
-/** The `delta.*` properties that a new table may have. */
+/** The `delta.*` properties that users may set. */
 const CHECKS: Readonly<Record<string, Check>> = {
   "delta.appendOnly": flag,
   "delta.autoOptimize.autoCompact": flag,
@@ -93,7 +93,7 @@ const FEATURES_BY_FLAG = {
   "delta.enableTypeWidening": "typeWidening",
 };
 
-/** Checks a new table's properties. Gives them in their usual spelling, and the features that they need. */
+/** Checks properties that a user sets. Gives them in their usual spelling, and the features that they need. */
 export function checkProperties(given: Properties): {
   properties: Record<string, string>;
   features: Set<string>;
@@ -119,7 +119,8 @@ export function checkProperties(given: Properties): {
 function requestedFeature([key, value]: [string, string]): string {
   const feature = key.slice(FEATURE_PREFIX.length);
   if (!["supported", "enabled"].includes(value.toLowerCase())) throw wrongValue(key, value, "'supported'");
-  if (feature === "clustering") throw unsupported(feature, "cannot be set up on a new table");
+  if (feature === "clustering") throw unsupported(feature, "cannot be set up by Lakegate");
+  if (REDIRECT_FEATURES.includes(feature)) throw unsupported(feature, "comes only with a redirect");
   if (!WRITTEN_FEATURES.has(feature)) throw unsupported(feature);
   return feature;
 }
@@ -131,6 +132,8 @@ function checked([key, value]: [string, string]): [string, string] {
     if (value.trim() === "") throw wrongValue(key, value, "a condition");
     return [folded, value];
   }
+  if (folded.startsWith("delta.redirect"))
+    throw unsupported(key.slice("delta.".length), "comes only with a redirect");
   const known = Object.entries(CHECKS).find(([name]) => name.toLowerCase() === folded);
   if (!known) throw new LakegateError("BAD_REQUEST", `${key} is not a Delta property that can be set`);
   const [name, check] = known;

@@ -6,8 +6,7 @@ import { columnPaths, type Field, findPathById, isPrimitive, leafOf, pathName } 
 import type { Action } from "./actions.ts";
 import { ENGINE } from "./commit-info.ts";
 import { checkProperties } from "./new-properties.ts";
-import { encodeSchema } from "./new-schema.ts";
-import { allFields } from "./obligations.ts";
+import { encodeSchema, schemaFeatures } from "./new-schema.ts";
 import { isTrue, type Properties, parseColumnList, ROW_ID_COLUMN, ROW_VERSION_COLUMN } from "./properties.ts";
 import { protocolFor } from "./protocol.ts";
 import { isWithin } from "./statistics-columns.ts";
@@ -26,8 +25,7 @@ export function newTableActions(definition: TableDefinition, environment: Enviro
   const partitionColumns = partitionColumnsOf(definition);
   checkColumnNames(fields, properties);
 
-  if (allFields(fields).some(({ type }) => type.kind === "timestamp_ntz")) features.add("timestampNtz");
-  if (hasRequiredMember(fields)) features.add("invariants");
+  for (const feature of schemaFeatures(fields)) features.add(feature);
   if (isMapped) configuration["delta.columnMapping.maxColumnId"] = String(maxColumnId);
   if (features.has("rowTracking")) {
     configuration[ROW_ID_COLUMN] = `_row-id-col-${environment.uuid()}`;
@@ -87,7 +85,8 @@ function partitionColumnsOf({ fields, partitionBy }: TableDefinition): string[] 
   return names;
 }
 
-function checkColumnNames(fields: readonly Field[], properties: Properties): void {
+/** Refuses columns and properties that do not fit each other. */
+export function checkColumnNames(fields: readonly Field[], properties: Properties): void {
   const paths = columnPaths(fields);
   for (const names of parseColumnList(properties["delta.dataSkippingStatsColumns"] ?? "")) {
     if (paths.some((path) => isWithin(path, names))) continue;
@@ -100,10 +99,4 @@ function checkColumnNames(fields: readonly Field[], properties: Properties): voi
   if (reserved && isTrue(properties["delta.enableChangeDataFeed"])) {
     throw new LakegateError("BAD_REQUEST", `the change data feed reserves the column name ${reserved.name}`);
   }
-}
-
-/** Spark counts NOT NULL on a column or a struct member as an invariant. */
-function hasRequiredMember(columns: readonly Field[]): boolean {
-  const members = allFields(columns).flatMap(({ type }) => (type.kind === "struct" ? type.fields : []));
-  return [...columns, ...members].some((field) => !field.nullable);
 }

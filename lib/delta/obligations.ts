@@ -9,17 +9,10 @@ import {
   ROW_ID_COLUMN,
   ROW_VERSION_COLUMN,
 } from "./properties.ts";
-import { featuresOf, unknownToWriter } from "./protocol.ts";
-import type { Schema } from "./schema.ts";
+import { featuresOf, REDIRECT_FEATURES, unknownToWriter } from "./protocol.ts";
+import { DEFAULT_KEY, GENERATION_KEY, type Schema } from "./schema.ts";
 
-const INVARIANT_KEY = "delta.invariants";
-
-/** The key in a column's metadata that shows a feature in use. */
-const COLUMN_FEATURES = [
-  ["delta.generationExpression", "generatedColumns"],
-  ["delta.identity.start", "identityColumns"],
-  ["CURRENT_DEFAULT", "allowColumnDefaults"],
-] as const;
+export const INVARIANT_KEY = "delta.invariants";
 
 /** CHECK constraints by their names, then invariants by their columns. */
 export function constraintsOf(schema: Schema, properties: Properties): Constraint[] {
@@ -61,7 +54,8 @@ export function refusedProperty(properties: Properties): string | undefined {
   for (const [key, value] of Object.entries(properties)) {
     const compatibility = /^delta\.enableIceberg((?:Writer)?CompatV\d+)$/.exec(key);
     if (compatibility && isTrue(value)) return `iceberg${compatibility[1]}`;
-    if (key.startsWith("delta.redirect")) return key.slice("delta.".length);
+    const feature = key.slice("delta.".length);
+    if (key.startsWith("delta.redirect") && !REDIRECT_FEATURES.includes(feature)) return feature;
   }
   return undefined;
 }
@@ -72,12 +66,15 @@ export function allFields(fields: readonly Field[]): Field[] {
 
 function refusedOn(field: Field, schema: Schema, isOutsideCollections: boolean): string | undefined {
   const notes = schema.metadata.get(field.id) ?? {};
+  const isColumn = schema.fields.includes(field);
   const isEnforced = isOutsideCollections && invariantSql(notes[INVARIANT_KEY]) !== undefined;
   if (INVARIANT_KEY in notes && !isEnforced) return "invariants";
-  return COLUMN_FEATURES.find(([key]) => key in notes)?.[1];
+  if (GENERATION_KEY in notes && !(isColumn && field.generatedSql)) return "generatedColumns";
+  if (DEFAULT_KEY in notes && field.defaultSql === undefined) return "allowColumnDefaults";
+  return "delta.identity.start" in notes ? "identityColumns" : undefined;
 }
 
-function invariantSql(note: unknown): string | undefined {
+export function invariantSql(note: unknown): string | undefined {
   try {
     const sql: unknown = typeof note === "string" ? JSON.parse(note).expression.expression : undefined;
     return typeof sql === "string" ? sql : undefined;

@@ -15,7 +15,12 @@ const LEGACY_FEATURES = new Map([
   ["identityColumns", 6],
 ]);
 
+export const REDIRECT_READER_WRITER = "redirectReaderWriter-preview";
+export const REDIRECT_WRITER_ONLY = "redirectWriterOnly-preview";
+export const REDIRECT_FEATURES: readonly string[] = [REDIRECT_READER_WRITER, REDIRECT_WRITER_ONLY];
+
 const READER_WRITER_FEATURES = [
+  REDIRECT_READER_WRITER,
   "columnMapping",
   "deletionVectors",
   "timestampNtz",
@@ -36,6 +41,9 @@ const VARIANT_FEATURES = [
 /** Features that Lakegate writes. */
 export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
   ...READER_WRITER_FEATURES,
+  REDIRECT_WRITER_ONLY,
+  "allowColumnDefaults",
+  "generatedColumns",
   "appendOnly",
   "invariants",
   "checkConstraints",
@@ -50,9 +58,7 @@ export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
 /** Features that stop a write only when the table uses them. */
 const HARMLESS_UNUSED = new Set([
   ...VARIANT_FEATURES,
-  "generatedColumns",
   "identityColumns",
-  "allowColumnDefaults",
   "icebergCompatV1",
   "icebergCompatV2",
   "icebergCompatV3",
@@ -71,7 +77,7 @@ export function assertReadable({ minReaderVersion, readerFeatures }: Protocol): 
   if (minReaderVersion > FEATURE_READER_VERSION)
     throw unsupported(`Delta reader version ${minReaderVersion}`);
   for (const name of readerFeatures ?? []) {
-    if (!READER_WRITER_FEATURES.includes(name) && !VARIANT_FEATURES.includes(name)) throw unsupported(name);
+    if (!bindsReaders(name)) throw unsupported(name);
   }
 }
 
@@ -89,7 +95,7 @@ export function protocolFor(
   const names = new Set(features);
   if (least.reader === 2) names.add("columnMapping");
   const writerFeatures = [...names].sort();
-  const readerFeatures = writerFeatures.filter((name) => READER_WRITER_FEATURES.includes(name));
+  const readerFeatures = writerFeatures.filter(bindsReaders);
   const minReaderVersion = Math.max(
     least.reader,
     ...readerFeatures.map((name) => (name === "columnMapping" ? 2 : FEATURE_READER_VERSION)),
@@ -103,4 +109,30 @@ export function protocolFor(
   );
   const isListed = minWriterVersion === FEATURE_WRITER_VERSION;
   return { minReaderVersion, minWriterVersion, ...(isListed ? { writerFeatures } : {}) };
+}
+
+/** The protocol with the needed features and without the ended ones: the same object, if that changes nothing. */
+export function changedProtocol(
+  protocol: Protocol,
+  needed: ReadonlySet<string>,
+  ended: ReadonlySet<string>,
+): Protocol {
+  const present = featuresOf(protocol);
+  const has = (name: string): boolean =>
+    (present.has(name) && (protocol.minReaderVersion > 1 || !bindsReaders(name))) ||
+    present.has(`${name}-preview`);
+  const ends = [...ended].some((name) => present.has(name));
+  if (!ends && [...needed].every(has)) return protocol;
+  const added = [...needed].filter((name) => !has(name));
+  const features = new Set([...present, ...added].filter((name) => !ended.has(name)));
+  if (!ends)
+    return protocolFor(features, { reader: protocol.minReaderVersion, writer: protocol.minWriterVersion });
+  // A version number may stand in for the list only if it implies nothing more.
+  const lowest = protocolFor(features, { reader: 1, writer: 1 });
+  const isExact = featuresOf(lowest).size === features.size;
+  return isExact ? lowest : protocolFor(features, { reader: 1, writer: FEATURE_WRITER_VERSION });
+}
+
+function bindsReaders(name: string): boolean {
+  return READER_WRITER_FEATURES.includes(name) || VARIANT_FEATURES.includes(name);
 }

@@ -1,6 +1,9 @@
-import { type Action, type Add, corrupt, type Long } from "./actions.ts";
+import { unsupported } from "../errors.ts";
+import { type Action, type Add, corrupt, toLong } from "./actions.ts";
 import { isTrue } from "./properties.ts";
+import type { Rules } from "./rules.ts";
 import type { DeltaSnapshot } from "./snapshot.ts";
+import { rowCountOf } from "./statistics-reader.ts";
 
 const DOMAIN = "delta.rowTracking";
 
@@ -10,18 +13,25 @@ export class RowIds {
   readonly #start: bigint | undefined;
   #used = 0n;
 
-  constructor(base: DeltaSnapshot) {
+  constructor(base: DeltaSnapshot, next: Rules) {
     const isAssigned =
-      base.rules.features.has("rowTracking") && !isTrue(base.properties["delta.rowTrackingSuspended"]);
+      next.features.has("rowTracking") && !isTrue(next.properties["delta.rowTrackingSuspended"]);
     this.#version = Number(base.version + 1n);
     this.#start = isAssigned ? highWaterMark(base) + 1n : undefined;
   }
 
   /** An add that has ids keeps them. */
-  assign(add: Add, rowCount: number): Add {
+  assign(add: Add): Add {
     if (this.#start === undefined) return add;
     const defaultRowCommitVersion = add.defaultRowCommitVersion ?? this.#version;
     if (add.baseRowId !== undefined) return { ...add, defaultRowCommitVersion };
+    const rowCount = rowCountOf(add.stats);
+    if (rowCount === undefined) {
+      throw unsupported(
+        "rowTracking",
+        `needs the row count of ${add.path}, which the log lacks: optimize first`,
+      );
+    }
     const baseRowId = toLong(this.#start + this.#used);
     this.#used += BigInt(rowCount);
     return { ...add, baseRowId, defaultRowCommitVersion };
@@ -41,8 +51,4 @@ function highWaterMark({ state }: DeltaSnapshot): bigint {
   const [, digits] = /"rowIdHighWaterMark"\s*:\s*(-?\d+)\s*[,}]/.exec(domain.configuration) ?? [];
   if (digits === undefined) throw corrupt(`the domain ${DOMAIN} has no rowIdHighWaterMark`);
   return BigInt(digits);
-}
-
-function toLong(value: bigint): Long {
-  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { type LakegateError, unsupported } from "../errors.ts";
+import type { Redirect } from "../table/alteration.ts";
 import type { PartitionSpec } from "../table/partition.ts";
 import { type ColumnPath, type Field, findField, isPrimitive, leafOf } from "../table/schema.ts";
 import type { Constraint, Layout } from "../table/snapshot.ts";
@@ -15,9 +16,11 @@ import {
   ROW_VERSION_COLUMN,
 } from "./properties.ts";
 import { assertReadable, featuresOf } from "./protocol.ts";
+import { parseRedirect } from "./redirect.ts";
 import { parseSchema, type Schema } from "./schema.ts";
 import { statisticsColumns } from "./statistics-columns.ts";
 
+export const CHANGE_FOLDER = "_change_data";
 const DEFAULT_TARGET_FILE_SIZE_BYTES = 128 * 2 ** 20;
 const DEFAULT_STRING_PREFIX_LENGTH = 32;
 /** Delta finds these columns by name. The ids are the ones that Iceberg reserves, so no column has them. */
@@ -28,6 +31,8 @@ const ROW_VERSION_FIELD_ID = 2147483539;
 export class Rules {
   readonly features: ReadonlySet<string>;
   readonly properties: Properties;
+  readonly mappingMode: string;
+  readonly redirect: Redirect | undefined;
   readonly schema: Schema;
   readonly layout: Layout;
   readonly constraints: readonly Constraint[];
@@ -51,6 +56,8 @@ export class Rules {
       ),
     );
     const mapping = this.#mappingMode();
+    this.mappingMode = mapping;
+    this.redirect = parseRedirect(this.properties);
     this.schema = parseSchema(metadata.schemaString ?? "", mapping !== "none");
     const spec = partitionSpec(this.schema.fields, metadata.partitionColumns);
     const dataFields = this.schema.fields.filter(
@@ -99,6 +106,7 @@ export class Rules {
       targetFileSizeBytes:
         parseSizeBytes(properties["delta.targetFileSize"]) ?? DEFAULT_TARGET_FILE_SIZE_BYTES,
       statisticsFieldIds: this.statisticsColumns.map((path) => leafOf(path).id),
+      ...(isTrue(properties["delta.enableChangeDataFeed"]) ? { changeFolder: CHANGE_FOLDER } : {}),
       ...(this.isActive("rowTracking", "delta.enableRowTracking") ? lineageOf(properties) : {}),
     };
   }

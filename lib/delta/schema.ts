@@ -5,6 +5,9 @@ import { corrupt } from "./actions.ts";
 
 export const ID_KEY = "delta.columnMapping.id";
 export const PHYSICAL_NAME_KEY = "delta.columnMapping.physicalName";
+export const DEFAULT_KEY = "CURRENT_DEFAULT";
+export const GENERATION_KEY = "delta.generationExpression";
+export const TYPE_CHANGES_KEY = "delta.typeChanges";
 
 /** Delta's name for each type without parameters that it has. */
 export const TYPE_NAMES: Partial<Record<DataType["kind"], string>> = {
@@ -27,15 +30,15 @@ const KINDS = new Map(Object.entries(TYPE_NAMES).map(([kind, name]) => [name, ki
 export type ColumnMetadata = Readonly<Record<string, unknown>>;
 
 export interface FieldJson {
-  readonly name: string;
-  readonly type: TypeJson;
+  name: string;
+  type: TypeJson;
   readonly nullable: boolean;
-  readonly metadata?: ColumnMetadata | null | undefined;
+  metadata?: ColumnMetadata | null | undefined;
 }
 
 export type TypeJson =
   | string
-  | { readonly type: "struct"; readonly fields: readonly FieldJson[] }
+  | { readonly type: "struct"; readonly fields: FieldJson[] }
   | { readonly type: "array"; readonly elementType: TypeJson; readonly containsNull: boolean }
   | {
       readonly type: "map";
@@ -92,8 +95,13 @@ export function parseSchema(text: string, isMapped: boolean): Schema {
     const identity = isMapped ? mappedIdentity(json.name, notes) : { id: nextId++ };
     if (metadata.has(identity.id)) throw corrupt(`two columns have the id ${identity.id}`);
     metadata.set(identity.id, notes);
-    const comment = typeof notes.comment === "string" ? { comment: notes.comment } : {};
-    return { ...identity, name: json.name, type: dataType(json.type), nullable: json.nullable, ...comment };
+    return {
+      ...identity,
+      name: json.name,
+      type: dataType(json.type),
+      nullable: json.nullable,
+      ...textsOf(notes),
+    };
   }
 
   function part(name: string, json: TypeJson, nullable: boolean): Field {
@@ -131,7 +139,16 @@ function mappedIdentity(name: string, notes: ColumnMetadata): { id: number; phys
   return { id, physicalName };
 }
 
-function primitiveType(name: string): DataType {
+function textsOf(notes: ColumnMetadata): Pick<Field, "comment" | "defaultSql" | "generatedSql"> {
+  const texts = {
+    comment: notes.comment,
+    defaultSql: notes[DEFAULT_KEY],
+    generatedSql: notes[GENERATION_KEY],
+  };
+  return Object.fromEntries(Object.entries(texts).filter(([, text]) => typeof text === "string"));
+}
+
+export function primitiveType(name: string): DataType {
   const kind = KINDS.get(name);
   if (kind) return { kind };
   const decimal = /^decimal(?:\(\s*(\d+)\s*,\s*(\d+)\s*\))?$/.exec(name);

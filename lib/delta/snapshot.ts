@@ -1,12 +1,18 @@
-import { unsupported } from "../errors.ts";
-import type { DataFile } from "../table/file.ts";
+import { invariant, unsupported } from "../errors.ts";
+import type { Redirect } from "../table/alteration.ts";
+import type { DataFile, FileReference } from "../table/file.ts";
 import type { FileSource } from "../table/file-index.ts";
 import type { Step } from "../table/format.ts";
 import type { Constraint, Isolation, Layout, Snapshot, WriteMode } from "../table/snapshot.ts";
-import { corrupt } from "./actions.ts";
+import { type ChangeFile, corrupt } from "./actions.ts";
 import { type CommitFile, summarize } from "./commit-file.ts";
 import { DeltaFiles } from "./file.ts";
+import { refusedProperty } from "./obligations.ts";
+import { parsePartition } from "./partition-values.ts";
+import { pathFromUri } from "./paths.ts";
 import { isTrue, type Properties } from "./properties.ts";
+import { unknownToWriter } from "./protocol.ts";
+import { redirectRefusal } from "./redirect.ts";
 import { Rules } from "./rules.ts";
 import { replay, type State } from "./state.ts";
 import { CLUSTERING_DOMAIN } from "./statistics-columns.ts";
@@ -30,6 +36,7 @@ export class DeltaSnapshot implements Snapshot {
   readonly protocolKey: string;
   readonly metadataKey: string;
   readonly appendOnlyBy: string | undefined;
+  readonly redirect: Redirect | undefined;
   readonly state: State;
   readonly rules: Rules;
   readonly position: Position;
@@ -60,6 +67,7 @@ export class DeltaSnapshot implements Snapshot {
     this.features = isSame ? previous.features : [...rules.features].sort();
     this.protocolKey = rules.protocolKey;
     this.metadataKey = rules.metadataKey;
+    this.redirect = rules.redirect;
     this.appendOnlyBy = isTrue(rules.properties["delta.appendOnly"]) ? "delta.appendOnly" : undefined;
   }
 
@@ -72,11 +80,21 @@ export class DeltaSnapshot implements Snapshot {
     };
   }
 
-  assertWritable({ removesRows }: { readonly removesRows: boolean }): void {
+  appVersion(appId: string): bigint | undefined {
+    const txn = this.state.transactions.get(appId);
+    return txn && BigInt(txn.version);
+  }
+
+  assertWritable(): void {
+    if (this.redirect) throw redirectRefusal(this.redirect);
     if (this.rules.refusal) throw this.rules.refusal();
-    if (removesRows && isTrue(this.properties["delta.enableChangeDataFeed"])) {
-      throw unsupported("changeDataFeed", "is supported only for appends: rows cannot be changed or removed");
-    }
+  }
+
+  /** Enough for a version that touches neither rows nor schema. */
+  assertUnderstood(): void {
+    const { protocol } = this.state;
+    const feature = (protocol && unknownToWriter(protocol)) ?? refusedProperty(this.properties);
+    if (feature) throw unsupported(feature, "is not supported for writing");
   }
 
   /** The step that the next version's file makes from here. */
@@ -91,6 +109,18 @@ export class DeltaSnapshot implements Snapshot {
     }));
     const summary = summarize(file);
     const blindAppend = summary.blindAppend && changes.every((change) => !change.before);
-    return { snapshot, commit: { ...summary, blindAppend, changes } };
+    const changeFiles = file.actions.flatMap(({ cdc }) => (cdc ? [referenceOf(cdc, snapshot.layout)] : []));
+    const feed = changeFiles.length > 0 ? { changeFiles } : {};
+    return { snapshot, commit: { ...summary, blindAppend, changes, ...feed } };
   }
+}
+
+export function asDelta(snapshot: Snapshot): DeltaSnapshot {
+  invariant(snapshot instanceof DeltaSnapshot, "the snapshot is of a Delta table");
+  return snapshot;
+}
+
+function referenceOf({ path, size, partitionValues }: ChangeFile, { location, spec }: Layout): FileReference {
+  const partition = parsePartition(spec, partitionValues);
+  return { path: pathFromUri(location, path), sizeBytes: size, rowCount: undefined, partition, deletes: [] };
 }

@@ -49,7 +49,7 @@ function startsWith(names: readonly string[], prefix: readonly string[]): boolea
   return prefix.every((name, index) => name.toLowerCase() === names[index]?.toLowerCase());
 }
 
-function clusteringColumns(domain: Domain | undefined): string[][] {
+export function clusteringColumns(domain: Domain | undefined): string[][] {
   if (!domain) return [];
   try {
     return clusteringSchema.parse(JSON.parse(domain.configuration)).clusteringColumns;

@@ -1,0 +1,109 @@
+import { parse as parseLossless, stringify as stringifyLossless } from "lossless-json";
+import type { Environment } from "../environment.ts";
+import { LakegateError, present } from "../errors.ts";
+import type { Metadata } from "./actions.ts";
+import { MAPPING_MODE } from "./properties.ts";
+import type { FieldJson, TypeJson } from "./schema.ts";
+
+/** A column or struct member, with the list that holds it and the names that lead to it. */
+export interface Place {
+  readonly siblings: FieldJson[];
+  readonly field: FieldJson;
+  readonly names: readonly string[];
+}
+
+/** A table's metadata while it is being altered. It edits the stored JSON, so what Lakegate ignores survives. */
+export class Draft {
+  readonly location: string;
+  readonly environment: Environment;
+  readonly properties: Map<string, string>;
+  readonly partitionColumns: string[];
+  readonly columns: FieldJson[];
+  /** Features that the protocol must have afterwards, and ones that it must not. */
+  readonly needed = new Set<string>();
+  readonly ended = new Set<string>();
+  /** The physical paths of the columns that the table is clustered by. */
+  readonly clustering: readonly (readonly string[])[];
+  description: string | undefined;
+  readonly #original: Metadata;
+  readonly #untouchedSchema: string;
+
+  constructor(
+    location: string,
+    metadata: Metadata,
+    clustering: readonly (readonly string[])[],
+    environment: Environment,
+  ) {
+    this.location = location;
+    this.environment = environment;
+    this.clustering = clustering;
+    this.properties = propertiesOf(metadata);
+    this.partitionColumns = [...metadata.partitionColumns];
+    this.columns = (parseLossless(metadata.schemaString ?? "") as { fields: FieldJson[] }).fields;
+    this.description = metadata.description ?? undefined;
+    this.#original = metadata;
+    this.#untouchedSchema = this.#schemaString();
+  }
+
+  get mappingMode(): string {
+    return this.properties.get(MAPPING_MODE)?.toLowerCase() ?? "none";
+  }
+
+  /** Throws `SCHEMA_MISMATCH` if there is no such column. */
+  find(path: readonly string[]): Place {
+    const parent = path.length > 1 ? this.find(path.slice(0, -1)) : undefined;
+    const siblings = parent ? membersOf(parent) : this.columns;
+    const field = findMember(siblings, path.at(-1) ?? "");
+    if (!field) throw new LakegateError("SCHEMA_MISMATCH", `the table has no column ${path.join(".")}`);
+    return { siblings, field, names: [...(parent?.names ?? []), field.name] };
+  }
+
+  toMetadata(): Metadata {
+    const schemaString = this.#schemaString();
+    return {
+      ...this.#original,
+      description: this.description,
+      schemaString: schemaString === this.#untouchedSchema ? this.#original.schemaString : schemaString,
+      partitionColumns: this.partitionColumns,
+      configuration: Object.fromEntries(this.properties),
+    };
+  }
+
+  #schemaString(): string {
+    return present(stringifyLossless({ type: "struct", fields: this.columns }), "a schema");
+  }
+}
+
+export function propertiesOf({ configuration }: Metadata): Map<string, string> {
+  const entries = Object.entries(configuration ?? {});
+  return new Map(entries.filter((entry): entry is [string, string] => entry[1] !== null));
+}
+
+export function findMember(fields: readonly FieldJson[], name: string): FieldJson | undefined {
+  return (
+    fields.find((field) => field.name === name) ??
+    fields.find((field) => field.name.toLowerCase() === name.toLowerCase())
+  );
+}
+
+export function membersOf({ field: { type }, names }: Place): FieldJson[] {
+  if (typeof type !== "string" && type.type === "struct") return type.fields;
+  throw new LakegateError("SCHEMA_MISMATCH", `${names.join(".")} is not a struct`);
+}
+
+/** Every column and struct member, parents first, those inside arrays and maps too. */
+export function everyMember(fields: readonly FieldJson[]): FieldJson[] {
+  return fields.flatMap((field) => [field, ...everyMember(nearestMembers(field.type))]);
+}
+
+function nearestMembers(type: TypeJson): FieldJson[] {
+  if (typeof type === "string" || type.type === "udt") return [];
+  if (type.type === "struct") return type.fields;
+  if (type.type === "array") return nearestMembers(type.elementType);
+  return [...nearestMembers(type.keyType), ...nearestMembers(type.valueType)];
+}
+
+/** Sets one key of a column's metadata. Undefined removes it. */
+export function annotate(field: FieldJson, key: string, value: unknown): void {
+  if (field.metadata?.[key] !== value) field.metadata = { ...field.metadata, [key]: value };
+}
