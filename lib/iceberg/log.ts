@@ -1,20 +1,23 @@
 import type { Environment } from "../environment.ts";
-import { invariant, LakegateError } from "../errors.ts";
+import { LakegateError } from "../errors.ts";
 import { joinLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { CommitSummary, TableChange } from "../table/change.ts";
 import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../table/format.ts";
 import type { Snapshot } from "../table/snapshot.ts";
 import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "./catalog/catalog.ts";
-import { ancestryWithArchives, sweepArchives } from "./commit/archive.ts";
-import { planExpiry, planNextVersion } from "./commit/next-version.ts";
+import { planNextVersion } from "./commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "./commit/rebase-append.ts";
 import type { NewObject } from "./commit/snapshot-files.ts";
 import { ManifestReader } from "./manifest/reader.ts";
 import { currentSchema, currentSnapshot, findSnapshot, snapshotOfVersion } from "./metadata/lookup.ts";
+import { ancestryWithArchives, planExpiry } from "./retention/archive.ts";
+import { expiredSnapshots } from "./retention/expiry.ts";
+import { IcebergRetention } from "./retention/retention.ts";
+import { sweepArchives } from "./retention/sweep.ts";
 import { defineTable } from "./snapshot/definition.ts";
 import { SnapshotLoader, stepOf } from "./snapshot/loader.ts";
-import { IcebergSnapshot } from "./snapshot/snapshot.ts";
+import { asIceberg, IcebergSnapshot } from "./snapshot/snapshot.ts";
 import { describeCommit } from "./snapshot/summary.ts";
 import { applyUpdates } from "./update/apply.ts";
 import { checkClientRequest } from "./update/client-rules.ts";
@@ -26,6 +29,7 @@ const MAX_UPDATE_ATTEMPTS = 10;
 
 /** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
 export class IcebergLog implements TableLog {
+  readonly retention: IcebergRetention;
   readonly #storage: Storage;
   readonly #environment: Environment;
   readonly #catalog: Catalog;
@@ -42,6 +46,7 @@ export class IcebergLog implements TableLog {
     this.#catalog = options.catalog;
     this.#root = options.root;
     this.#loader = new SnapshotLoader(options.storage, options.root);
+    this.retention = new IcebergRetention({ ...options, state: () => this.state() });
   }
 
   /** The current table metadata and its location, even if the table has features that Lakegate cannot read. */
@@ -63,7 +68,7 @@ export class IcebergLog implements TableLog {
   }
 
   async advance(from: Snapshot): Promise<Advance> {
-    const start = own(from);
+    const start = asIceberg(from);
     this.#state ??= start.state;
     const state = await this.state();
     if (isSameState(state, start.state) && start.isCurrent) return { snapshot: from, steps: [] };
@@ -74,15 +79,14 @@ export class IcebergLog implements TableLog {
 
   /** Goes on through the snapshots that Lakegate expired lately, although those can no longer be read. */
   async *history(from: Snapshot): AsyncIterable<CommitSummary> {
-    const { state, json } = own(from);
+    const { state, json } = asIceberg(from);
     for await (const snapshot of ancestryWithArchives(this.#storage, this.#root, state.metadata, json)) {
       yield describeCommit(snapshot);
     }
   }
 
   async prepare(snapshot: Snapshot, change: TableChange): Promise<PendingCommit> {
-    const base = own(snapshot);
-    base.assertWritable({ removesRows: change.removed.length + change.masked.length > 0 });
+    const base = asIceberg(snapshot);
     if (!base.isCurrent) return { publish: async () => ({ kind: "lost" }) };
     const next = planNextVersion(base, change, this.#environment);
     const pending = this.#catalog.propose(base.state, next.proposal);
@@ -105,19 +109,21 @@ export class IcebergLog implements TableLog {
     };
     return {
       publish: () =>
-        pending
-          .publish()
+        this.retention
+          .afterExpiry()
+          .then(() => pending.publish())
           .then(finish)
           .catch((cause: unknown) => ({ kind: "unknown", cause })),
     };
   }
 
   async maintain(snapshot: Snapshot): Promise<void> {
-    await this.#catalog.trim(own(snapshot).state);
+    await this.#catalog.trim(asIceberg(snapshot).state);
     const nowMs = this.#environment.now();
     if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
     this.#sweptAtMs = nowMs;
-    await sweepArchives(this.#storage, this.#root, async () => (await this.#catalog.load()).metadata, nowMs);
+    const current = async () => (await this.#catalog.load()).metadata;
+    await sweepArchives(this.#storage, this.#root, current, this.#environment);
   }
 
   /**
@@ -135,8 +141,8 @@ export class IcebergLog implements TableLog {
     const nowMs = this.#environment.now();
     const updated = applyUpdates(metadata, request.updates, nowMs);
     if (updated === metadata) return unchanged;
-    const expiry =
-      addedSnapshots(request).length > 0 ? planExpiry(updated, nowMs) : { updates: [], objects: [] };
+    const expired = addedSnapshots(request).length > 0 ? expiredSnapshots(updated, nowMs) : [];
+    const expiry = planExpiry(updated, expired, nowMs);
     const pending = this.#catalog.propose(base, {
       requirements: request.requirements,
       updates: [...request.updates, ...expiry.updates],
@@ -149,6 +155,7 @@ export class IcebergLog implements TableLog {
   /** `prepareUpdates` on the current state, and again after a lost race. In doubt it throws `OUTCOME_UNKNOWN`. */
   async commitUpdates(request: CommitRequest): Promise<TableState> {
     for (let count = 0; count < MAX_UPDATE_ATTEMPTS; count++) {
+      await this.retention.afterExpiry();
       const pending = await this.prepareUpdates(await this.state(), request);
       let outcome = await pending.publish();
       if (outcome.kind === "unknown") outcome = await pending.publish();
@@ -191,11 +198,6 @@ export class IcebergLog implements TableLog {
     this.#snapshot = snapshot;
     this.#state = snapshot.state;
   }
-}
-
-function own(snapshot: Snapshot): IcebergSnapshot {
-  invariant(snapshot instanceof IcebergSnapshot, "the snapshot is of an Iceberg table");
-  return snapshot;
 }
 
 function isSameState(left: TableState, right: TableState): boolean {

@@ -13,7 +13,8 @@ export type CatalogOutcome =
   | { readonly kind: "committed"; readonly state: TableState }
   /** It has not landed, and never can. */
   | { readonly kind: "lost" }
-  | { readonly kind: "unknown"; readonly cause: unknown };
+  /** With `isFinal` it can no longer land, but nothing will ever tell whether it did. */
+  | { readonly kind: "unknown"; readonly cause: unknown; readonly isFinal?: boolean };
 
 /** A commit in both forms that a catalog may need: the request, and what it makes of its base. */
 export interface Proposal extends CommitRequest {
@@ -51,13 +52,18 @@ export function traceOf(request: CommitRequest, latest: TableMetadata): "landed"
   return isUnused || isTaken ? "absent" : "untraceable";
 }
 
-/** Gives the first outcome that is not `unknown` ever after, and turns a failure into `unknown`. */
+/** The outcome of a commit whose place has gone by, along with every trace of who took it. */
+export function pastTelling(what: string): CatalogOutcome {
+  return { kind: "unknown", cause: new Error(`${what} may have landed and expired since`), isFinal: true };
+}
+
+/** Gives the first outcome that cannot change ever after, and turns a failure into `unknown`. */
 export function settleOnce(attempt: (isFirst: boolean) => Promise<CatalogOutcome>): PendingProposal {
   let outcome: CatalogOutcome | undefined;
   let attempts = 0;
   return {
     async publish() {
-      if (outcome === undefined || outcome.kind === "unknown") {
+      if (outcome === undefined || (outcome.kind === "unknown" && !outcome.isFinal)) {
         outcome = await attempt(attempts++ === 0).catch(
           (cause: unknown) => ({ kind: "unknown", cause }) as const,
         );

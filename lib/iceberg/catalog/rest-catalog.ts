@@ -11,6 +11,7 @@ import {
   type CatalogOutcome,
   type PendingProposal,
   type Proposal,
+  pastTelling,
   settleOnce,
   type TableState,
   traceOf,
@@ -104,7 +105,7 @@ export class RestCatalog implements Catalog {
       // Something on the way may have sent the request twice, and this may be the answer to the second.
       const latest = await this.load().catch(() => undefined);
       const outcome = latest && outcomeIn(latest, proposal);
-      if (outcome) return outcome;
+      if (outcome && !(isFirst && outcome.kind === "unknown")) return outcome;
       if (!isFirst) throw error;
       if (reply.status !== CONFLICT) this.#refusal = { base, error };
       return { kind: "lost" };
@@ -134,6 +135,7 @@ export class RestCatalog implements Catalog {
 function outcomeIn(latest: TableState, proposal: Proposal): CatalogOutcome | undefined {
   const trace = traceOf(proposal, latest.metadata);
   if (trace === "landed") return committed(latest, proposal);
+  if (trace === "untraceable" && addedSnapshots(proposal).length > 0) return pastTelling("the snapshot");
   return trace === "absent" && isOvertaken(proposal, latest.metadata) ? { kind: "lost" } : undefined;
 }
 

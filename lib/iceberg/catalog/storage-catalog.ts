@@ -4,10 +4,10 @@ import { LakegateError } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
 import type { ObjectInfo, Storage } from "../../storage/storage.ts";
 import type { TableAddress } from "../../table/format.ts";
-import { ancestryWithArchives } from "../commit/archive.ts";
 import { decodeMetadata, encodeMetadata } from "../metadata/codec.ts";
 import { currentSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
+import { ancestryWithArchives } from "../retention/archive.ts";
 import { logPrevious } from "../update/apply.ts";
 import { addedSnapshots } from "../update/request.ts";
 import {
@@ -15,6 +15,7 @@ import {
   type CatalogOutcome,
   type PendingProposal,
   type Proposal,
+  pastTelling,
   settleOnce,
   type TableState,
   traceOf,
@@ -191,7 +192,7 @@ export class StorageCatalog implements Catalog {
     if (isOurs && (trace === "absent" || (await this.#lacksSuccessor(state))))
       await this.#storage.delete(state.metadataLocation);
     if (trace === "landed") return { kind: "committed", state: { ...state, stamp: undefined } as FileState };
-    if (trace === "untraceable") throw new Error(`${state.metadataLocation} may have been trimmed meanwhile`);
+    if (trace === "untraceable") return pastTelling(state.metadataLocation);
     return { kind: "lost" };
   }
 

@@ -1,19 +1,23 @@
 import type { Environment } from "../../environment.ts";
+import { invariant } from "../../errors.ts";
 import type { TableChange } from "../../table/change.ts";
 import type { FileChange } from "../../table/file.ts";
 import type { Proposal } from "../catalog/catalog.ts";
-import { ancestry, findSnapshot } from "../metadata/lookup.ts";
+import { currentSchema, findSnapshot } from "../metadata/lookup.ts";
 import { primitiveTypes } from "../metadata/schema.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
+import { planExpiry } from "../retention/archive.ts";
+import { expiredSnapshots } from "../retention/expiry.ts";
 import { type Contents, changeContents } from "../snapshot/contents.ts";
-import type { IcebergSnapshot } from "../snapshot/snapshot.ts";
-import { operationOf, RECORD_KEY, summaryMetrics } from "../snapshot/summary.ts";
+import { defineTable } from "../snapshot/definition.ts";
+import { asIceberg, IcebergSnapshot } from "../snapshot/snapshot.ts";
+import { operationOf, RECORD_KEY, restoreOperationOf, summaryMetrics } from "../snapshot/summary.ts";
 import { applyUpdates } from "../update/apply.ts";
 import { nameMappingUpdates } from "../update/new-table.ts";
 import type { TableRequirement, TableUpdate } from "../update/request.ts";
-import { encodeArchive } from "./archive.ts";
+import { definitionUpdates } from "./definition-edits.ts";
 import { entryEditsOf, globalSpecId } from "./entry-edits.ts";
-import { expiredSnapshots } from "./expiry.ts";
+import { restoreEdits } from "./restore-edits.ts";
 import { encodeSnapshot, type NewObject } from "./snapshot-files.ts";
 
 export interface NextVersion {
@@ -31,37 +35,66 @@ export function planNextVersion(
   environment: Environment,
 ): NextVersion {
   const nowMs = environment.now();
-  const { paths, schema } = base.definition;
-  const setup = [...paths.relocation, ...nameMappingUpdates(base.state.metadata, schema.fields)];
-  if (change.equalityDeletes?.length && globalSpecId(base.state.metadata) === undefined) {
-    const specIds = base.state.metadata["partition-specs"].map((spec) => spec["spec-id"]);
-    setup.push({ action: "add-spec", spec: { "spec-id": Math.max(...specIds) + 1, fields: [] } });
-  }
+  const target = change.restore && asIceberg(change.restore);
+  const setup = setupUpdates(base, change, target);
   const metadata = applyUpdates(base.state.metadata, setup, nowMs);
+  const { paths } = base.definition;
+  const definition = defineTable(paths.root, metadata, currentSchema(metadata), base.definition);
+  // Refuses now what could not be written, or not be read once it had landed.
+  const altered = new IcebergSnapshot(
+    { metadata, metadataLocation: undefined },
+    base.json,
+    definition,
+    target?.contents ?? base.contents,
+  );
+  altered.assertWritable({
+    removesRows: target !== undefined || change.removed.length + change.masked.length > 0,
+  });
   const identity = {
     snapshotId: newSnapshotId(metadata, environment),
     sequenceNumber: metadata["last-sequence-number"] + 1n,
   };
-  const edits = entryEditsOf(base, metadata, change, identity);
+  const edits = target
+    ? restoreEdits(base, target, metadata, identity.snapshotId)
+    : entryEditsOf(altered, metadata, change, identity);
   const parent = base.contents.manifests;
   const encoded = encodeSnapshot({ metadata, paths, identity, edits, parent }, environment);
   const types = primitiveTypes(metadata.schemas);
   const { contents, changes } = changeContents(base.contents, encoded.manifests, { paths, types });
   const summary = {
-    operation: operationOf(edits, change.dataChange),
+    operation: target ? restoreOperationOf(edits) : operationOf(edits, change.dataChange),
     ...summaryMetrics(edits, contents.totals),
     "engine-name": "Lakegate",
     [RECORD_KEY]: JSON.stringify(change.record),
   };
   const snapshot = { ...encoded.snapshot, summary };
-  const expiry = planExpiry(metadata, nowMs);
+  const expiry = planExpiry(metadata, expiredSnapshots(metadata, nowMs), nowMs);
   const publishing = [...advanceMain(metadata, snapshot), ...expiry.updates];
+  const updates = [...setup, ...publishing];
   const proposal = {
-    requirements: requirementsOf(base.state.metadata, expiry.updates.length > 0),
-    updates: [...setup, ...publishing],
+    requirements: requirementsOf(base.state.metadata, updates),
+    updates,
     metadata: applyUpdates(metadata, publishing, nowMs),
   };
   return { proposal, objects: [...encoded.objects, ...expiry.objects], snapshot, contents, changes };
+}
+
+/** The updates that come before the new snapshot. */
+function setupUpdates(base: IcebergSnapshot, change: TableChange, target?: IcebergSnapshot): TableUpdate[] {
+  const { metadata } = base.state;
+  const { paths, schema } = base.definition;
+  const setup = [...paths.relocation, ...nameMappingUpdates(metadata, schema.fields)];
+  if (change.equalityDeletes?.length && globalSpecId(metadata) === undefined) {
+    const specIds = metadata["partition-specs"].map((spec) => spec["spec-id"]);
+    setup.push({ action: "add-spec", spec: { "spec-id": Math.max(...specIds) + 1, fields: [] } });
+  }
+  const { added, removed, masked, equalityDeletes = [], alterations = [] } = change;
+  const editCount = added.length + removed.length + masked.length + equalityDeletes.length;
+  invariant(!target || editCount === 0, "a restore comes without file edits");
+  return [
+    ...setup,
+    ...definitionUpdates(applyUpdates(metadata, setup, 0), target?.definition.schema, alterations),
+  ];
 }
 
 function newSnapshotId(metadata: TableMetadata, environment: Environment): bigint {
@@ -80,28 +113,9 @@ export function advanceMain({ refs }: TableMetadata, snapshot: SnapshotJson): Ta
   ];
 }
 
-export function planExpiry(
-  metadata: TableMetadata,
-  nowMs: number,
-): { updates: TableUpdate[]; objects: NewObject[] } {
-  const expired = expiredSnapshots(metadata, nowMs);
-  if (expired.length === 0) return { updates: [], objects: [] };
-  const members = new Set(expired);
-  const line = ancestry(metadata, metadata["current-snapshot-id"]);
-  const newest = line.findIndex((snapshot) => members.has(snapshot));
-  const [child, parent] = [line[newest - 1], line[newest]];
-  const archive =
-    child && parent
-      ? encodeArchive([...expired.filter((snapshot) => snapshot !== parent), parent], child["snapshot-id"])
-      : encodeArchive(expired, undefined);
-  return {
-    updates: [{ action: "remove-snapshots", "snapshot-ids": expired.map((each) => each["snapshot-id"]) }],
-    objects: [archive],
-  };
-}
-
 /** What a REST catalog must find unchanged. Expiry was decided from every branch and tag. */
-function requirementsOf(metadata: TableMetadata, expires: boolean): TableRequirement[] {
+export function requirementsOf(metadata: TableMetadata, updates: readonly TableUpdate[]): TableRequirement[] {
+  const expires = updates.some(({ action }) => action === "remove-snapshots");
   const uuid = metadata["table-uuid"];
   const names = new Set(["main", ...(expires ? Object.keys(metadata.refs) : [])]);
   return [
@@ -111,6 +125,7 @@ function requirementsOf(metadata: TableMetadata, expires: boolean): TableRequire
       return { type: "assert-ref-snapshot-id", ref, "snapshot-id": id } as const;
     }),
     { type: "assert-current-schema-id", "current-schema-id": metadata["current-schema-id"] },
+    { type: "assert-last-assigned-field-id", "last-assigned-field-id": metadata["last-column-id"] },
     { type: "assert-default-spec-id", "default-spec-id": metadata["default-spec-id"] },
     {
       type: "assert-last-assigned-partition-id",

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { expect, test } from "vitest";
 import { changeOf, TestTable } from "../../../test/support/iceberg.ts";
-import { ARCHIVE_RETENTION_MS } from "./archive.ts";
+import { ARCHIVE_RETENTION_MS } from "../retention/archive.ts";
 
 const versionsOf = async (table) =>
   (await table.metadata()).snapshots.map((each) => Number(each["sequence-number"]));

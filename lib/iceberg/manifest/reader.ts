@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { unsupported } from "../../errors.ts";
+import { LakegateError, unsupported } from "../../errors.ts";
 import { confine } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { corrupt } from "../metadata/lookup.ts";
@@ -121,7 +121,7 @@ export class ManifestReader {
   async #read(uri: string): Promise<Uint8Array> {
     const { location } = await confine(this.#storage, this.paths.root, this.paths.pathOf(uri));
     const bytes = await this.#storage.read(location);
-    if (!bytes) throw corrupt(`${uri} is missing`);
+    if (!bytes) throw new LakegateError("TABLE_CORRUPT", `${uri} is missing`, { metadata: { missing: uri } });
     return bytes;
   }
 }

@@ -49,7 +49,15 @@ const listRow = memoize((codec: RowCodec) =>
   memoize((record: ManifestRecord) => codec.type.toBuffer(record)),
 );
 
-function encodeEntry(codec: RowCodec, spec: ResolvedSpec, entry: Entry, status: number, snapshotId: bigint) {
+/** With `inherits`, the entry leaves its sequence numbers to the manifest list. */
+function encodeEntry(
+  codec: RowCodec,
+  spec: ResolvedSpec,
+  entry: Entry,
+  status: number,
+  snapshotId: bigint,
+  inherits = false,
+) {
   const partition = spec.columns.map(({ id, type }, index) => [
     partitionKeyOf(id),
     partitionValueToAvro(entry.partition[index] ?? null, present(type, "a partition type")),
@@ -57,8 +65,8 @@ function encodeEntry(codec: RowCodec, spec: ResolvedSpec, entry: Entry, status: 
   return codec.type.toBuffer({
     status,
     snapshot_id: snapshotId,
-    sequence_number: status === ADDED ? null : entry.sequenceNumber,
-    file_sequence_number: status === ADDED ? null : entry.fileSequenceNumber,
+    sequence_number: inherits ? null : entry.sequenceNumber,
+    file_sequence_number: inherits ? null : entry.fileSequenceNumber,
     data_file: {
       ...entry.file,
       content: entry.file.content ?? DATA,
@@ -88,7 +96,9 @@ export function encodeManifest(
   };
   // Deleted entries come last, where it does not matter whether a reader counts them for row ids.
   const rows = [
-    ...added.map((entry) => encodeEntry(codec, spec, entry, ADDED, snapshotId)),
+    ...added.map((entry) =>
+      encodeEntry(codec, spec, entry, ADDED, snapshotId, entry.sequenceNumber === sequenceNumber),
+    ),
     ...existing.map((entry) => existingRow(codec)(entry, spec)),
     ...deleted.map((entry) => encodeEntry(codec, spec, entry, DELETED, snapshotId)),
   ];

@@ -19,14 +19,37 @@ const mappingShape: z.ZodType<MappedField[]> = z.array(
   }),
 );
 
-/** The mapping that finds each field by its present name, as the property's text. */
-export function createNameMapping(fields: readonly FieldJson[]): string {
-  const map = (field: FieldJson): MappedField => ({
-    "field-id": field.id,
-    names: [field.name],
-    fields: typeof field.type === "string" ? undefined : membersOf(field.type).map(map),
-  });
-  return JSON.stringify(fields.map(map));
+function parseMapping(text: string): MappedField[] {
+  return checkJson(
+    mappingShape,
+    parseJson(text, "TABLE_CORRUPT", NAME_MAPPING),
+    "TABLE_CORRUPT",
+    NAME_MAPPING,
+  );
+}
+
+/**
+ * The mapping, as the property's text, that also finds each field by its present name. A name stays with the
+ * field that first had it: in the files without ids that are already there, it still means that field.
+ */
+export function extendNameMapping(text: string | undefined, fields: readonly FieldJson[]): string {
+  return JSON.stringify(extend(text === undefined ? [] : parseMapping(text), fields));
+}
+
+function extend(known: readonly MappedField[], fields: readonly FieldJson[]): MappedField[] {
+  const mapped = [...known];
+  for (const { id, name, type } of fields) {
+    const index = mapped.findIndex((each) => each["field-id"] === id);
+    const { names = [], fields: members } = mapped[index] ?? {};
+    const isTaken = mapped.some((each) => each.names.includes(name));
+    if (isTaken && index < 0) continue;
+    mapped[index < 0 ? mapped.length : index] = {
+      "field-id": id,
+      names: isTaken ? names : [...names, name],
+      fields: typeof type === "string" ? undefined : extend(members ?? [], membersOf(type)),
+    };
+  }
+  return mapped;
 }
 
 /** Looks up a field's names. A mapping that leaves a field out gives it none; no mapping gives undefined. */
@@ -37,7 +60,6 @@ export function parseNameMapping(text: string | undefined): (id: number) => stri
     names.set(field["field-id"], field.names);
     field.fields?.forEach(collect);
   };
-  const json = parseJson(text, "TABLE_CORRUPT", NAME_MAPPING);
-  checkJson(mappingShape, json, "TABLE_CORRUPT", NAME_MAPPING).forEach(collect);
+  parseMapping(text).forEach(collect);
   return (id) => names.get(id) ?? [];
 }

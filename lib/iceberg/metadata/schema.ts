@@ -132,7 +132,7 @@ export function fieldToJson(field: Field): FieldJson {
   };
 }
 
-function typeToJson(type: DataType): TypeJson {
+export function typeToJson(type: DataType): TypeJson {
   switch (type.kind) {
     case "struct":
       return { type: "struct", fields: type.fields.map(fieldToJson) };

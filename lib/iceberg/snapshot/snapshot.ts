@@ -1,4 +1,4 @@
-import { unsupported } from "../../errors.ts";
+import { invariant, unsupported } from "../../errors.ts";
 import type { FileIndex } from "../../table/file-index.ts";
 import { findPathById } from "../../table/schema.ts";
 import type { Layout, RowOperation, Snapshot } from "../../table/snapshot.ts";
@@ -18,12 +18,18 @@ const equalityFieldIds = memoize((shared: DeleteIndex["shared"]) => {
   return new Set(deletes.flatMap((entry) => entry.file.equality_ids ?? []).map(Number));
 });
 
+export function asIceberg(snapshot: Snapshot): IcebergSnapshot {
+  invariant(snapshot instanceof IcebergSnapshot, "the snapshot is of an Iceberg table");
+  return snapshot;
+}
+
 export class IcebergSnapshot implements Snapshot {
   readonly tableId: string;
   readonly version: bigint;
   readonly layout: Layout;
   readonly properties: Readonly<Record<string, string>>;
   readonly constraints = [];
+  readonly hasEqualityDeletes = true;
   readonly files: FileIndex<IcebergFile>;
   readonly metadataLocation: string | undefined;
   readonly protocolKey: string;

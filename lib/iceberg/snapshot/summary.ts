@@ -26,6 +26,11 @@ export function operationOf({ added, deleted }: EntryEdits, dataChange: boolean)
   return addsData ? "overwrite" : "delete";
 }
 
+/** A restore that drops deletes brings rows back, which is no `delete`. */
+export function restoreOperationOf(edits: EntryEdits): string {
+  return edits.deleted.some((entry) => entry.file.content) ? "overwrite" : operationOf(edits, true);
+}
+
 /** The metrics of a snapshot's summary. */
 export function summaryMetrics({ added, deleted }: EntryEdits, totals: Totals): Record<string, string> {
   const metrics: Record<string, string> = {};

@@ -17,6 +17,7 @@ export function upgradeFormat(metadata: TableMetadata, version: number): TableMe
   if (version < metadata["format-version"]) {
     throw invalid(`a table of format version ${metadata["format-version"]} cannot go back to ${version}`);
   }
+  if (version === metadata["format-version"]) return metadata;
   const nextRowId = version >= 3 ? (metadata["next-row-id"] ?? 0n) : undefined;
   return { ...metadata, "format-version": version, "next-row-id": nextRowId };
 }

@@ -1,7 +1,7 @@
 import type { Environment } from "../../environment.ts";
 import type { TableDefinition } from "../../table/format.ts";
 import { findPathById, pathName } from "../../table/schema.ts";
-import { createNameMapping, NAME_MAPPING } from "../metadata/name-mapping.ts";
+import { extendNameMapping, NAME_MAPPING } from "../metadata/name-mapping.ts";
 import { transformToJson } from "../metadata/partition-spec.ts";
 import { policyOf } from "../metadata/properties.ts";
 import { fieldToJson } from "../metadata/schema.ts";
@@ -79,7 +79,11 @@ export function metadataFromCreate(
     request.properties ?? {};
   if (!/^[1-9]\d{0,8}$/.test(version)) throw invalid(`format-version is ${version}; it must be a number`);
   const ids = new Map<number | undefined, number>();
-  const fields = renumber(request.schema.fields, ids);
+  const fields = renumber(request.schema.fields, (id) => {
+    if (ids.has(id)) throw invalid(`the field id ${id} occurs twice`);
+    ids.set(id, ids.size + 1);
+    return ids.size;
+  });
   const fresh = (id: number | undefined): number => {
     const assigned = ids.get(id);
     if (assigned === undefined) throw invalid(`the schema has no field ${id}`);
@@ -112,12 +116,7 @@ export function metadataFromCreate(
 }
 
 /** Numbers a struct's own fields before those inside them, as other implementations do. */
-function renumber(columns: readonly FieldJson[], ids: Map<number | undefined, number>): FieldJson[] {
-  const assign = (id: number): number => {
-    if (ids.has(id)) throw invalid(`the field id ${id} occurs twice`);
-    ids.set(id, ids.size + 1);
-    return ids.size;
-  };
+export function renumber(columns: readonly FieldJson[], assign: (id: number) => number): FieldJson[] {
   const inStruct = (fields: readonly FieldJson[]): FieldJson[] =>
     fields
       .map((field) => ({ ...field, id: assign(field.id) }))
@@ -186,5 +185,5 @@ export function nameMappingUpdates(
   fields: readonly FieldJson[],
 ): TableUpdate[] {
   if (properties[NAME_MAPPING] !== undefined) return [];
-  return [{ action: "set-properties", updates: { [NAME_MAPPING]: createNameMapping(fields) } }];
+  return [{ action: "set-properties", updates: { [NAME_MAPPING]: extendNameMapping(undefined, fields) } }];
 }

@@ -30,11 +30,7 @@ export function expiredSnapshots(metadata: TableMetadata, nowMs: number): Snapsh
   for (const reference of Object.values(refs)) {
     const line = ancestry(metadata, reference["snapshot-id"]);
     const ageMs = ageOf(reference);
-    const stated =
-      reference["min-snapshots-to-keep"] ??
-      wholeNumber(properties, "history.expire.min-snapshots-to-keep") ??
-      1;
-    const count = Math.max(stated, ageMs === undefined ? defaultCount(line) : 1);
+    const count = Math.max(statedCount(metadata, reference), ageMs === undefined ? defaultCount(line) : 1);
     for (const [index, snapshot] of (reference.type === "tag" ? line.slice(0, 1) : line).entries()) {
       if (reference.type === "branch") inBranches.add(snapshot);
       if (index < count || snapshot["timestamp-ms"] >= nowMs - (ageMs ?? -Infinity)) retained.add(snapshot);
@@ -61,4 +57,36 @@ function defaultCount(line: readonly SnapshotJson[]): number {
     return bytes > MAX_RECORD_BYTES;
   });
   return overBudget < 0 ? KEPT_SNAPSHOTS : Math.max(MIN_KEPT_SNAPSHOTS, overBudget);
+}
+
+/** The snapshots that were the newest of a branch at `sinceMs` or later, or that a branch or tag keeps. */
+export function retainedSnapshots(
+  metadata: TableMetadata,
+  sinceMs: number,
+  nowMs: number,
+): Set<SnapshotJson> {
+  const { snapshots, "snapshot-log": log } = metadata;
+  const recent = snapshots.filter((snapshot) => snapshot["timestamp-ms"] >= sinceMs);
+  const ids = new Set([
+    ...recent.flatMap((snapshot) => [snapshot["snapshot-id"], snapshot["parent-snapshot-id"]]),
+    // Only the log knows when a rollback or a replacement left a snapshot behind.
+    ...log
+      .filter((_, at) => (log[at + 1]?.["timestamp-ms"] ?? -Infinity) >= sinceMs)
+      .map((entry) => entry["snapshot-id"]),
+  ]);
+  for (const reference of Object.values(metadata.refs)) {
+    const count = reference.type === "tag" ? 1 : statedCount(metadata, reference);
+    const oldestMs = nowMs - Number(reference["max-snapshot-age-ms"] ?? -Infinity);
+    for (const [index, snapshot] of ancestry(metadata, reference["snapshot-id"]).entries()) {
+      if (index < count || snapshot["timestamp-ms"] >= oldestMs) ids.add(snapshot["snapshot-id"]);
+    }
+  }
+  return new Set(snapshots.filter((snapshot) => ids.has(snapshot["snapshot-id"])));
+}
+
+function statedCount({ properties }: TableMetadata, reference: ReferenceJson): number {
+  return (
+    reference["min-snapshots-to-keep"] ??
+    (wholeNumber(properties, "history.expire.min-snapshots-to-keep") || 1)
+  );
 }
