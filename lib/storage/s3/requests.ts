@@ -38,13 +38,15 @@ export async function repeating<Result>(
   }
 }
 
-/** An object's bytes, or some of them. To the SDK a request ends with the headers, so this repeats a body cut off. */
+/** To the SDK a request ends with its reply's headers, so a body that breaks off or stalls is fetched again here. */
 export function getBytes(
   client: S3,
   request: Address & { Range?: string; IfMatch?: string },
 ): Promise<Uint8Array> {
   const isCutOff = (error: unknown): boolean =>
-    codeOf(error) === "ECONNRESET" && !("$metadata" in (error as Error));
+    error instanceof Error &&
+    (codeOf(error) === "ECONNRESET" || error.name === "TimeoutError") &&
+    !("$metadata" in error);
   return repeating(isCutOff, async () => {
     const { Body, ContentRange } = await client.getObject(request);
     const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
