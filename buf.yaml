@@ -3,7 +3,7 @@ modules:
   - path: proto
 lint:
   use: [STANDARD]
-  ignore: [proto/google]
+  ignore: [proto/google, proto/grpc]
   ignore_only:
     # Commit and CommitStream take the same request.
     RPC_REQUEST_RESPONSE_UNIQUE: [proto/lakegate/v1/commit.proto]

@@ -4,6 +4,7 @@ import type { Storage } from "../lib/storage/storage.ts";
 import { addQueueDepth, inLanes, observed } from "../lib/tasks/lanes.ts";
 import type { TaskRunner } from "../lib/tasks/tasks.ts";
 import { type RunningCoordinator, startCoordinator } from "../services/coordinator/server.ts";
+import type { FormatOptions } from "../services/coordinator/tables/formats.ts";
 import { Rewriter } from "../services/rewriter/rewriter.ts";
 import { DEFAULT_MAX_OPEN_TABLES, defaultConcurrency } from "./server/defaults.ts";
 import { type CommonOptions, openGround, startTelemetry } from "./server/foundation.ts";
@@ -11,7 +12,7 @@ import { loadSecurity, type SecurityOptions } from "./server/security.ts";
 import { Teardown } from "./server/teardown.ts";
 
 /** The flags of `lakegate serve`. */
-export interface EmbeddedOptions extends CommonOptions, SecurityOptions {
+export interface EmbeddedOptions extends CommonOptions, SecurityOptions, FormatOptions {
   /** `HOST:PORT`. Default: a free port on loopback. */
   readonly listen?: string;
   readonly http?: string;
@@ -70,6 +71,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       listen,
       http,
       maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
+      restCatalog: options.restCatalog,
       cluster: cluster?.options,
       tracing,
     });

@@ -11,6 +11,7 @@ import {
   switchFlag,
   telemetryFlags,
 } from "../server/flags.ts";
+import { type RestCatalogFlags, restCatalogFlags, restCatalogOf } from "../server/rest-catalog.ts";
 import { registerRewriter } from "./rewriter.ts";
 
 export function registerServe(program: Command): void {
@@ -25,6 +26,7 @@ export function registerServe(program: Command): void {
       ...storageFlags(),
       countFlag("--max-open-tables <count>", "how many stay in memory (default: 1000)"),
     ],
+    "An outside Iceberg REST catalog:": restCatalogFlags(),
     "Cluster:": [
       flag("--redis <url>", "share tables with other coordinators, and row work with rewriters"),
       redisCaFlag(),
@@ -60,11 +62,13 @@ function securityFlags(): Option[] {
   ];
 }
 
-async function serve(options: EmbeddedOptions, command: Command): Promise<void> {
+async function serve(options: EmbeddedOptions & RestCatalogFlags, command: Command): Promise<void> {
+  const restCatalog = restCatalogOf(options);
   // Loaded here, so that the client commands start without DuckDB.
   const { startEmbedded } = await import("../embedded.ts");
   const server = await startEmbedded({
     ...options,
+    restCatalog,
     httpIsDefault: command.getOptionValueSource("http") === "default",
   });
   const stop = stopRequested();

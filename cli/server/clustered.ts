@@ -1,4 +1,5 @@
-import { parseAddress } from "../../lib/config/address.ts";
+import { isWildcard, parseAddress } from "../../lib/config/address.ts";
+import { LakegateError } from "../../lib/errors.ts";
 import { type Backlog, inLanes } from "../../lib/tasks/lanes.ts";
 import { QueueRunner } from "../../lib/tasks/queue/queue-runner.ts";
 import { sharedBacklog } from "../../lib/tasks/queue/wire.ts";
@@ -26,6 +27,9 @@ export async function startClustered(
   teardown: Teardown,
 ): Promise<Clustered> {
   const advertise = options.advertise ? parseAddress(options.advertise) : undefined;
+  if (advertise && (isWildcard(advertise.host) || advertise.port === 0)) {
+    throw new LakegateError("BAD_REQUEST", "--advertise must be an address that other coordinators can dial");
+  }
   const { link, clusterId } = await openRedis(options, parts, teardown);
   const tasks = inLanes(teardown.add(new QueueRunner({ ...parts, link, fallback })), MAX_OFFERED_TASKS);
   return {

@@ -15,11 +15,11 @@ import { type ClusterOptions, joinCluster } from "./cluster/cluster.ts";
 import { removeStaleStaging } from "./cluster/staging.ts";
 import type { Context } from "./context.ts";
 import { Catalog } from "./tables/catalog.ts";
-import { createFormats } from "./tables/formats.ts";
+import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
 import type { OpenTables } from "./tables/open-tables.ts";
 
-export interface CoordinatorOptions {
+export interface CoordinatorOptions extends FormatOptions {
   /** Canonical, like the allowed locations. */
   readonly warehouse: string;
   readonly allowedLocations: readonly string[];
@@ -48,9 +48,9 @@ export async function startCoordinator(
   options: CoordinatorOptions,
 ): Promise<RunningCoordinator> {
   const { tls, authenticator, cluster, tracing = NO_TRACING } = options;
-  const { logger } = context;
+  const { logger, environment } = context;
   const catalog = new Catalog(context, {
-    formats: createFormats(context, options.database),
+    formats: createFormats(context, options.database, { restCatalog: options.restCatalog }),
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
   });
@@ -70,7 +70,7 @@ export async function startCoordinator(
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {
-    grpc = await listenGrpc(formatAddress(options.listen), services, entrance, tls);
+    grpc = await listenGrpc(formatAddress(options.listen), services, { entrance, tls, environment });
   } catch (error) {
     await http.close();
     throw error;

@@ -121,6 +121,8 @@ export class QueueWorker {
           const error = toLakegateError(thrown);
           if (error.reason === "INTERNAL") logger.error({ err: error, task: kind }, "a task failed");
           throw error;
+        } finally {
+          logger.debug({ task: kind }, "task ended");
         }
       })
       .catch((error: unknown) => ({ error: toErrorData(toLakegateError(error)) }));

@@ -1,7 +1,7 @@
 import { once, setMaxListeners } from "node:events";
 import { create, type DescMessage, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Server, ServerDuplexStream, sendUnaryData } from "@grpc/grpc-js";
-import { deferred, watching } from "../../../lib/deferred.ts";
+import { deferred } from "../../../lib/deferred.ts";
 import { LakegateError, messageOf } from "../../../lib/errors.ts";
 import { carrierOf } from "../../../lib/telemetry/tracing.ts";
 import { type Entrance, header } from "./entrance.ts";
@@ -104,29 +104,34 @@ function decodeRequest({ input }: DescMethod, bytes: Buffer): object {
   }
 }
 
+/** The stream's own iterator would destroy it when a failure is sent, before the status has gone out. */
 async function* requestsOf(
   { method, draining }: Route,
   grpcCall: GrpcCall,
   decode: (bytes: Buffer) => object,
   signal: AbortSignal,
 ): AsyncIterable<object> {
-  const messages = grpcCall.iterator({ destroyOnReturn: false });
-  for (;;) {
-    // An upload is one request, and may finish. A two-way stream would never let the server stop.
-    const next = await (method.methodKind === "bidi_streaming"
-      ? unless(draining, messages.next())
-      : messages.next());
-    if (next.done) break;
-    yield decode(next.value);
+  // An upload is one request, and may finish. A two-way stream would never let the server stop.
+  const stops = method.methodKind === "bidi_streaming" ? [signal, draining] : [signal];
+  let change = deferred();
+  const notify = (): void => change.resolve();
+  grpcCall.on("readable", notify).on("end", notify);
+  for (const stop of stops) stop.addEventListener("abort", notify);
+  try {
+    for (;;) {
+      // This comes first, since a cancelled stream may look as if it had ended.
+      for (const stop of stops) stop.throwIfAborted();
+      const bytes: Buffer | null = grpcCall.read();
+      if (bytes !== null) yield decode(bytes);
+      else if (grpcCall.readableEnded) return;
+      else {
+        change = deferred();
+        await change.promise;
+      }
+    }
+  } finally {
+    for (const stop of stops) stop.removeEventListener("abort", notify);
   }
-  // A cancelled stream may look as if it had ended, with its last messages missing.
-  signal.throwIfAborted();
-}
-
-function unless<Result>(signal: AbortSignal, awaited: Promise<Result>): Promise<Result> {
-  const { promise, resolve, reject } = deferred<Result>();
-  awaited.then(resolve, reject);
-  return watching(signal, promise, () => reject(signal.reason));
 }
 
 /** A request that can have an id is safe to resend only with one. */

@@ -2,18 +2,20 @@ import { setMaxListeners } from "node:events";
 import { type DescFile, type DescService, toBinary } from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
-import { loadSync, type PackageDefinition } from "@grpc/proto-loader";
 import { ReflectionService } from "@grpc/reflection";
-import { HealthImplementation, protoPath as healthProtoPath } from "grpc-health-check";
+import { HealthImplementation } from "grpc-health-check";
 import { LIMITS } from "../../../lib/config/limits.ts";
 import type { Tls } from "../../../lib/config/tls.ts";
+import type { Environment } from "../../../lib/environment.ts";
 import { LakegateError } from "../../../lib/errors.ts";
+import { file_google_rpc_error_details } from "../../../lib/gen/google/rpc/error_details_pb.ts";
+import { Health } from "../../../lib/gen/grpc/health/v1/health_pb.ts";
 import { bind } from "./bind.ts";
 import type { Entrance } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
 
 /** How long calls may go on after the server stops taking new ones. */
-const DRAIN_MS = 20_000;
+export const DRAIN_MS = 20_000;
 
 export interface Listener {
   readonly port: number;
@@ -24,13 +26,13 @@ export interface Listener {
 export async function listenGrpc(
   address: string,
   bindings: readonly ServiceBinding[],
-  entrance: Entrance,
-  tls: Tls | undefined,
+  { entrance, tls, environment }: { entrance: Entrance; tls: Tls | undefined; environment: Environment },
 ): Promise<Listener> {
   const server = new Server({
     "grpc.max_receive_message_length": LIMITS.messageBytes,
     "grpc.max_send_message_length": -1,
-    "grpc.enable_channelz": 0,
+    // Without it grpc-js keeps no list of its connections, and `forceShutdown` closes none.
+    "grpc.enable_channelz": 1,
   });
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
@@ -52,9 +54,9 @@ export async function listenGrpc(
     async close() {
       for (const name of names) health.setStatus(name, "NOT_SERVING");
       draining.abort(new LakegateError("SHUTTING_DOWN", "requests without a reply were not started"));
-      const timer = setTimeout(() => server.forceShutdown(), DRAIN_MS);
+      const cancelTimer = environment.after(DRAIN_MS, () => server.forceShutdown());
       await new Promise((resolve) => server.tryShutdown(resolve));
-      clearTimeout(timer);
+      cancelTimer();
     },
   };
 }
@@ -71,13 +73,13 @@ function addReflection(server: Server, services: readonly DescService[]): void {
     for (const dependency of file.dependencies) visit(dependency);
     files.add(file);
   };
-  for (const { file } of services) visit(file);
+  for (const { file } of [...services, Health]) visit(file);
+  visit(file_google_rpc_error_details);
   const fileDescriptorProtos = [...files].map(({ proto }) =>
     Buffer.from(toBinary(FileDescriptorProtoSchema, proto)),
   );
   const definition = {
     lakegate: { format: "Protocol Buffer 3 DescriptorProto", type: {}, fileDescriptorProtos },
   };
-  const health = loadSync(healthProtoPath);
-  new ReflectionService({ ...definition, ...health } as PackageDefinition).addToServer(server);
+  new ReflectionService(definition as ConstructorParameters<typeof ReflectionService>[0]).addToServer(server);
 }

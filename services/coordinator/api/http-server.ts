@@ -6,10 +6,7 @@ import { carrierOf, type Tracing } from "../../../lib/telemetry/tracing.ts";
 import type { Credentials } from "../auth/authenticator.ts";
 import { nameOf } from "../auth/certificates.ts";
 import type { Context } from "../context.ts";
-import type { Listener } from "./grpc-server.ts";
-
-/** How long requests may go on after the server stops taking new ones. */
-const DRAIN_MS = 20_000;
+import { DRAIN_MS, type Listener } from "./grpc-server.ts";
 
 export interface HttpOptions {
   readonly address: HttpAddress;
@@ -21,7 +18,10 @@ export interface HttpOptions {
 }
 
 /** Serves the probes, the metrics and the REST catalog. */
-export async function listenHttp({ metrics, logger }: Context, options: HttpOptions): Promise<Listener> {
+export async function listenHttp(
+  { metrics, logger, environment }: Context,
+  options: HttpOptions,
+): Promise<Listener> {
   const app = createApp(options.tls);
   addProbes(app, metrics.registry, options.isReady);
   app.register(async (traced) => {
@@ -31,9 +31,9 @@ export async function listenHttp({ metrics, logger }: Context, options: HttpOpti
   return {
     port: await listenOn(app, options.address, logger),
     async close() {
-      const timer = setTimeout(() => app.server.closeAllConnections(), DRAIN_MS);
+      const cancelTimer = environment.after(DRAIN_MS, () => app.server.closeAllConnections());
       await app.close();
-      clearTimeout(timer);
+      cancelTimer();
     },
   };
 }

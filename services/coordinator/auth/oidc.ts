@@ -90,7 +90,7 @@ export class OidcVerifier {
       const tokenFaults = [JWKSNoMatchingKey, JWKSMultipleMatchingKeys, JOSENotSupported];
       if (tokenFaults.some((fault) => error instanceof fault)) throw error;
       const detail = `the keys of ${this.#issuer} cannot be fetched: ${messageOf(error)}`;
-      throw new LakegateError("STORAGE_UNAVAILABLE", detail, { cause: error });
+      throw new LakegateError("IDENTITY_PROVIDER_UNAVAILABLE", detail, { cause: error });
     }
   };
 

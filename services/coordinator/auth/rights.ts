@@ -27,6 +27,7 @@ const WRITE = new Set([
   "CommitPrepared",
   "AbortPrepared",
   "Optimize",
+  "OptimizeStream",
 ]);
 
 /** An RPC that is not listed needs `admin`, so a new one is closed until someone decides. */
