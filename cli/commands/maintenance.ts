@@ -1,3 +1,158 @@
-import type { Command } from "commander";
+import { create } from "@bufbuild/protobuf";
+import { type Duration, DurationSchema, type Timestamp } from "@bufbuild/protobuf/wkt";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import {
+  type OptimizeResponse,
+  OptimizeResponseSchema,
+  RestoreResponseSchema,
+  type VacuumResponse,
+  VacuumResponseSchema,
+} from "../../clients/typescript/index.ts";
+import { present } from "../../lib/errors.ts";
+import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
+import { UsageError } from "../failure.ts";
+import { collectList, examples, parseInstant, parseVersion, whereOption } from "../options.ts";
+import { count } from "../output/terminal.ts";
+import { describeCommit, type WriteOptions, write } from "../write.ts";
+import { registerAlter, withRequestOptions } from "./alter.ts";
+import { registerChanges } from "./changes.ts";
 
-export function registerMaintenance(_program: Command): void {}
+const UNIT_SECONDS: Record<string, bigint> = { s: 1n, m: 60n, h: 3_600n, d: 86_400n };
+const SIZE_PREFIXES = ["", "k", "m", "g"];
+
+interface OptimizeOptions extends ClientOptions {
+  readonly where?: string;
+  readonly zorderBy?: string[];
+  readonly targetSize?: bigint;
+  readonly purgeDeletes?: boolean;
+}
+
+interface VacuumOptions extends ClientOptions {
+  readonly retention?: Duration;
+  readonly dryRun?: boolean;
+  readonly force?: boolean;
+}
+
+interface RestoreOptions extends WriteOptions {
+  readonly toVersion?: bigint;
+  readonly toTime?: Timestamp;
+  readonly force?: boolean;
+}
+
+export function registerMaintenance(program: Command): void {
+  clientCommand(program, "optimize <table>", "merge small files, purge deleted rows, or cluster rows")
+    .addOption(whereOption("only the files that may hold matching rows"))
+    .option("--zorder-by <columns>", "cluster rows by these columns, with commas between them", collectList)
+    .option("--target-size <size>", "of the new files, such as 256MB (default: the table's own)", parseSize)
+    .option("--purge-deletes", "rewrite every file that has deleted rows, however few")
+    .addHelpText("after", examples("optimize shop.orders", "optimize shop.orders --zorder-by customer,total"))
+    .action((table: string, options: OptimizeOptions) =>
+      withClient(options, (client) => optimize(client, table, options)),
+    );
+
+  clientCommand(program, "vacuum <table>", "delete the files and history that nothing needs any more")
+    .option(
+      "--retention <duration>",
+      "keep this much, such as 30d or 12h (default: the table's own)",
+      parseDuration,
+    )
+    .option("--dry-run", "only list what would go")
+    .option("--force", "allow a retention under the table's own")
+    .addHelpText(
+      "after",
+      examples("vacuum shop.orders --dry-run", "vacuum shop.orders --retention 1h --force"),
+    )
+    .action((table: string, options: VacuumOptions) =>
+      withClient(options, async (client) => {
+        const { retention, dryRun = false, force } = options;
+        const reply = await client.maintenance.vacuum({ table, retention, dryRun, force }, client.limits);
+        await client.show(VacuumResponseSchema, reply, describeVacuum(reply, dryRun));
+      }),
+    );
+
+  withRequestOptions(clientCommand(program, "restore <table>", "bring an earlier version back, as a new one"))
+    .addOption(new Option("--to-version <n>", "this version").argParser(parseVersion).conflicts("toTime"))
+    .option("--to-time <time>", "the version of this time (ISO 8601, UTC unless it says)", parseInstant)
+    .option("--force", "undo two-phase writers' committed epochs too, and fence those writers")
+    .addHelpText(
+      "after",
+      examples("restore shop.orders --to-version 12", "restore shop.orders --to-time 2026-03-01T09:00:00Z"),
+    )
+    .action((table: string, options: RestoreOptions) =>
+      withClient(options, (client) => restore(client, table, options)),
+    );
+
+  registerAlter(program);
+  registerChanges(program);
+}
+
+async function optimize(client: Client, table: string, options: OptimizeOptions): Promise<void> {
+  const { where, zorderBy, targetSize: targetFileSizeBytes, purgeDeletes } = options;
+  const request = { table, where, zorderBy, targetFileSizeBytes, purgeDeletes };
+  const showsProgress = process.stderr.isTTY && !options.json;
+  let last: OptimizeResponse | undefined;
+  try {
+    for await (const { progress } of client.maintenance.optimizeStream(request, client.limits)) {
+      last = progress;
+      if (showsProgress && last)
+        process.stderr.write(`\r${last.binsDone} of ${count(last.binsPlanned, "bin")} done`);
+    }
+  } finally {
+    if (showsProgress && last) process.stderr.write("\n");
+  }
+  const result = present(last, "a report of progress");
+  const { filesRemoved, filesAdded, bytesRemoved, bytesAdded, version } = result;
+  const done =
+    filesRemoved === 0n
+      ? "Nothing to optimize"
+      : `Rewrote ${describeFiles(filesRemoved, bytesRemoved)} as ${describeFiles(filesAdded, bytesAdded)}`;
+  await client.show(OptimizeResponseSchema, result, [`${done}. The table is at version ${version}.`]);
+}
+
+function describeVacuum(reply: VacuumResponse, dryRun: boolean): string[] {
+  const { paths, filesDeleted, bytesDeleted, versionsExpired, stagingFilesDeleted, filesLeft } = reply;
+  const unnamed = filesDeleted - BigInt(paths.length);
+  const [deleted, expired] = dryRun ? ["Would delete", "expire"] : ["Deleted", "expired"];
+  return [
+    ...(dryRun ? paths : []),
+    ...(dryRun && unnamed > 0n ? [`... and ${count(unnamed, "other")}`] : []),
+    `${deleted} ${describeFiles(filesDeleted, bytesDeleted)} and ${expired} ${count(versionsExpired, "version")}.`,
+    ...(stagingFilesDeleted > 0n
+      ? [`${deleted} ${count(stagingFilesDeleted, "abandoned staging file")} too.`]
+      : []),
+    ...(filesLeft > 0n ? [`Run it again for ${count(filesLeft, "more unused file")}.`] : []),
+  ];
+}
+
+async function restore(client: Client, table: string, options: RestoreOptions): Promise<void> {
+  const { toVersion: version, toTime: timestamp, force } = options;
+  if (version === undefined && !timestamp) throw new UsageError("give --to-version or --to-time");
+  const reply = await write(client, await getTable(client, table), options, (shared) =>
+    client.maintenance.restore({ ...shared, version, timestamp, force }, client.limits),
+  );
+  const files = `${count(reply.filesRestored, "file")} restored, ${reply.filesRemoved} removed`;
+  const detail = reply.replayed
+    ? ""
+    : `: the table is as it was at version ${reply.restoredVersion} (${files})`;
+  await client.show(RestoreResponseSchema, reply, [`${describeCommit(reply)}${detail}.`]);
+}
+
+function describeFiles(files: bigint, bytes: bigint): string {
+  return `${count(files, "file")} (${count(bytes, "byte")})`;
+}
+
+/** A bare number could be hours or days, and the wrong guess deletes history. */
+function parseDuration(text: string): Duration {
+  const [, amount, unit = ""] = /^(\d{1,6})([smhd])$/.exec(text === "0" ? "0s" : text) ?? [];
+  const unitSeconds = UNIT_SECONDS[unit];
+  if (!amount || !unitSeconds)
+    throw new InvalidArgumentError("Give a whole number and s, m, h or d, such as 7d.");
+  return create(DurationSchema, { seconds: BigInt(amount) * unitSeconds });
+}
+
+function parseSize(text: string): bigint {
+  const [, amount, prefix = ""] = /^([1-9]\d{0,10})(?:([kmg])i?)?b?$/.exec(text.toLowerCase()) ?? [];
+  const bytes = BigInt(amount ?? 0) << BigInt(10 * SIZE_PREFIXES.indexOf(prefix));
+  if (bytes > 0n && bytes < 2n ** 63n) return bytes;
+  throw new InvalidArgumentError("Give a whole number of bytes, KB, MB or GB, such as 256MB.");
+}

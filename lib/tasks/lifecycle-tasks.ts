@@ -1,2 +1,39 @@
+import type { Expression } from "../expression/tree.ts";
+import type { FileReference, NewFile } from "../table/file.ts";
+import type { ColumnPath } from "../table/schema.ts";
+import type { Layout } from "../table/snapshot.ts";
+import type { Part } from "./rows.ts";
+import type { ImagePair } from "./tasks.ts";
+
+/** The columns that follow a table's own in its changes. */
+export const CHANGE_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"] as const;
+
+/** Where the changed rows of a version, or a part of them, are found. */
+export type ChangeSource =
+  /** Equal rows cancel. */
+  | { readonly kind: "images"; readonly pairs: readonly ImagePair[] }
+  | { readonly kind: "change-files"; readonly files: readonly FileReference[] };
+
 /** The tasks that keep a table healthy and read its changes. */
-export type LifecycleTasks = {};
+export interface LifecycleTasks {
+  /** Writes the live rows of one partition's files along a Z-order curve, cut into `pieces` equal stretches. */
+  zorder: {
+    input: {
+      layout: Layout;
+      files: readonly FileReference[];
+      columns: readonly ColumnPath[];
+      pieces: number;
+    };
+    output: NewFile[];
+  };
+  /** One live row that matches, as JSON. */
+  findRow: {
+    input: { layout: Layout; files: readonly FileReference[]; where: Expression };
+    output: string | undefined;
+  };
+  /** Changed rows with the `CHANGE_COLUMNS`, as at least one small Parquet file. */
+  changes: {
+    input: { layout: Layout; source: ChangeSource; version: bigint; timestampMs: number };
+    output: Part[];
+  };
+}

@@ -1,13 +1,41 @@
+import { present } from "../../../lib/errors.ts";
+import { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
-import type { Handlers, ServiceBinding } from "../api/handlers.ts";
+import { type Handlers, type ServiceBinding, serving } from "../api/handlers.ts";
 import type { Catalog } from "../tables/catalog.ts";
+import { describeTable } from "../tables/describe.ts";
+import { alterTable } from "./alter.ts";
+import { readChanges } from "./changes.ts";
+import { optimize, type Progress } from "./optimize.ts";
+import { restore } from "./restore.ts";
+import { vacuum } from "./vacuum.ts";
 
-export function lifecycleServices(_catalog: Catalog): ServiceBinding[] {
-  return [];
+export function lifecycleServices({ tables }: Catalog): ServiceBinding[] {
+  const handlers: Handlers<typeof MaintenanceService> = {
+    optimize: (request, call) =>
+      tables.use(request, async (table) => {
+        let last: Progress | undefined;
+        for await (const progress of optimize(table, request, call)) last = progress;
+        return present(last, "a report of progress");
+      }),
+    optimizeStream: (request, call) =>
+      tables.stream(request, async function* (table) {
+        for await (const progress of optimize(table, request, call)) yield { progress };
+      }),
+    vacuum: (request, call) => tables.use(request, (table) => vacuum(table, request, call)),
+    restore: (request, call) => tables.use(request, (table) => restore(table, request, call)),
+  };
+  return [serving(MaintenanceService, handlers)];
 }
 
-export function lifecycleTableHandlers(
-  _catalog: Catalog,
-): Pick<Handlers<typeof TableService>, "alterTable" | "readChanges"> {
-  return {} as never;
+export function lifecycleTableHandlers({
+  tables,
+}: Catalog): Pick<Handlers<typeof TableService>, "alterTable" | "readChanges"> {
+  return {
+    alterTable: (request, call) =>
+      tables.use(request, async (table) => ({
+        table: describeTable(table, await alterTable(table, request, call)),
+      })),
+    readChanges: (request, call) => tables.stream(request, (table) => readChanges(table, request, call)),
+  };
 }

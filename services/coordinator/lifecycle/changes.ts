@@ -1,0 +1,40 @@
+import { unsupported } from "../../../lib/errors.ts";
+import type { ReadChangesRequest } from "../../../lib/gen/lakegate/v1/changes_pb.ts";
+import { findField } from "../../../lib/table/schema.ts";
+import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import type { Call } from "../context.ts";
+import type { OpenTable } from "../tables/open-table.ts";
+import { bytesOf } from "../tables/reads.ts";
+import { type ChangeRange, changeRange } from "./change-range.ts";
+import { readingsOf } from "./change-sources.ts";
+
+export async function* readChanges(
+  table: OpenTable,
+  request: ReadChangesRequest,
+  { signal }: Call,
+): AsyncIterable<{ version: bigint; parquet: Uint8Array }> {
+  for (const input of tasksOf(await changeRange(table, request))) {
+    const taken = CHANGE_COLUMNS.find((name) => findField(input.layout.fields, name));
+    if (taken)
+      throw unsupported("ReadChanges", `cannot add the column ${taken}, since the table has its own`);
+    const parts = await table.context.tasks.run("changes", input, signal);
+    for await (const parquet of bytesOf(table, parts)) yield { version: input.version, parquet };
+  }
+}
+
+function* tasksOf({ base, steps, end }: ChangeRange): Generator<TaskInput<"changes">> {
+  let earlier = base;
+  let reached: bigint | undefined;
+  for (const { commit, snapshot } of steps) {
+    for (const reading of readingsOf(commit, earlier.layout, snapshot.layout)) {
+      yield { ...reading, version: commit.version, timestampMs: commit.timestampMs };
+      reached = commit.version;
+    }
+    earlier = snapshot;
+  }
+  // A file without rows tells the reader where to resume, and what the columns are by then.
+  if (reached !== end.version) {
+    yield { layout: end.layout, source: { kind: "images", pairs: [] }, version: end.version, timestampMs: 0 };
+  }
+}

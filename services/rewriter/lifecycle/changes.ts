@@ -1,0 +1,65 @@
+import { sqlIdentifier } from "../../../lib/duckdb/sql.ts";
+import type { FileReference } from "../../../lib/table/file.ts";
+import { countOf } from "../../../lib/table/positions.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
+import type { Part } from "../../../lib/tasks/rows.ts";
+import type { ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
+import { columnList, columnName } from "../columns.ts";
+import { identityOf } from "../exact.ts";
+import { readLive } from "../read/deletes.ts";
+import { readSlices } from "../read/slices.ts";
+import { CHANGE_TYPE } from "../tasks/change-feed.ts";
+import { type Image, imagesOf } from "../tasks/check.ts";
+import { toSmallParts } from "../tasks/scan.ts";
+import type { Workspace } from "../workspace.ts";
+
+export async function changes(workspace: Workspace, input: TaskInput<"changes">): Promise<Part[]> {
+  const { layout, source, version, timestampMs } = input;
+  const rows =
+    source.kind === "images"
+      ? await fromImages(workspace, layout, source.pairs)
+      : await fromChangeFiles(workspace, layout, source.files);
+  const [type, commitVersion, commitTimestamp] = CHANGE_COLUMNS;
+  const columns = [
+    ...layout.fields.map((field) => `${columnName(field)} AS ${sqlIdentifier(field.name)}`),
+    `_type AS ${type}`,
+    `${version}::BIGINT AS ${commitVersion}`,
+    `make_timestamptz(${BigInt(Math.floor(timestampMs)) * 1000n}::BIGINT) AS ${commitTimestamp}`,
+  ];
+  return toSmallParts(workspace, `SELECT ${columns.join(", ")} FROM (${rows})`);
+}
+
+async function fromImages(
+  workspace: Workspace,
+  layout: Layout,
+  pairs: readonly ImagePair[],
+): Promise<string> {
+  const images: Image[] = [];
+  for (const pair of pairs) images.push(...(await imagesOf(workspace, layout, pair)));
+  const filled = images.filter(({ keep, positions }) => keep === "except" || countOf(positions) > 0);
+  const columns = columnList(layout.fields);
+  const side = async (weight: number): Promise<string> => {
+    const slices = filled.filter((image) => image.weight === weight);
+    return `SELECT ${weight} AS _weight, ${columns} FROM ${await readSlices(workspace, layout, slices)}`;
+  };
+  const weighted = `${await side(-1)} UNION ALL ${await side(1)}`;
+  const mayCancel = new Set(filled.map(({ weight }) => weight)).size > 1;
+  const net = `
+    SELECT unnest(range(abs(_weight))), * FROM (
+      SELECT sum(_weight)::BIGINT AS _weight, ${columns} FROM (${weighted})
+      GROUP BY ${identityOf(layout.fields).join(", ")})`;
+  return `
+    SELECT CASE WHEN _weight < 0 THEN 'delete' ELSE 'insert' END AS _type, ${columns}
+    FROM (${mayCancel ? net : weighted})`;
+}
+
+async function fromChangeFiles(
+  workspace: Workspace,
+  layout: Layout,
+  files: readonly FileReference[],
+): Promise<string> {
+  // The change type has no field id, even where the columns do.
+  const feed: Layout = { ...layout, fields: [...layout.fields, CHANGE_TYPE], columnLookup: "name" };
+  return `SELECT ${columnName(CHANGE_TYPE)} AS _type, ${columnList(layout.fields)} FROM ${await readLive(workspace, feed, files)}`;
+}
