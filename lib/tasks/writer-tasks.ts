@@ -1,2 +1,25 @@
+import type { NewFile } from "../table/file.ts";
+import type { Field } from "../table/schema.ts";
+import type { Layout } from "../table/snapshot.ts";
+import type { InputRows, RowCheck } from "./rows.ts";
+import type { Assignment, RowCounts } from "./statement.ts";
+
 /** The tasks of two-phase writers. */
-export type WriterTasks = {};
+export interface WriterTasks {
+  /** Folds keyed changes, in their order, into the keys to delete from the table and the rows to add after that. */
+  foldChanges: {
+    input: {
+      layout: Layout;
+      checks: readonly RowCheck[];
+      rows: InputRows;
+      set: readonly Assignment[];
+      /** How files of keys are written. Its fields are the key columns. */
+      keyLayout: Layout;
+      /** The source column that holds `c`, `u` or `d`. Without it, every row is an insert. */
+      operation: Field | undefined;
+      dedupInserts: boolean;
+    };
+    /** `counts` are of the changes as they were sent. */
+    output: { added: NewFile[]; keys: NewFile[]; counts: RowCounts };
+  };
+}

@@ -1,6 +1,124 @@
-import type { ServiceBinding } from "../api/handlers.ts";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { LakegateError } from "../../../lib/errors.ts";
+import {
+  type PrepareRequest,
+  type UploadEpochRequest,
+  WriterPhase,
+  WriterService,
+  type WriterStatusSchema,
+} from "../../../lib/gen/lakegate/v1/writer_pb.ts";
+import { type Handlers, type ServiceBinding, serving } from "../api/handlers.ts";
+import { type Upload, withUpload } from "../api/upload.ts";
+import { rawRows } from "../commit/input.ts";
+import type { Call } from "../context.ts";
 import type { Catalog } from "../tables/catalog.ts";
+import type { TableName } from "../tables/open-tables.ts";
+import { abortPrepared, commitPrepared } from "./decide.ts";
+import { writerMetricsOf } from "./metrics.ts";
+import { dropWriter, openWriter } from "./names.ts";
+import { contribute } from "./parts.ts";
+import { prepare } from "./prepare.ts";
+import type { WriterRecord } from "./record.ts";
+import { checkedName, checkedPrepare, rowsOf } from "./requests.ts";
+import { existing, heldBy } from "./rules.ts";
+import { settle } from "./settle.ts";
+import { writersOf } from "./table-writers.ts";
+import type { Writer } from "./writer.ts";
 
-export function writerServices(_catalog: Catalog): ServiceBinding[] {
-  return [];
+const PHASES = { backfill: WriterPhase.BACKFILL, stream: WriterPhase.STREAM };
+
+export function writerServices(catalog: Catalog): ServiceBinding[] {
+  writerMetricsOf(catalog.context);
+  return [serving(WriterService, writerService(catalog))];
+}
+
+function writerService({ tables, context }: Catalog): Handlers<typeof WriterService> {
+  const use = <Result>(request: TableName & { writer: string }, work: (writer: Writer) => Promise<Result>) =>
+    tables.use(request, (table) => work(writersOf(table).named(checkedName(request.writer, "the writer"))));
+
+  const runPrepare = (request: PrepareRequest, call: Call, upload?: Upload) =>
+    use(request, async (writer) => {
+      const { name, head } = writer.table;
+      const assertNamed = (): Promise<void> =>
+        tables.use({ table: name, tableId: head.tableId }, async () => {});
+      const { replayed, epoch } = await prepare({ writer, request, upload, call, assertNamed });
+      if (epoch === "committed") return { replayed, committed: true };
+      return { replayed, reservedUntil: toTimestamp(epoch.reservedUntilMs) };
+    });
+
+  return {
+    openWriter: (request, call) =>
+      use(request, async (writer) => {
+        const { fence, record } = await openWriter(writer, request.keyColumns, call);
+        return { fence, status: toStatus(record) };
+      }),
+    contribute: (request) => use(request, (writer) => contribute(writer, request)),
+    prepare: (request, call) => runPrepare(request, call),
+    async uploadEpoch(requests, call) {
+      const messages = requests[Symbol.asyncIterator]();
+      const first: UploadEpochRequest["part"] | undefined = (await messages.next()).value?.part;
+      if (first?.case !== "prepare")
+        throw new LakegateError("BAD_REQUEST", "an upload starts with its request");
+      const request = first.value;
+      // What can be refused without the bytes is refused before they are sent.
+      const start = await use(request, async (writer) => {
+        checkedPrepare(request, undefined);
+        heldBy(await writer.read(), writer.name, request.fence);
+        return rawRows(writer.table.location, rowsOf(request));
+      });
+      return withUpload(context, start, chunksOf(messages), (upload) => runPrepare(request, call, upload));
+    },
+    commitPrepared: (request, call) => use(request, (writer) => commitPrepared(writer, request, call)),
+    abortPrepared: (request, call) => use(request, (writer) => abortPrepared(writer, request, call)),
+    getWriter: (request, call) =>
+      use(request, async (writer) => ({
+        status: toStatus(existing((await settle(writer, call)).record, writer.name)),
+      })),
+    listWriters: (request, call) =>
+      tables.use(request, async (table) => {
+        const writers = [];
+        for (const found of await writersOf(table).all()) {
+          const { record } = found.record.decision ? await settle(found.writer, call) : found;
+          if (record && !record.isDropped) writers.push(toStatus(record));
+        }
+        return { writers };
+      }),
+    dropWriter: (request, call) =>
+      use(request, (writer) => dropWriter(writer, request.force, call).then(() => ({}))),
+  };
+}
+
+async function* chunksOf(messages: AsyncIterator<UploadEpochRequest>): AsyncIterable<Uint8Array> {
+  for await (const { part } of { [Symbol.asyncIterator]: () => messages }) {
+    if (part.case !== "chunk") throw new LakegateError("BAD_REQUEST", "an upload has only one request");
+    yield part.value;
+  }
+}
+
+function toTimestamp(timeMs: number | undefined) {
+  return timeMs === undefined ? undefined : timestampFromMs(timeMs);
+}
+
+function toStatus(record: WriterRecord): MessageInitShape<typeof WriterStatusSchema> {
+  const { position, prepared } = record;
+  const last = record.receipts.at(-1);
+  return {
+    writer: record.name,
+    committedEpoch: BigInt(position.epoch),
+    committedVersion: last && BigInt(last.version),
+    state: position.state,
+    phase: position.phase && PHASES[position.phase],
+    dedupInserts: position.dedupInserts,
+    backfillChunks: position.chunks,
+    keyColumns: record.keyColumns,
+    preparedEpochs: prepared.map(({ epoch }) => BigInt(epoch)),
+    prepared: prepared.map(({ epoch, state, chunk, preparedMs, reservedUntilMs }) => ({
+      epoch: BigInt(epoch),
+      state,
+      backfillChunk: chunk,
+      preparedAt: toTimestamp(preparedMs),
+      reservedUntil: toTimestamp(reservedUntilMs),
+    })),
+  };
 }

@@ -1,4 +1,5 @@
 import type { WriterTasks } from "../../../lib/tasks/writer-tasks.ts";
 import type { Handlers } from "../handlers.ts";
+import { foldChanges } from "./fold-changes.ts";
 
-export const WRITER_HANDLERS: Handlers<keyof WriterTasks> = {};
+export const WRITER_HANDLERS: Handlers<keyof WriterTasks> = { foldChanges };

@@ -1,0 +1,101 @@
+import { toLakegateError } from "../../../lib/errors.ts";
+import { Litter } from "../commit/litter.ts";
+import { Validation } from "../commit/validation.ts";
+import type { Call } from "../context.ts";
+import { recordConflict } from "./prepare.ts";
+import { loadTransaction } from "./publish.ts";
+import type { Epoch, WriterRecord } from "./record.ts";
+import { checkedEpoch } from "./requests.ts";
+import { aborted, heldBy, nextToCommit } from "./rules.ts";
+import { settle, settledFor } from "./settle.ts";
+import type { Writer } from "./writer.ts";
+
+interface EpochCall {
+  readonly fence: bigint;
+  readonly epoch: bigint;
+}
+
+interface Reply {
+  readonly version: bigint;
+  readonly replayed: boolean;
+}
+
+export async function commitPrepared(writer: Writer, request: EpochCall, call: Call): Promise<Reply> {
+  const { label, context } = writer.table;
+  const { metrics, environment } = context;
+  const startedMs = environment.now();
+  let outcome = "failed";
+  try {
+    const reply = await decideAndSettle(writer, request.fence, checkedEpoch(request.epoch), call);
+    outcome = reply.replayed ? "replayed" : "committed";
+    return reply;
+  } catch (error) {
+    const { status, reason } = toLakegateError(error);
+    outcome = status === "ABORTED" ? "conflict" : reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed";
+    recordConflict(writer, undefined, error);
+    throw error;
+  } finally {
+    metrics.commits.inc({ table: label, outcome });
+    metrics.commitSeconds.observe({ operation: "epoch" }, (environment.now() - startedMs) / 1000);
+  }
+}
+
+async function decideAndSettle(writer: Writer, fence: bigint, number: number, call: Call): Promise<Reply> {
+  const { table, name } = writer;
+  for (;;) {
+    const record = await settledFor(writer, fence, call);
+    if (number <= record.position.epoch) return { version: versionHolding(record, number), replayed: true };
+    const epoch = nextToCommit(record, number);
+    const isUndecided = (each: WriterRecord): boolean => !each.decision && each.prepared[0]?.id === epoch.id;
+    const conflict = await conflictOf(writer, epoch, call);
+    const decision = {
+      id: table.context.environment.uuid(),
+      afterVersion: String(table.head.version),
+      isWithdrawn: false,
+    };
+    const { before, after } = await writer.update((found) => {
+      const current = heldBy(found, name, fence);
+      if (!isUndecided(current)) return current;
+      if (conflict) throw conflict;
+      return { ...current, decision };
+    });
+    if (before === after) continue;
+    const settled = await settle(writer, call);
+    const receipt = settled.record?.receipts.find(({ id }) => id === epoch.id);
+    if (receipt) return { version: BigInt(receipt.version), replayed: false };
+    if (settled.refusal) throw settled.refusal;
+  }
+}
+
+/** Looks for a conflict before anything is decided, since withdrawing a decision costs a version. */
+async function conflictOf({ table, store }: Writer, epoch: Epoch, { signal }: Call): Promise<unknown> {
+  const content = epoch.reservedUntilMs === undefined ? undefined : await store.readEpoch(epoch.id);
+  const stored = content?.transaction;
+  if (!stored) return undefined;
+  return new Litter(table.context, table.location)
+    .after(async (litter) => {
+      const job = { table, signal, litter };
+      await table.sequencer.newest();
+      await new Validation(job, await loadTransaction(job, content, stored)).catchUp();
+    })
+    .catch((error: unknown) => error);
+}
+
+/** Past the receipts that are kept, the oldest of them stands in: its version holds the earlier epochs too. */
+function versionHolding({ receipts }: WriterRecord, epoch: number): bigint {
+  return BigInt(receipts.find((each) => each.epoch >= epoch)?.version ?? 0);
+}
+
+export async function abortPrepared(writer: Writer, request: EpochCall, call: Call): Promise<Reply> {
+  const epoch = checkedEpoch(request.epoch);
+  for (;;) {
+    await settledFor(writer, request.fence, call);
+    const { before, after } = await writer.update((found) => {
+      const record = heldBy(found, writer.name, request.fence);
+      return record.decision ? record : aborted(record, epoch);
+    });
+    if (after.decision) continue;
+    await writer.store.discard(before, after);
+    return { version: (await writer.table.sequencer.newest()).version, replayed: before === after };
+  }
+}

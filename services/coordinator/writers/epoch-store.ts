@@ -1,0 +1,105 @@
+import { createReadStream } from "node:fs";
+import type { ZodType } from "zod";
+import { LakegateError } from "../../../lib/errors.ts";
+import { confine, joinLocation } from "../../../lib/storage/location.ts";
+import { decodeRecord, encodeRecord } from "../../../lib/storage/record-chain.ts";
+import type { Part } from "../../../lib/tasks/rows.ts";
+import type { Context } from "../context.ts";
+import { contentSchema, type EpochContent, type PartContent, partSchema } from "./content.ts";
+import type { WriterRecord } from "./record.ts";
+
+const CONTENT = "content.json";
+
+/** What one writer's epochs and parts hold: a folder for each, written before a record names it. */
+export class EpochStore {
+  readonly #context: Context;
+  readonly #table: string;
+  readonly #path: string;
+
+  constructor(context: Context, tableLocation: string, writerFolder: string) {
+    this.#context = context;
+    this.#table = tableLocation;
+    this.#path = `_lakegate/epochs/${writerFolder}`;
+  }
+
+  /** It starts with the fence, by which a later holder knows that nobody can still use the folder. */
+  newId(fence: bigint): string {
+    return `${fence}-${this.#context.environment.uuid()}`;
+  }
+
+  /** Relative to the table. */
+  folderOf(id: string): string {
+    return `${this.#path}/${id}`;
+  }
+
+  write(id: string, content: EpochContent | PartContent): Promise<void> {
+    return this.#context.storage.put(this.#locate(id, CONTENT), encodeRecord(content));
+  }
+
+  /** Undefined once the epoch has committed or been discarded. */
+  readEpoch(id: string): Promise<EpochContent | undefined> {
+    return this.#read(id, contentSchema);
+  }
+
+  readPart(id: string): Promise<PartContent | undefined> {
+    return this.#read(id, partSchema);
+  }
+
+  /** Copies a caller's rows, which may not outlive the call, and gives their path in the table. */
+  async keepRows(id: string, part: Part): Promise<string> {
+    const { storage, environment } = this.#context;
+    const name = `${environment.uuid()}.rows`;
+    if (part.kind === "inline") await storage.put(this.#locate(id, name), part.bytes);
+    else {
+      const { location } = part.kind === "staged" ? part : await confine(storage, part.table, part.path);
+      const copy = await storage.borrow(location);
+      if (!copy) throw new LakegateError("BAD_FILE", "the file with the rows is gone");
+      async function* bytes(path: string): AsyncIterable<Uint8Array> {
+        yield* createReadStream(path);
+      }
+      await storage.put(this.#locate(id, name), bytes(copy.path)).finally(() => copy.release());
+    }
+    return `${this.folderOf(id)}/${name}`;
+  }
+
+  /** Removes a folder, and files of the table that go with it. What stays is left to `sweep` and to vacuum. */
+  async remove(id: string, paths: readonly string[] = []): Promise<void> {
+    const { storage } = this.#context;
+    const remove = async (path: string): Promise<void> =>
+      storage.delete((await confine(storage, this.#table, path)).location);
+    await Promise.allSettled([...paths.map(remove), storage.deleteFolder(this.#locate(id))]);
+  }
+
+  /** Removes what `before` held and `after` does not. None of it may have committed. */
+  async discard(before: WriterRecord | undefined, after: WriterRecord): Promise<void> {
+    const kept = idsOf(after);
+    for (const { id } of before?.prepared ?? []) {
+      if (!kept.has(id)) await this.remove(id, (await this.readEpoch(id).catch(() => undefined))?.ownPaths);
+    }
+    for (const { id } of before?.parts ?? []) if (!kept.has(id)) await this.remove(id);
+  }
+
+  /** Removes the folders that earlier holders left behind. */
+  async sweep(record: WriterRecord): Promise<void> {
+    const folder = joinLocation(this.#table, this.#path);
+    const objects = await this.#context.storage.list(folder, { recursive: true }).catch(() => []);
+    const kept = idsOf(record);
+    for (const id of new Set(objects.map(({ name }) => name.split("/")[0] ?? ""))) {
+      if (Number.parseInt(id, 10) < record.fence && !kept.has(id)) await this.remove(id);
+    }
+  }
+
+  async #read<Content>(id: string, schema: ZodType<Content>): Promise<Content | undefined> {
+    const location = this.#locate(id, CONTENT);
+    const bytes = await this.#context.storage.read(location);
+    return bytes && decodeRecord(bytes, schema, location);
+  }
+
+  #locate(id: string, name = ""): string {
+    return joinLocation(this.#table, this.folderOf(id), name);
+  }
+}
+
+export function idsOf({ prepared, parts }: WriterRecord): Set<string> {
+  return new Set([...prepared, ...parts].map(({ id }) => id));
+}

@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { decodeRecord } from "../../../lib/storage/record-chain.ts";
+import type { Amendment } from "../../../lib/table/change.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import type { Position, WriterRecord } from "./record.ts";
+
+// What the table itself knows of its writers.
+
+export const PROPERTY = "lakegate.2pc";
+
+const entrySchema = z.looseObject({
+  name: z.string(),
+  generation: z.number().int().positive(),
+  phase: z.enum(["backfill", "stream"]),
+  dedup_inserts: z.boolean(),
+  backfill_chunks: z.array(z.string()),
+  epoch: z.number().int().nonnegative(),
+  state: z.string(),
+});
+
+const propertySchema = z.object({ formatVersion: z.literal(1), writers: z.array(entrySchema) });
+
+export type Entry = z.infer<typeof entrySchema>;
+type Identity = Pick<WriterRecord, "name" | "generation">;
+
+export function entriesOf({ properties }: Snapshot): Entry[] {
+  const text = properties[PROPERTY];
+  return text === undefined
+    ? []
+    : decodeRecord(Buffer.from(text), propertySchema, `the property ${PROPERTY}`).writers;
+}
+
+export function entryOf(head: Snapshot, { name, generation }: Identity): Entry | undefined {
+  return entriesOf(head).find((entry) => entry.name === name && entry.generation === generation);
+}
+
+export function positionOf(entry: Entry): Position {
+  const { epoch, state, phase, dedup_inserts: dedupInserts, backfill_chunks: chunks } = entry;
+  return { epoch, state, phase, dedupInserts, chunks };
+}
+
+/** An application's version can never be removed, so each generation of a name is an application of its own. */
+export function appIdOf({ name, generation }: Identity): string {
+  return `${PROPERTY}/${generation}/${name}`;
+}
+
+/** The last epoch of the writer that the snapshot holds. */
+export function epochIn(head: Snapshot, writer: Identity): number {
+  return head.appVersion
+    ? Number(head.appVersion(appIdOf(writer)) ?? 0)
+    : (entryOf(head, writer)?.epoch ?? 0);
+}
+
+/**
+ * Moves a writer to `position`. Where an application version can carry the epoch, the property changes only with
+ * the phase, since changing it there aborts the open transactions of other engines.
+ */
+export function advancing(head: Snapshot, writer: Identity, position: Position): Amendment {
+  const { name, generation } = writer;
+  const { epoch, state, phase = "stream", dedupInserts, chunks } = position;
+  const entry = {
+    name,
+    generation,
+    phase,
+    dedup_inserts: dedupInserts,
+    backfill_chunks: chunks,
+    epoch,
+    state,
+  };
+  if (!head.appVersion) return replacing(head, name, [entry]);
+  const before = entryOf(head, writer);
+  const isSteady = before?.phase === phase && before.dedup_inserts === dedupInserts;
+  return {
+    appVersions: [{ appId: appIdOf(writer), version: BigInt(epoch) }],
+    ...(!isSteady && replacing(head, name, [entry])),
+  };
+}
+
+export function removing(head: Snapshot, writer: Identity): Amendment {
+  return entryOf(head, writer) ? replacing(head, writer.name, []) : {};
+}
+
+function replacing(head: Snapshot, name: string, entries: readonly Entry[]): Amendment {
+  const writers = [...entriesOf(head).filter((entry) => entry.name !== name), ...entries];
+  writers.sort((left, right) => (left.name < right.name ? -1 : 1));
+  const value = writers.length > 0 ? JSON.stringify({ formatVersion: 1, writers }) : null;
+  return { alterations: [{ kind: "property", key: PROPERTY, value }] };
+}

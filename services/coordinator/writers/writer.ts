@@ -1,0 +1,58 @@
+import { createHash } from "node:crypto";
+import pLimit from "p-limit";
+import { joinLocation } from "../../../lib/storage/location.ts";
+import type { OpenTable } from "../tables/open-table.ts";
+import { WriterChain } from "./chain.ts";
+import { EpochStore } from "./epoch-store.ts";
+import type { WriterRecord } from "./record.ts";
+import type { TableWriters } from "./table-writers.ts";
+
+const MAX_READABLE_CHARACTERS = 40;
+
+/** One name of one table, as this coordinator works with it. Nothing here is more than a cache or a queue. */
+export class Writer {
+  readonly table: OpenTable;
+  readonly writers: TableWriters;
+  readonly name: string;
+  readonly chain: WriterChain;
+  readonly store: EpochStore;
+  /** Decisions are finished one call at a time. */
+  readonly settling = pLimit(1);
+  /** By epoch. Each settles when that Prepare has ended. */
+  readonly preparing = new Map<number, Promise<void>>();
+
+  constructor(table: OpenTable, writers: TableWriters, name: string) {
+    this.table = table;
+    this.writers = writers;
+    this.name = name;
+    const folder = folderNameOf(name);
+    this.store = new EpochStore(table.context, table.location, folder);
+    this.chain = new WriterChain(table.context, joinLocation(chainsFolder(table), folder), (record) =>
+      writers.noteRecord(this, record),
+    );
+  }
+
+  /** Records that another table left in this folder say nothing about this one. */
+  ofThisTable(record: WriterRecord | undefined): WriterRecord | undefined {
+    return record?.tableId === this.table.head.tableId ? record : undefined;
+  }
+
+  async read(): Promise<WriterRecord | undefined> {
+    return this.ofThisTable(await this.chain.read());
+  }
+
+  /** Like the chain's `update`. */
+  update(change: (record: WriterRecord | undefined) => WriterRecord): ReturnType<WriterChain["update"]> {
+    return this.chain.update((record) => change(this.ofThisTable(record)));
+  }
+}
+
+export function chainsFolder(table: OpenTable): string {
+  return joinLocation(table.location, "_lakegate", "writers");
+}
+
+/** A name may hold any character, and a file system may ignore case. */
+export function folderNameOf(name: string): string {
+  const readable = name.replace(/[^A-Za-z0-9_-]+/g, "_").slice(0, MAX_READABLE_CHARACTERS);
+  return `${readable}-${createHash("sha256").update(name).digest("hex").slice(0, 24)}`;
+}

@@ -1,0 +1,83 @@
+import { readParquet } from "../../../lib/duckdb/sql.ts";
+import { sqlType } from "../../../lib/duckdb/types.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import type { Field } from "../../../lib/table/schema.ts";
+import type { InputRows } from "../../../lib/tasks/rows.ts";
+import type { RowCounts } from "../../../lib/tasks/statement.ts";
+import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import { columnList, columnName, sourceName } from "../columns.ts";
+import type { Workspace } from "../workspace.ts";
+import { assigned, guard, insertDefault } from "../write/checks.ts";
+import { writeDataFiles } from "../write/data-files.ts";
+
+type Input = TaskInput<"foldChanges">;
+
+/** Rows of one Parquet file are told apart by this many bits of their position. */
+const ROW_NUMBER_BITS = 40;
+
+export async function foldChanges(workspace: Workspace, input: Input): Promise<TaskOutput<"foldChanges">> {
+  const { layout, keyLayout, checks, operation, dedupInserts } = input;
+  const valuesOf = (fields: readonly Field[]): string =>
+    fields
+      .map((field) => `${assigned(layout, field, input.set, insertDefault(field))} AS ${columnName(field)}`)
+      .join(", ");
+  const changes = `(
+    SELECT *, ${operation ? sourceName(operation) : "'c'"} AS _operation, ${valuesOf(keyLayout.fields)}
+    FROM ${await inOrder(workspace, input.rows)})`;
+  const counts = await countChanges(workspace, changes, keyLayout.fields);
+
+  const keyList = columnList(keyLayout.fields);
+  const deletesKeys = dedupInserts || counts.rowsUpdated + counts.rowsDeleted > 0;
+  let deleted: string | undefined;
+  let survivors = changes;
+  if (deletesKeys) {
+    deleted = await workspace.table(`
+      SELECT ${keyList}, max(_position) AS _last_delete FROM ${changes}
+      WHERE ${dedupInserts} OR _operation <> 'c' GROUP BY ALL`);
+    // Kept apart from the next query, so that no cast or constraint meets a row that is never stored.
+    survivors = await workspace.table(`
+      FROM ${changes} LEFT JOIN ${deleted} USING (${keyList})
+      WHERE _operation <> 'd' AND _position >= coalesce(_last_delete, 0)`);
+  }
+  const sources = input.rows.fields.map(sourceName).join(", ");
+  const rows = `(
+    FROM (SELECT ${valuesOf(layout.fields)} FROM (SELECT ${sources} FROM ${survivors}))
+    WHERE ${guard(layout, checks, "true")})`;
+  const options = { keepsLineage: false };
+  const added = await writeDataFiles(workspace, layout, rows, options);
+  const keys = deleted ? await writeDataFiles(workspace, keyLayout, deleted, options) : [];
+  return { added, keys, counts };
+}
+
+/** A caller's rows with a `_position` that rises from each to the next, however they are scanned. */
+async function inOrder(workspace: Workspace, { parts, fields }: InputRows): Promise<string> {
+  const paths = [];
+  for (const part of parts) paths.push(await workspace.openPart(part));
+  const columns = fields.map(
+    (field) => `CAST(${sourceName(field)} AS ${sqlType(field.type)}) AS ${sourceName(field)}`,
+  );
+  return `(
+    SELECT (file_index::BIGINT << ${ROW_NUMBER_BITS}) + file_row_number AS _position, ${columns.join(", ")}
+    FROM ${readParquet(paths)} input(${fields.map(sourceName).join(", ")}))`;
+}
+
+/** Refuses a change that has no key, or no known operation. */
+async function countChanges(
+  workspace: Workspace,
+  changes: string,
+  keys: readonly Field[],
+): Promise<RowCounts> {
+  const isUnknown = "(_operation IN ('c', 'u', 'd')) IS NOT TRUE";
+  const [[inserts, updates, deletes, unknown, ...nulls] = []] = await workspace.rows(`
+    SELECT count(*) FILTER (_operation = 'c'), count(*) FILTER (_operation = 'u'),
+      count(*) FILTER (_operation = 'd'),
+      min(coalesce(to_json(left(_operation, 50))::VARCHAR, 'NULL')) FILTER (${isUnknown}),
+      ${keys.map((key) => `count(*) - count(${columnName(key)})`).join(", ")}
+    FROM ${changes}`);
+  if (unknown) {
+    throw new LakegateError("BAD_REQUEST", `a row has the operation ${unknown}; it must be "c", "u" or "d"`);
+  }
+  const nullKey = keys.find((_, index) => Number(nulls[index]) > 0);
+  if (nullKey) throw new LakegateError("BAD_REQUEST", `a row has NULL in the key column ${nullKey.name}`);
+  return { rowsInserted: Number(inserts), rowsUpdated: Number(updates), rowsDeleted: Number(deletes) };
+}
