@@ -8,16 +8,12 @@ const OWN_PREFIX = "lakegate.";
 const END_OF_TIME_MS = Date.UTC(9999, 11, 31);
 
 /** One `txn` an application; the last version given wins. */
-export function applicationActions(
-  versions: NonNullable<Amendment["appVersions"]>,
-  properties: Properties,
-  nowMs: number,
-): Action[] {
+export function applicationActions(versions: NonNullable<Amendment["appVersions"]>, nowMs: number): Action[] {
   const latest = new Map(versions.map(({ appId, version }) => [appId, version]));
   return Array.from(latest, ([appId, version]) => {
-    // Other engines expire any entry by this time when they write a checkpoint.
-    const mustOutlast = appId.startsWith(OWN_PREFIX) && RETENTION in properties;
-    return { txn: { appId, version: toLong(version), lastUpdated: mustOutlast ? END_OF_TIME_MS : nowMs } };
+    // Other engines' checkpoints expire an entry by this time, and Spark's also one that has none.
+    const lastUpdated = appId.startsWith(OWN_PREFIX) ? END_OF_TIME_MS : nowMs;
+    return { txn: { appId, version: toLong(version), lastUpdated } };
   });
 }
 

@@ -34,7 +34,7 @@ export function commitActions(
   return [
     { commitInfo },
     ...definition,
-    ...applicationActions(change.appVersions ?? [], rules.properties, nowMs),
+    ...applicationActions(change.appVersions ?? [], nowMs),
     ...(change.restore ? restoredClustering(base, asDelta(change.restore)) : []),
     ...files,
   ];

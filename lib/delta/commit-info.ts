@@ -37,7 +37,7 @@ export function describeCommit(
     operation: operation === "alter" ? alterationLabel(alterations) : OPERATIONS[operation],
     operationParameters: parametersOf(operation, change),
     readVersion: Number(base.version),
-    isolationLevel: changesRows || change.dataChange ? "Serializable" : "SnapshotIsolation",
+    isolationLevel: changesRows || (change.dataChange && !isUpkeep) ? "Serializable" : "SnapshotIsolation",
     isBlindAppend: record.blindAppend && change.dataChange && !removes && !isUpkeep,
     operationMetrics: restore ? restoreMetrics(files) : metricsOf(change),
     tags: next.layout.lineage && { "delta.rowTracking.preserved": "true" },

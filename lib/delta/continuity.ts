@@ -1,8 +1,7 @@
 import type { Database } from "../duckdb/database.ts";
 import type { Environment } from "../environment.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
-import { HEAD_BYTES, headOf } from "./commit-file.ts";
-import { commitName, type LogFolder } from "./log-folder.ts";
+import type { LogFolder } from "./log-folder.ts";
 import type { DeltaSnapshot } from "./snapshot.ts";
 import { stateOf } from "./state.ts";
 
@@ -28,10 +27,9 @@ export class Continuity {
 
   /** One small read, unless the commit is gone. */
   async holds(snapshot: DeltaSnapshot): Promise<boolean> {
-    const location = this.#folder.locate(commitName(snapshot.version));
-    const { head } = snapshot.position;
-    const bytes = head && (await this.#folder.storage.read(location, { offset: 0, length: HEAD_BYTES }));
-    const holds = bytes ? headOf(bytes) === head : await this.#isNewestCheckpoint(snapshot);
+    const { version, head } = snapshot.position;
+    const isInPlace = head ? await this.#folder.startsWith(version, head) : undefined;
+    const holds = isInPlace ?? (await this.#isNewestCheckpoint(snapshot));
     if (holds) this.noteSeen(snapshot);
     else this.#seenMs.delete(snapshot);
     return holds;

@@ -89,7 +89,6 @@ test("a partition transform is refused by name", async () => {
 
 test.each([
   ["catalogManaged", { protocol: withFeatures(["catalogManaged"]) }],
-  ["redirectReaderWriter-preview", { protocol: withFeatures(["redirectReaderWriter-preview"]) }],
   ["variantType", { protocol: withFeatures(["variantType"]), fields: [{ name: "v", type: "variant" }] }],
   ["Delta reader version 4", { protocol: legacy(7, 4) }],
   ["orc", { metadata: { format: { provider: "orc" } } }],
@@ -107,16 +106,16 @@ test("advance refuses a new reader feature, and recovers when it is dropped", as
 });
 
 test.each([
-  ["generatedColumns", { protocol: legacy(4), fields: column({ "delta.generationExpression": "1" }) }],
+  ["generatedColumns", { protocol: legacy(4), fields: column({ "delta.generationExpression": 1 }) }],
   ["identityColumns", { protocol: legacy(6), fields: column({ "delta.identity.start": 1 }) }],
   [
     "allowColumnDefaults",
-    { protocol: withFeatures([], ["allowColumnDefaults"]), fields: column({ CURRENT_DEFAULT: "1" }) },
+    { protocol: withFeatures([], ["allowColumnDefaults"]), fields: column({ CURRENT_DEFAULT: 1 }) },
   ],
   ["invariants", { fields: column({ "delta.invariants": "id > 0" }) }],
   ["icebergCompatV2", { metadata: { configuration: { "delta.enableIcebergCompatV2": "true" } } }],
   ["UniForm", { metadata: { configuration: { "delta.universalFormat.enabledFormats": "hudi" } } }],
-  ["redirectWriterOnly-preview", { protocol: withFeatures([], ["redirectWriterOnly-preview"]) }],
+  ["checkpointProtection", { protocol: withFeatures([], ["checkpointProtection"]) }],
   ["Delta writer version 8", { protocol: legacy(8) }],
   ["void", { fields: [{ name: "v", type: { type: "array", elementType: "void", containsNull: true } }] }],
 ])("a table with %s is read but not written", async (feature, options) => {
@@ -134,13 +133,22 @@ test.each([
   expect((await table.append("a.parquet", [[1]])).snapshot.files.size).toBe(1);
 });
 
-test("with the change data feed, rows can be added but not removed", async () => {
-  const table = await DeltaTable.create("id bigint", { "delta.enableChangeDataFeed": "true" });
-  await table.append("a.parquet", [[1]]);
-  await expect(table.remove("a.parquet")).rejects.toMatchObject(refusal("changeDataFeed"));
-  const changes = "pa.table(DeltaTable(location).load_cdf(starting_version=0).read_all())";
-  expect(await table.deltaRs(`result = rows(${changes}.select(["id", "_change_type"]))`)).toEqual([
-    [1, "insert"],
+test("defaults and generation expressions are stored, and given back as SQL", async () => {
+  const table = new DeltaTable();
+  const { format, location, log } = table;
+  const [id, twice] = parseSchema("id bigint, twice bigint");
+  const fields = [
+    { ...id, defaultSql: "7" },
+    { ...twice, generatedSql: "id * 2" },
+  ];
+  await format.create({ name: "t", location, fields, partitionBy: [], properties: {} });
+  const snapshot = await log.latest();
+  expect(snapshot.layout.fields).toEqual(fields);
+  expect(snapshot.features).toEqual(["allowColumnDefaults", "generatedColumns"]);
+  snapshot.assertWritable({ removesRows: true });
+  expect(await table.deltaRs("result = [f.metadata for f in DeltaTable(location).schema().fields]")).toEqual([
+    { CURRENT_DEFAULT: "7" },
+    { "delta.generationExpression": "id * 2" },
   ]);
 });
 

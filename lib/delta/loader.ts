@@ -2,12 +2,13 @@ import type { Database } from "../duckdb/database.ts";
 import { hasReason, LakegateError } from "../errors.ts";
 import { corrupt } from "./actions.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
-import type { CommitFile } from "./commit-file.ts";
+import { type CommitFile, summarize } from "./commit-file.ts";
 import { type FileEntry, MAX_CACHED_FILES } from "./file.ts";
 import type { Checkpoint, Listing, LogFolder } from "./log-folder.ts";
 import { PackedEntries } from "./packed-entries.ts";
 import { pathFromUri } from "./paths.ts";
-import { DeltaSnapshot } from "./snapshot.ts";
+import type { RecentVersions } from "./recent-versions.ts";
+import { DeltaSnapshot, type Position } from "./snapshot.ts";
 import { replay, type State, stateOf } from "./state.ts";
 
 /** One way to build a version: a checkpoint or nothing, then every commit after it. */
@@ -20,18 +21,28 @@ export interface Segment {
 const MAX_LISTINGS = 3;
 const MAX_CHECKPOINTS_TRIED = 3;
 
-/** Builds a version, or the newest, from storage alone. */
+/** Builds a version, or the newest, from storage alone. `recent` hears of each version on the way. */
 export function loadSnapshot(
   folder: LogFolder,
   database: Database,
-  version?: bigint,
+  version: bigint | undefined,
+  recent?: RecentVersions,
 ): Promise<DeltaSnapshot> {
   return fromSegment(folder, version, async (segment) => {
     let state = segment.checkpoint ? await loadCheckpoint(folder, database, segment.checkpoint) : stateOf();
-    let last: CommitFile | undefined;
-    for await (last of commitsOf(folder, segment)) state = replay(folder.table, state, last.actions).state;
-    last ??= await folder.readCommit(segment.version);
-    const position = { version: segment.version, head: last?.head, timestampMs: last?.timestampMs };
+    let position: Position | undefined;
+    const pass = (file: CommitFile): void => {
+      const previous = position;
+      position = { version: file.version, head: file.head, timestampMs: file.timestampMs };
+      recent?.add({ state, position, summary: summarize(file) }, previous);
+    };
+    for await (const file of commitsOf(folder, segment)) {
+      state = replay(folder.table, state, file.actions).state;
+      pass(file);
+    }
+    const own = position ? undefined : await folder.readCommit(segment.version);
+    if (own) pass(own);
+    position ??= { version: segment.version, head: undefined, timestampMs: undefined };
     return new DeltaSnapshot(folder.table, state, position);
   });
 }

@@ -1,8 +1,9 @@
 import { joinLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import { corrupt, parseActions } from "./actions.ts";
-import { type CommitFile, headOf, statedTimeMs } from "./commit-file.ts";
+import { type CommitFile, HEAD_BYTES, headOf, statedTimeMs } from "./commit-file.ts";
 
+export const LOG_FOLDER = "_delta_log";
 export const HINT_NAME = "_last_checkpoint";
 export const SIDECAR_FOLDER = "_sidecars";
 const MAX_PARALLEL_READS = 16;
@@ -48,7 +49,7 @@ export class LogFolder {
   }
 
   locate(...names: string[]): string {
-    return joinLocation(this.table, "_delta_log", ...names);
+    return joinLocation(this.table, LOG_FOLDER, ...names);
   }
 
   /** Lists `first` and the versions after it. */
@@ -82,6 +83,15 @@ export class LogFolder {
     } catch {
       return undefined;
     }
+  }
+
+  /** Whether the version's file is in place and starts as it did. Undefined if it is gone. One small read. */
+  async startsWith(version: bigint, head: string): Promise<boolean | undefined> {
+    const bytes = await this.storage.read(this.locate(commitName(version)), {
+      offset: 0,
+      length: HEAD_BYTES,
+    });
+    return bytes && headOf(bytes) === head;
   }
 
   async readCommit(version: bigint): Promise<CommitFile | undefined> {

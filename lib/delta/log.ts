@@ -13,8 +13,9 @@ import { commitName, type LogFolder } from "./log-folder.ts";
 import { PendingDeltaCommit } from "./pending-commit.ts";
 import { IN_COMMIT_TIMESTAMPS, parseInteger } from "./properties.ts";
 import { unknownToWriter } from "./protocol.ts";
+import { RecentVersions, type Version } from "./recent-versions.ts";
 import { DeltaRetention } from "./retention.ts";
-import { asDelta, type DeltaSnapshot } from "./snapshot.ts";
+import { asDelta, DeltaSnapshot } from "./snapshot.ts";
 
 const DEFAULT_CHECKPOINT_INTERVAL = 100;
 /** Further behind than this, a caller gets the newest snapshot without the steps. */
@@ -26,6 +27,7 @@ export class DeltaLog implements TableLog {
   readonly #database: Database;
   readonly #environment: Environment;
   readonly #continuity: Continuity;
+  readonly #recent = new RecentVersions();
   /** The newest checkpoint that `maintain` has seen or written. */
   #checkpointed: { tableId: string; version: bigint } | undefined;
 
@@ -38,12 +40,16 @@ export class DeltaLog implements TableLog {
   }
 
   async latest(): Promise<Snapshot> {
-    const snapshot = await loadSnapshot(this.#folder, this.#database);
+    this.#recent.clear();
+    const snapshot = await loadSnapshot(this.#folder, this.#database, undefined, this.#recent);
     this.#continuity.noteSeen(snapshot);
     return snapshot;
   }
 
-  snapshotAt(version: bigint): Promise<Snapshot> {
+  async snapshotAt(version: bigint): Promise<Snapshot> {
+    const known = this.#recent.get(version);
+    if (known && (await this.#isInPlace(known)))
+      return new DeltaSnapshot(this.#folder.table, known.state, known.position);
     return loadSnapshot(this.#folder, this.#database, version);
   }
 
@@ -54,12 +60,19 @@ export class DeltaLog implements TableLog {
       return { snapshot: await this.latest(), steps: undefined };
     const snapshot = steps.at(-1)?.snapshot ?? start;
     this.#continuity.noteSeen(asDelta(snapshot));
+    for (const [index, step] of steps.entries())
+      this.#remember(asDelta(steps[index - 1]?.snapshot ?? start), step);
     return { snapshot, steps };
   }
 
   async *history(from: Snapshot): AsyncIterable<CommitSummary> {
-    let oldest: CommitSummary | undefined;
-    for await (const file of this.#folder.commits(from.version, 0n, -1n)) {
+    // Cleanup goes oldest first, so one read vouches for all that is remembered.
+    const known = this.#recent.upTo(asDelta(from).position);
+    const last = known.at(-1);
+    const kept = last && (await this.#isInPlace(last)) ? known.map(({ summary }) => summary) : [];
+    yield* kept.slice(0, -1);
+    let oldest = kept.at(-1);
+    for await (const file of this.#folder.commits(from.version - BigInt(kept.length), 0n, -1n)) {
       if (oldest) yield oldest;
       oldest = summarize(file);
     }
@@ -73,7 +86,14 @@ export class DeltaLog implements TableLog {
       this.#environment,
       await this.#timeToPass(asDelta(base), change),
     );
-    return new PendingDeltaCommit(this.#folder, this.#continuity, asDelta(base), actions);
+    const pending = new PendingDeltaCommit(this.#folder, this.#continuity, asDelta(base), actions);
+    return {
+      publish: async () => {
+        const outcome = await pending.publish();
+        if (outcome.kind === "committed") this.#remember(asDelta(base), outcome.step);
+        return outcome;
+      },
+    };
   }
 
   async maintain(newest: Snapshot): Promise<void> {
@@ -89,6 +109,16 @@ export class DeltaLog implements TableLog {
     const found = (await this.#folder.list(version - interval + 1n)).checkpoints[0]?.version;
     if (found === undefined) await this.#checkpoint(snapshot);
     this.#checkpointed = { tableId, version: found ?? version };
+  }
+
+  #remember(previous: DeltaSnapshot, { snapshot, commit }: Step): void {
+    const { changes: _changes, changeFiles: _changeFiles, ...summary } = commit;
+    const { state, position } = asDelta(snapshot);
+    this.#recent.add({ state, position, summary }, previous.position);
+  }
+
+  async #isInPlace({ position: { version, head } }: Version): Promise<boolean> {
+    return head !== undefined && (await this.#folder.startsWith(version, head)) === true;
   }
 
   /** The first in-commit timestamp must also pass the time of the previous commit's file. */

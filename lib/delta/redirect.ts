@@ -29,7 +29,7 @@ export function redirectFeature({ isWriterOnly }: Redirect): string {
 }
 
 /** The redirect that a table's properties state. It counts even where the protocol fails to list its feature. */
-export function parseRedirect(properties: Properties): Redirect | undefined {
+export function parseRedirect(properties: Properties, location: string): Redirect | undefined {
   const feature = REDIRECT_FEATURES.find((name) => properties[`delta.${name}`] !== undefined);
   if (!feature) return undefined;
   const stored = parseJson(properties[`delta.${feature}`] ?? "", storedSchema, feature);
@@ -39,9 +39,12 @@ export function parseRedirect(properties: Properties): Redirect | undefined {
     (key) => STATE_NAMES[key] === stored.state,
   );
   if (!state) throw unsupported(feature, `in the state ${stored.state} is not supported`);
+  const destination = normalizeLocation(parseJson(stored.spec, specSchema, feature).destPath);
+  // A copy of the source carries the property too, and is where the redirect ends.
+  if (state === "ready" && destination === location) return undefined;
   return {
     state,
-    destination: normalizeLocation(parseJson(stored.spec, specSchema, feature).destPath),
+    destination,
     isWriterOnly: feature === REDIRECT_WRITER_ONLY,
     rules: (stored.noRedirectRules ?? []).map(({ appName, allowedOperations }) => ({
       appName: appName ?? undefined,

@@ -57,7 +57,7 @@ export class Rules {
     );
     const mapping = this.#mappingMode();
     this.mappingMode = mapping;
-    this.redirect = parseRedirect(this.properties);
+    this.redirect = parseRedirect(this.properties, location);
     this.schema = parseSchema(metadata.schemaString ?? "", mapping !== "none");
     const spec = partitionSpec(this.schema.fields, metadata.partitionColumns);
     const dataFields = this.schema.fields.filter(

@@ -9,6 +9,7 @@ import { Database } from "../../lib/duckdb/database.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { parseSchema } from "../../lib/expression/ddl.ts";
 import { LocalStorage } from "../../lib/storage/local.ts";
+import type { Alteration } from "../../lib/table/alteration.ts";
 import type { TableChange } from "../../lib/table/change.ts";
 import type { ColumnStatistics, NewFile } from "../../lib/table/file.ts";
 import type { TableLog } from "../../lib/table/format.ts";
@@ -153,6 +154,14 @@ export class DeltaTable {
     return this.commit({ added: [await this.file(path, ...rest)] });
   }
 
+  alter(...alterations: object[]) {
+    return this.commit({ operation: "alter", alterations: alterations as Alteration[] });
+  }
+
+  async restore(version: number) {
+    return this.commit({ operation: "restore", restore: await this.log.snapshotAt(BigInt(version)) });
+  }
+
   async live(path: string) {
     const file = (await this.log.latest()).files.get(path);
     if (!file) throw new Error(`${path} is not live`);
@@ -206,3 +215,17 @@ export function withFeatures(readerFeatures: string[], writerFeatures: string[] 
   const all = [...readerFeatures, ...writerFeatures];
   return { minReaderVersion: 3, minWriterVersion: 7, readerFeatures, writerFeatures: all };
 }
+
+/** Alterations, as a change holds them. */
+export const alteration = {
+  add: (ddl: string, parent: string[] = []) => ({ kind: "add-column", parent, field: parseSchema(ddl)[0] }),
+  rename: (path: string, name: string) => ({ kind: "rename-column", path: path.split("."), name }),
+  drop: (path: string) => ({ kind: "drop-column", path: path.split(".") }),
+  widen: (path: string, type: string) => ({
+    kind: "widen-column",
+    path: path.split("."),
+    type: parseSchema(`c ${type}`)[0]?.type,
+  }),
+  property: (key: string, value: string | null) => ({ kind: "property", key, value }),
+  constraint: (name: string, sql: string | null) => ({ kind: "constraint", name, sql }),
+};

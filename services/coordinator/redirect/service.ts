@@ -1,7 +1,45 @@
+import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import type { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
-import type { Handlers } from "../api/handlers.ts";
+import { type Handlers, type ServiceBinding, serving } from "../api/handlers.ts";
 import type { Catalog } from "../tables/catalog.ts";
+import { describeTable } from "../tables/describe.ts";
+import { allowDestination, assertRedirectable } from "./destination.ts";
+import { readRules, readState } from "./messages.ts";
+import { moveTable } from "./move.ts";
+import { setRedirect } from "./set-redirect.ts";
 
-export function redirectHandlers(_catalog: Catalog): Pick<Handlers<typeof TableService>, "setRedirect"> {
-  return {} as never;
+export function redirectHandlers(catalog: Catalog): Pick<Handlers<typeof TableService>, "setRedirect"> {
+  return {
+    setRedirect: (request, call) =>
+      catalog.tables.use(request, async (table) => {
+        assertRedirectable(table);
+        const transition = {
+          state: readState(request.state),
+          destination: request.destination
+            ? await allowDestination(catalog, table, request.destination)
+            : undefined,
+          isWriterOnly: request.writerOnly,
+          rules: readRules(request.rules),
+        };
+        const version = await setRedirect(catalog, table, transition, call);
+        return { table: describeTable(table, await table.snapshotAt(version)) };
+      }),
+  };
+}
+
+export function redirectServices(catalog: Catalog): ServiceBinding[] {
+  return [
+    serving(RedirectService, {
+      moveTable: (request, call) =>
+        catalog.tables.stream(request, async function* (table) {
+          assertRedirectable(table);
+          const move = {
+            destination: await allowDestination(catalog, table, request.destination),
+            isWriterOnly: request.writerOnly,
+            rules: readRules(request.rules),
+          };
+          yield* moveTable(catalog, table, move, call);
+        }),
+    }),
+  ];
 }
