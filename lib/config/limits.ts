@@ -4,6 +4,9 @@ import { LakegateError } from "../errors.ts";
 export const LIMITS = {
   messageBytes: 64 * 2 ** 20,
   uploadBytes: 64 * 2 ** 30,
+  /** A caller's rows with their compression undone, as the footers state it. */
+  decompressedBytes: 512 * 2 ** 30,
+  keySetRows: 100_000_000,
   /** Fragments of a transaction, and files named in them. */
   files: 100_000,
   /** Predicates and key sets of a read set. */

@@ -82,7 +82,7 @@ export function unknownName(
   return new LakegateError(reason, `unknown ${what} ${formatName(shorten(name))}${hint}`);
 }
 
-function editDistance(left: string, right: string): number {
+export function editDistance(left: string, right: string): number {
   let previous = Array.from({ length: right.length + 1 }, (_, index) => index);
   for (let row = 1; row <= left.length; row++) {
     const current = [row];

@@ -108,6 +108,8 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
     input: { layout: Layout; files: readonly { file: FileReference; positions: Positions }[] };
     output: { rowCount: number; deletes: NewDeletes | undefined }[];
   };
+  /** Writes a change to rows as change files, at least one. */
+  changeFeed: { input: Tasks["net"]["input"]; output: NewFile[] };
   /** Writes a caller's rows as data files. */
   write: {
     input: { layout: Layout; checks: readonly RowCheck[]; rows: InputRows; set: readonly Assignment[] };

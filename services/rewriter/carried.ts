@@ -33,7 +33,7 @@ export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<st
   return `EXISTS (FROM ${await readInput(workspace, keySet.rows)} WHERE ${keysEqual(keySet)})`;
 }
 
-/** A query for carried rows: `_origin`, `_row_id` and `fields`. There must be some. */
+/** A query for carried rows: `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
 export async function readCarried(
   workspace: Workspace,
   fields: readonly Field[],
@@ -42,19 +42,24 @@ export async function readCarried(
   const columns = fields.map(
     (field) => `CAST(${columnName(field)} AS ${sqlType(field.type)}) AS ${columnName(field)}`,
   );
-  return `(SELECT _origin, _row_id, ${columns.join(", ")} FROM ${await fromParts(workspace, rows.parts)})`;
+  return `(SELECT _origin, _origin_position, _row_id, ${columns.join(", ")} FROM ${await fromParts(workspace, rows.parts)})`;
 }
 
-/** Hands on the rows of a query that has those columns. `origins` lists every `_origin` among them. */
+/**
+ * Hands on the rows of a query that has `_origin`, `_row_id` and `fields`.
+ * `origins` lists every `_origin` among them.
+ */
 export async function carry(
   workspace: Workspace,
   fields: readonly Field[],
   query: string,
   origins: TableRows["origins"],
+  originPosition = "NULL",
 ): Promise<TableRows> {
   const path = await workspace.scratchPath(".parquet");
   const [[rowCount] = []] = await workspace.rows(`
-    COPY (SELECT _origin::VARCHAR AS _origin, _row_id::BIGINT AS _row_id, ${columnList(fields)} FROM (${query}))
+    COPY (SELECT _origin::VARCHAR AS _origin, ${originPosition}::BIGINT AS _origin_position,
+      _row_id::BIGINT AS _row_id, ${columnList(fields)} FROM (${query}))
     TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB')`);
   return rowCount ? { parts: [await workspace.toPart(path)], rowCount: Number(rowCount), origins } : NO_ROWS;
 }

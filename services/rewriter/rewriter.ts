@@ -5,6 +5,7 @@ import { Caches } from "./caches.ts";
 import type { Handlers } from "./handlers.ts";
 import { LIFECYCLE_HANDLERS } from "./lifecycle/handlers.ts";
 import { explain } from "./sql-errors.ts";
+import { changeFeed } from "./tasks/change-feed.ts";
 import { check } from "./tasks/check.ts";
 import { cover } from "./tasks/cover.ts";
 import { liveness, mask } from "./tasks/deletes.ts";
@@ -21,6 +22,7 @@ import { WRITER_HANDLERS } from "./writers/handlers.ts";
 const HANDLERS: Handlers = {
   ...WRITER_HANDLERS,
   ...LIFECYCLE_HANDLERS,
+  changeFeed,
   check,
   cover,
   describe,

@@ -4,7 +4,8 @@ import type { Workspace } from "./workspace.ts";
 
 const RAISED = /^Invalid Input Error: \[(CONSTRAINT_VIOLATED|SCHEMA_MISMATCH)\] (.*)/s;
 const DUCKDB_ERROR = /^([A-Z][A-Za-z ]*) Error: (.*?)(?:\n\nLINE .*)?$/s;
-const DAMAGED_FILE = /parquet|magic bytes|thrift|TProtocol|TTransport|decompress|footer|out of buffer/i;
+const DAMAGED_FILE =
+  /parquet|magic bytes|thrift|TProtocol|TTransport|decompress|footer|out of buffer|failed to read file|invalid string encoding/i;
 const MAX_DETAIL_CHARACTERS = 1_000;
 
 /** SQL that fails its query with this reason. `moreSql` gives text to add to the message. */
@@ -36,7 +37,7 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
   if (/ENOSPC|No space left/.test(detail)) return failure("STORAGE_UNAVAILABLE", detail);
   if (kind === "Conversion" || kind === "Out of Range") return failure("BAD_EXPRESSION", detail);
   if (["Binder", "Parser", "Catalog"].includes(kind)) return failure("INTERNAL", message);
-  if (DAMAGED_FILE.test(detail) || kind === "Invalid" || (kind !== "" && ifDamaged === "BAD_FILE")) {
+  if (DAMAGED_FILE.test(detail) || (kind !== "" && !["IO", "Invalid Input", "INTERNAL"].includes(kind))) {
     return failure(ifDamaged, `not a readable Parquet file: ${detail}`);
   }
   if (kind === "IO") return failure("STORAGE_UNAVAILABLE", detail);

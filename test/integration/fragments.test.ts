@@ -168,6 +168,11 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
         () => table.delete("id = 1", { readVersion: 9n }),
         "VERSION_NOT_FOUND",
       ],
+      [
+        "a value that cannot be cast",
+        () => table.update("true", { id: "CAST(v AS bigint)" }),
+        "BAD_EXPRESSION",
+      ],
       ["an empty where", () => table.delete(""), "BAD_EXPRESSION"],
       ["a subquery", () => table.delete("id IN (SELECT 1)"), "BAD_EXPRESSION"],
       [

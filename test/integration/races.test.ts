@@ -280,6 +280,17 @@ describe.each(VARIANTS)("$name", (variant) => {
     expect(await table.rows()).toEqual([[3, "c"]]);
   });
 
+  test("a statement is refused for a change to a row that its caller read", async () => {
+    const table = await lake.table(variant, [ABC]);
+    const having = (predicate: string) => ({ ...READ_1, readSet: { predicates: [predicate] } });
+    await table.delete("id = 1", having("id = 2"));
+    expect((await refusal(table.delete("id = 2", having("id = 1")))).reason).toBe("CONCURRENT_DELETE_READ");
+    expect((await refusal(table.append([[4, "d"]], having("id = 1")))).reason).toBe("CONCURRENT_DELETE_READ");
+    await table.append([[5, "e"]], having("id = 3"));
+    const { commits } = await lake.client.tables.listHistory({ table: table.name });
+    expect(commits[0]).toMatchObject({ version: 3n, blindAppend: false });
+  });
+
   test("values compare exactly: NULL and NaN equal themselves, and -0.0 is not 0.0", async () => {
     const rows = [
       [1, "NaN", [0]],

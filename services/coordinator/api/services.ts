@@ -3,6 +3,7 @@ import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import { lifecycleServices } from "../lifecycle/service.ts";
+import { redirectServices } from "../redirect/service.ts";
 import type { Catalog } from "../tables/catalog.ts";
 import { writerServices } from "../writers/service.ts";
 import { commitService } from "./commit-service.ts";
@@ -15,7 +16,8 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
   return [
     serving(TableService, tableService(catalog)),
     serving(CommitService, commitService(catalog.tables, logger)),
-    serving(StatementService, statementService(catalog.tables)),
+    serving(StatementService, statementService(catalog.tables, catalog.context)),
+    ...redirectServices(catalog),
     ...writerServices(catalog),
     ...lifecycleServices(catalog),
   ];

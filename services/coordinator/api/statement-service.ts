@@ -8,9 +8,8 @@ import type {
 } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { digestOf } from "../commit/digest.ts";
 import { type RawRows, rawRows } from "../commit/input.ts";
-import type { Call } from "../context.ts";
-import { planMerge } from "../statements/merge.ts";
-import type { Planner } from "../statements/plan.ts";
+import type { Call, Context } from "../context.ts";
+import { planMerge, storesColumn } from "../statements/merge.ts";
 import { planAppend, planDelete, planOverwrite, planUpdate } from "../statements/planners.ts";
 import { runStatement, type Statement } from "../statements/run.ts";
 import type { OpenTable } from "../tables/open-table.ts";
@@ -24,51 +23,51 @@ type WithRows =
   | { case: "overwrite"; value: OverwriteRequest }
   | { case: "merge"; value: MergeRequest };
 
-function plannerFor(statement: WithRows, raw: RawRows): Planner {
-  if (statement.case === "append") return planAppend(raw);
-  return statement.case === "merge" ? planMerge(statement.value, raw) : planOverwrite(statement.value, raw);
+type Work = Pick<Statement, "planner" | "evolution">;
+
+function workOf(statement: WithRows, raw: RawRows): Work {
+  if (statement.case === "overwrite") return { planner: planOverwrite(statement.value, raw) };
+  const stores = (column: string): boolean =>
+    statement.case === "append" || storesColumn(statement.value, column);
+  return {
+    planner: statement.case === "append" ? planAppend(raw) : planMerge(statement.value, raw),
+    evolution: statement.value.evolveSchema ? { raw, stores } : undefined,
+  };
 }
 
-export function statementService(tables: OpenTables): Handlers<typeof StatementService> {
+export function statementService(tables: OpenTables, context: Context): Handlers<typeof StatementService> {
   const run = (
     request: Statement["request"] & TableName,
     operation: string,
     call: Call,
-    planner: (table: OpenTable) => Planner,
+    work: (table: OpenTable) => Work,
+    uploadHash?: string,
   ): Promise<WriteResponse> =>
-    tables.use(request, async (table) => {
-      const statement = { request, operation, planner: planner(table), digest: () => digestOf(request) };
+    tables.follow(request, request.readVersion === undefined, async (table) => {
+      const statement = { request, operation, ...work(table), digest: () => digestOf(request, uploadHash) };
       return toResponse(await runStatement(table, statement, call));
     });
   const runWithRows = (statement: WithRows, call: Call): Promise<WriteResponse> =>
     run(statement.value, statement.case, call, (table) =>
-      plannerFor(statement, rawRows(table.location, statement.value.rows)),
+      workOf(statement, rawRows(table.location, statement.value.rows)),
     );
 
   return {
     append: (value, call) => runWithRows({ case: "append", value }, call),
     overwrite: (value, call) => runWithRows({ case: "overwrite", value }, call),
     merge: (value, call) => runWithRows({ case: "merge", value }, call),
-    delete: (request, call) => run(request, "delete", call, () => planDelete(request)),
-    update: (request, call) => run(request, "update", call, () => planUpdate(request)),
+    delete: (request, call) => run(request, "delete", call, () => ({ planner: planDelete(request) })),
+    update: (request, call) => run(request, "update", call, () => ({ planner: planUpdate(request) })),
     async upload(requests, call) {
       const messages = requests[Symbol.asyncIterator]();
       const first: UploadRequest["part"] | undefined = (await messages.next()).value?.part;
       if (first?.case === undefined || first.case === "chunk") {
         throw new LakegateError("BAD_REQUEST", "an upload starts with its statement");
       }
-      const request = first.value;
-      return tables.use(request, (table) =>
-        withUpload(
-          table.context,
-          rawRows(table.location, request.rows),
-          chunksOf(messages),
-          async ({ raw, hash }) => {
-            const digest = (): string => digestOf(request, hash);
-            const statement = { request, operation: first.case, planner: plannerFor(first, raw), digest };
-            return toResponse(await runStatement(table, statement, call));
-          },
-        ),
+      // The table is looked up first, so that a wrong name is refused before the bytes are sent.
+      const start = await tables.use(first.value, async (table) => rawRows(table.location, first.value.rows));
+      return withUpload(context, start, chunksOf(messages), ({ raw, hash }) =>
+        run(first.value, first.case, call, () => workOf(first, raw), hash),
       );
     },
   };

@@ -47,7 +47,9 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
       return {};
     },
     listHistory: (request) => tables.use(request, (table) => listHistory(table, request)),
-    planScan: (request, call) => tables.stream(request, (table) => planScan(table, request, call)),
-    scan: (request, call) => tables.stream(request, (table) => scan(table, request, call)),
+    planScan: (request, call) =>
+      tables.stream(request, (table) => planScan(table, request, call), request.version === undefined),
+    scan: (request, call) =>
+      tables.stream(request, (table) => scan(table, request, call), request.version === undefined),
   };
 }

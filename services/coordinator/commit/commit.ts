@@ -1,4 +1,5 @@
-import { hasReason, LakegateError } from "../../../lib/errors.ts";
+import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import type { NewFile } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { compact, type Materialized, materialize } from "./materialize.ts";
 import { Patience } from "./patience.ts";
@@ -66,13 +67,17 @@ export async function commit(
       };
       const verdict = await table.sequencer.submit(proposal, signal).catch((error: unknown) => {
         if (hasReason(error, "OUTCOME_UNKNOWN")) litter.keep(edits);
-        throw error;
+        // A vacuum with a short retention may take what was just written for garbage. That is written again.
+        const isGiven = ({ path }: NewFile): boolean => path === toLakegateError(error).metadata.file;
+        if (!hasReason(error, "FILE_VACUUMED") || intent.added.some(isGiven)) throw error;
+        return { kind: "vacuumed" } as const;
       });
       if (verdict.kind === "committed") {
         litter.keep(edits);
         count(job, validation, prepared, verdict.version);
         return { version: verdict.version, rebased, unusedFiles, rewritten };
       }
+      if (verdict.kind === "vacuumed") prepared = undefined;
       await patience.afterSetback({ paths: claim.homes, reads: claim.reads }, signal);
     }
   } finally {
@@ -90,7 +95,7 @@ async function prepare(
 ): Promise<Prepared> {
   const { intent, mode, operation, base } = transaction;
   const changed = ownFiles(intent).find((file) => !holds(validation.snapshot, file));
-  if (!changed) return { ...(await materialize(job, base.layout, intent, mode)), rebased: false };
+  if (!changed) return { ...(await materialize(job, base.layout, intent, mode, operation)), rebased: false };
   if (!patience)
     throw new LakegateError("CONCURRENT_TRANSACTION", `another commit has changed ${changed.path}`);
 
@@ -99,7 +104,7 @@ async function prepare(
   const repaired =
     operation === "compact"
       ? await compact(job, base.layout, liveHomes(validation))
-      : await materialize(job, base.layout, await rebase(job, transaction, validation), mode);
+      : await materialize(job, base.layout, await rebase(job, transaction, validation), mode, operation);
   return { ...repaired, rebased: true };
 }
 

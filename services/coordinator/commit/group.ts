@@ -26,7 +26,10 @@ export class Group {
   }
 
   get isFull(): boolean {
-    return this.#proposals[0]?.amend !== undefined || this.#room <= 0 || this.#paths.size >= MAX_FILES;
+    const [first] = this.#proposals;
+    // Without change files, a change feed needs the label of a delete or an overwrite, which a mix would lose.
+    const needsOwnLabel = first?.base.layout.changeFolder !== undefined && kindOf(first) === "removing";
+    return first?.amend !== undefined || needsOwnLabel || this.#room <= 0 || this.#paths.size >= MAX_FILES;
   }
 
   /** Takes the proposal if metadata alone proves it independent of those ahead of it. */

@@ -1,12 +1,11 @@
 import { LakegateError } from "../../../lib/errors.ts";
 import { column } from "../../../lib/expression/build.ts";
 import { castTo } from "../../../lib/expression/cast.ts";
-import { parsePredicate } from "../../../lib/expression/parse.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { Isolation as IsolationName, type Rows } from "../../../lib/gen/lakegate/v1/common_pb.ts";
 import { type ColumnPath, type Field, findField, leafOf, pathName } from "../../../lib/table/schema.ts";
-import type { Isolation, Snapshot } from "../../../lib/table/snapshot.ts";
-import type { InputRows, Part, Read, RowCheck } from "../../../lib/tasks/rows.ts";
+import type { Isolation } from "../../../lib/table/snapshot.ts";
+import type { InputRows, Part, Read } from "../../../lib/tasks/rows.ts";
 import type { Job } from "./transaction.ts";
 
 // The parts of a request that commits and statements share, checked against a snapshot.
@@ -84,18 +83,4 @@ export function isolationOf(requested: IsolationName, otherwise: Isolation): Iso
   const isolation = requested === IsolationName.UNSPECIFIED ? otherwise : ISOLATIONS.get(requested);
   if (!isolation) throw new LakegateError("BAD_REQUEST", `${requested} is not an isolation level`);
   return isolation;
-}
-
-/** The table's constraints. One that Lakegate cannot evaluate keeps it from writing rows. */
-export function checksOf({ constraints, layout }: Snapshot): RowCheck[] {
-  return constraints.map(({ name, sql }) => {
-    try {
-      const condition = parsePredicate(sql, { target: layout.fields, dialect: "spark" });
-      return { description: `the constraint ${name} (${sql})`, condition };
-    } catch (error) {
-      if (!(error instanceof LakegateError)) throw error;
-      const detail = `the constraint ${name} (${sql}) cannot be checked: ${error.detail}`;
-      throw new LakegateError("UNSUPPORTED_FEATURE", detail, { metadata: { feature: "checkConstraints" } });
-    }
-  });
 }

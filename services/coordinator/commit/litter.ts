@@ -26,15 +26,15 @@ export class Litter {
   }
 
   /** For edits that were committed, or may have been. */
-  keep(edits: FileEdits): void {
-    for (const { path } of [
-      ...edits.added,
-      ...edits.masked.map(({ deletes }) => deletes),
-      ...(edits.changeFiles ?? []),
-    ]) {
-      this.#locations.delete(joinLocation(this.#table, path));
-    }
-    for (const owner of this.#owners) owner.keep(edits);
+  keep({ added, masked, changeFiles = [] }: FileEdits): void {
+    this.keepPaths(
+      [...added, ...masked.map(({ deletes }) => deletes), ...changeFiles].map(({ path }) => path),
+    );
+  }
+
+  keepPaths(paths: readonly string[]): void {
+    for (const path of paths) this.#locations.delete(joinLocation(this.#table, path));
+    for (const owner of this.#owners) owner.keepPaths(paths);
   }
 
   /** Runs `work`, and then deletes what was not kept. A file that cannot be deleted is left to vacuum. */

@@ -1,12 +1,13 @@
 import { allFinished, groupBy, sumBy } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
-import type { FileEdits, MaskedFile } from "../../../lib/table/change.ts";
+import type { FileEdits, MaskedFile, Operation } from "../../../lib/table/change.ts";
 import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../../lib/table/file.ts";
 import { partitionKey } from "../../../lib/table/partition.ts";
 import { countOf } from "../../../lib/table/positions.ts";
 import type { Layout, WriteMode } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import { rowChange } from "./own-change.ts";
 import type { Intent, Job, RewriteSummary } from "./transaction.ts";
 
 export interface Materialized {
@@ -22,6 +23,7 @@ export async function materialize(
   layout: Layout,
   intent: Intent,
   mode: WriteMode,
+  operation?: Operation,
 ): Promise<Materialized> {
   const { rows } = intent;
   const emptied = intent.thinned.filter(({ file, positions }) => countOf(positions) === liveRowCount(file));
@@ -45,13 +47,15 @@ export async function materialize(
   const masking = mask(job, layout, mode === "merge-on-read" ? thinned : []);
   const rewriting = runRewrites(job, layout, rewrites);
   const inserting = runRewrites(job, layout, originsFor.has(null) ? [rewriteOf(null, [])] : []);
-  await allFinished<unknown>([masking, rewriting, inserting]);
+  const feeding = changeFiles(job, layout, intent, operation);
+  await allFinished<unknown>([masking, rewriting, inserting, feeding]);
   const [{ masked, removed }, replacements] = [await masking, await rewriting];
   return {
     edits: {
       added: [...intent.added, ...replacements, ...(await inserting)],
       removed: [...intent.removed, ...[...emptied, ...copied].map(({ file }) => file), ...removed],
       masked,
+      changeFiles: await feeding,
     },
     rewritten: summarize(copied.length, replacements),
   };
@@ -66,6 +70,21 @@ export async function compact(job: Job, layout: Layout, files: readonly DataFile
   }));
   const added = await runRewrites(job, layout, rewrites);
   return { edits: { added, removed: files, masked: [] }, rewritten: summarize(files.length, added) };
+}
+
+/** None are needed where every row of the added and removed files is a change. */
+async function changeFiles(
+  job: Job,
+  layout: Layout,
+  intent: Intent,
+  operation?: Operation,
+): Promise<NewFile[]> {
+  const mayCarryRows = intent.removed.length > 0 && intent.added.length + intent.rows.rowCount > 0;
+  const areFilesExact = intent.thinned.length === 0 && (!mayCarryRows || operation === "overwrite");
+  if (layout.changeFolder === undefined || operation === "compact" || areFilesExact) return [];
+  const files = await job.table.context.tasks.run("changeFeed", rowChange(layout, intent), job.signal);
+  job.litter.addFiles(files);
+  return files;
 }
 
 function summarize(files: number, written: readonly NewFile[]): RewriteSummary {

@@ -1,4 +1,4 @@
-import { LakegateError } from "../../../lib/errors.ts";
+import { hasReason, LakegateError } from "../../../lib/errors.ts";
 import { parseColumnPath } from "../../../lib/expression/parse.ts";
 import type { NewFile as NewFileMessage } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { confine } from "../../../lib/storage/location.ts";
@@ -8,7 +8,8 @@ import { childrenOf, type Field, formatType, isPrimitive, leafOf } from "../../.
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { compareScalars, type Scalar, type Value } from "../../../lib/table/value.ts";
 import { parseScalar } from "../../../lib/table/value-text.ts";
-import { checksOf } from "./input.ts";
+import { assertNotVacuumed } from "../lifecycle/vacuum-lists.ts";
+import { checksOf } from "./checks.ts";
 import type { Job } from "./transaction.ts";
 
 const RESERVED_FOLDER = /^(_lakegate|_delta_log)\//;
@@ -26,7 +27,10 @@ export async function resolveNewFile(
   const vouched = vouchedFile(snapshot, path, file);
   if (vouched) return vouched;
   const input = { layout, checks: checksOf(snapshot), path, partitionValues: file.partitionValues };
-  const inspected = await table.context.tasks.run("inspect", input, signal);
+  const inspected = await table.context.tasks.run("inspect", input, signal).catch(async (error: unknown) => {
+    if (hasReason(error, "BAD_FILE")) await assertNotVacuumed(table, [path]);
+    throw error;
+  });
   for (const fact of ["sizeBytes", "rowCount"] as const) {
     if (file[fact] === undefined || file[fact] === BigInt(inspected[fact])) continue;
     throw new LakegateError("BAD_FILE", `the ${fact} of ${path} is ${inspected[fact]}, not ${file[fact]}`);
@@ -43,7 +47,9 @@ function vouchedFile(
   const sizeBytes = toCount(file.sizeBytes, `the size of ${path}`);
   const rowCount = toCount(file.rowCount, `the row count of ${path}`);
   if (sizeBytes === 0) throw new LakegateError("BAD_FILE", `${path} is empty, which no Parquet file is`);
-  if (constraints.length > 0 || layout.fields.some(forbidsNull)) return undefined;
+  const isGenerated = ({ generatedSql }: Field): boolean => generatedSql !== undefined;
+  if (constraints.length > 0 || layout.fields.some(forbidsNull) || layout.fields.some(isGenerated))
+    return undefined;
   const requested = requestedValues(layout, file.partitionValues);
   const values = layout.spec.fields.map((field, index) =>
     requested[index] === undefined ? folderValue(layout, field, path) : requested[index],

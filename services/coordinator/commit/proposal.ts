@@ -32,8 +32,14 @@ export type Verdict =
   | { readonly kind: "overtaken" };
 
 /** Other engines trust a version's labels, so only transactions of one kind share it. */
-export function kindOf({ edits, claim, operation }: Proposal): "compact" | "removing" | "adding" | "blind" {
+export function kindOf({
+  edits,
+  claim,
+  operation,
+}: Proposal): "compact" | "feeding" | "removing" | "adding" | "blind" {
   if (operation === "compact") return "compact";
+  // Readers of a version that has change files use nothing else.
+  if (edits.changeFiles?.length) return "feeding";
   if (edits.removed.length + edits.masked.length > 0) return "removing";
   return claim.isEmpty && operation === "append" ? "blind" : "adding";
 }

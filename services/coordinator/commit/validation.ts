@@ -64,6 +64,7 @@ export class Validation {
     const { snapshot, steps } = this.claim.isEmpty
       ? { snapshot: table.head, steps: [] }
       : await table.stepsAfter(this.#snapshot);
+    if (snapshot.redirect) snapshot.assertWritable({ removesRows: false });
     // The rules of the table come first: no row can be compared across a change of them.
     for (const step of [...steps, { snapshot, commit: undefined }]) {
       const conflict = definitionConflict(base, step.snapshot, step.commit);

@@ -85,7 +85,8 @@ function operationOf(
   return added.length === 0 ? "delete" : "update";
 }
 
-async function readsOf(
+/** With no read set, a transaction that removes rows has read the whole table. */
+export async function readsOf(
   job: Job,
   base: Snapshot,
   readSet: ReadSet | undefined,
@@ -99,6 +100,7 @@ async function readsOf(
   for (const keySet of keySets) {
     const columns = keySet.columns.map((name) => parseColumnPath(name, fields));
     const rows = await describeRows(job, rawRows(location, keySet.rows), keyFields(columns));
+    assertWithin(rows.rowCount, LIMITS.keySetRows, "rows in a key set");
     reads.push(await keysRead(job, columns, rows, true));
   }
   return reads;

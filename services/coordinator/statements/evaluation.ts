@@ -8,9 +8,10 @@ import { countOf } from "../../../lib/table/positions.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS } from "../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowCounts } from "../../../lib/tasks/statement.ts";
-import { checksOf } from "../commit/input.ts";
+import { checksOf } from "../commit/checks.ts";
 import type { Intent, Job } from "../commit/transaction.ts";
 import { candidates } from "../tables/reads.ts";
+import { completeStatement } from "./derived.ts";
 import type { Plan } from "./plan.ts";
 
 export interface Evaluation {
@@ -38,7 +39,9 @@ export function runsAlone(snapshot: Snapshot, plan: Plan): boolean {
 /** What the plans, run in order, do to a snapshot. */
 export async function evaluate(job: Job, snapshot: Snapshot, plans: readonly Plan[]): Promise<Evaluation> {
   const { layout } = snapshot;
-  const statements = plans.flatMap(({ statement }) => statement ?? []);
+  const statements = plans.flatMap(({ statement }) =>
+    statement ? completeStatement(statement, layout.fields) : [],
+  );
   const reach = or(plans.flatMap(({ reads }) => reads.map(({ cover }) => cover)));
   const condition = plans.length === 1 ? deleteCondition(present(plans[0], "a plan")) : undefined;
   const removed: DataFile[] = [];

@@ -66,6 +66,13 @@ export function planMerge(request: Pick<MergeRequest, "on" | "clauses">, raw: Ra
   };
 }
 
+/** Whether a clause puts the source column of this name into the table's. */
+export function storesColumn({ clauses }: Pick<MergeRequest, "clauses">, column: string): boolean {
+  const sets = ({ set }: ClauseMessage): boolean =>
+    Object.keys(set).some((name) => name.toLowerCase() === column.toLowerCase());
+  return clauses.length === 0 || clauses.some((clause) => copiesSource(clause) || sets(clause));
+}
+
 function copiesSource({ action, set }: ClauseMessage): boolean {
   return action !== MergeAction.DELETE && Object.keys(set).length === 0;
 }

@@ -24,11 +24,13 @@ import { findPathById } from "../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../lib/table/snapshot.ts";
 import type { RowCheck } from "../../../lib/tasks/rows.ts";
 import type { Assignment, RowStatement } from "../../../lib/tasks/statement.ts";
+import { checksOf } from "../commit/checks.ts";
 import { assertAllowed } from "../commit/commit.ts";
-import { checksOf, describeRows, predicateRead, type RawRows } from "../commit/input.ts";
+import { describeRows, predicateRead, type RawRows } from "../commit/input.ts";
 import type { Job } from "../commit/transaction.ts";
 import { whereOf } from "../tables/reads.ts";
 import { assertNoExtraColumns, assignByName, parseAssignments } from "./assignments.ts";
+import { completeAssignments } from "./derived.ts";
 import type { Planner } from "./plan.ts";
 
 function onRows(
@@ -114,14 +116,15 @@ export async function writeRows(
     layout,
     checks: [...checksOf(snapshot), ...moreChecks],
     rows,
-    set: assignByName(rows.fields, layout.fields),
+    set: completeAssignments(assignByName(rows.fields, layout.fields), layout.fields, "insert"),
   };
   const files = rows.rowCount === 0 ? [] : await job.table.context.tasks.run("write", input, job.signal);
   job.litter.addFiles(files);
   return files;
 }
 
-function inPartitions(layout: Layout, files: readonly NewFile[]): Expression {
+/** True for the rows in the partitions of these files. */
+export function inPartitions(layout: Layout, files: readonly NewFile[]): Expression {
   const inPartition = ({ spec, values }: Partition): Expression =>
     and(
       spec.fields.flatMap(({ transform, sourceId, type }, index) => {

@@ -1,10 +1,11 @@
 import { sleep } from "../../../lib/environment.ts";
-import { hasReason, LakegateError } from "../../../lib/errors.ts";
+import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import type { FormatName, TableAddress, TableDefinition } from "../../../lib/table/format.ts";
 import type { Context } from "../context.ts";
 import { lifecycleExtensions } from "../lifecycle/extensions.ts";
 import { writerExtensions } from "../writers/extensions.ts";
+import { withoutPreparedEpochs } from "../writers/protection.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
 import { splitName } from "./names.ts";
@@ -27,17 +28,17 @@ export class Catalog {
   readonly tables: OpenTables;
   readonly formats: Formats;
   readonly locations: Locations;
-  readonly #context: Context;
+  readonly context: Context;
 
   constructor(context: Context, options: CatalogOptions) {
-    this.#context = context;
+    this.context = context;
     this.formats = options.formats;
     this.locations = options.locations;
     this.registry = new Registry(context, options.locations.warehouse);
     this.tables = new OpenTables(context, {
       ...options,
       registry: this.registry,
-      extend: (table, tables) => [...writerExtensions(table, tables), ...lifecycleExtensions(table, tables)],
+      extend: (table, tables) => [...writerExtensions(table, tables), ...lifecycleExtensions(table)],
     });
   }
 
@@ -79,7 +80,7 @@ export class Catalog {
   }
 
   async drop({ table: name, tableId }: TableName, purge: boolean): Promise<void> {
-    const { storage, environment } = this.#context;
+    const { storage, environment } = this.context;
     for (;;) {
       const binding = await this.registry.lookUp(name);
       const entry = binding?.content.table;
@@ -96,7 +97,18 @@ export class Catalog {
           `Lakegate did not choose the folder of ${name}, and will not delete it`,
         );
       }
-      if (!(await this.registry.bind(name, binding, null))) continue;
+      const unbind = (): Promise<Binding | undefined> => this.registry.bind(name, binding, null);
+      let isOpen = false;
+      const dropped = await this.tables
+        .use({ table: name }, (table) => {
+          isOpen = true;
+          return withoutPreparedEpochs(table, "drop", unbind);
+        })
+        // A table that cannot be opened can still lose its name.
+        .catch((error: unknown) =>
+          isOpen || toLakegateError(error).status === "UNAVAILABLE" ? Promise.reject(error) : unbind(),
+        );
+      if (!dropped) continue;
       this.tables.unload(name);
       await sleep(environment, BINDING_TRUST_MS);
       if (purge) await storage.deleteFolder(await this.locations.allow(entry.location));
@@ -115,8 +127,8 @@ export class Catalog {
   async newFolder(name: string, wasUsed: boolean): Promise<string> {
     const { namespace, table } = splitName(name);
     const usual = joinLocation(this.locations.warehouse, namespace, table);
-    const isTaken = wasUsed || (await this.#context.storage.list(usual, { recursive: true })).length > 0;
-    return this.locations.allow(isTaken ? `${usual}.${this.#context.environment.uuid().slice(0, 8)}` : usual);
+    const isTaken = wasUsed || (await this.context.storage.list(usual, { recursive: true })).length > 0;
+    return this.locations.allow(isTaken ? `${usual}.${this.context.environment.uuid().slice(0, 8)}` : usual);
   }
 
   /** Names a table that exists in storage. It is opened first, so that one Lakegate cannot read gets no name. */

@@ -14,6 +14,7 @@ import type { FormatName } from "../../../lib/table/format.ts";
 import { formatTransform } from "../../../lib/table/partition.ts";
 import { findPathById, formatName, formatSchema } from "../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { describeRedirect } from "../redirect/messages.ts";
 import type { OpenTable } from "./open-table.ts";
 import type { Registry } from "./registry.ts";
 
@@ -41,6 +42,7 @@ export function describeTable(
     partitionBy,
     features: [...features],
     fileCount: BigInt(files.size),
+    redirect: snapshot.redirect && describeRedirect(snapshot.redirect),
   };
 }
 

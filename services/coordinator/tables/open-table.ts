@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import { LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import type { Step, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { tableShare } from "../../../lib/tasks/share.ts";
 import { ConflictLog } from "../commit/conflict-log.ts";
 import { RequestLedger } from "../commit/request-ledger.ts";
 import { Sequencer } from "../commit/sequencer.ts";
@@ -27,7 +28,7 @@ export class OpenTable {
   readonly #oldSnapshots = new LRUCache<bigint, Promise<Snapshot>>({ max: MAX_OLD_SNAPSHOTS });
 
   constructor(context: Context, name: string, entry: TableEntry, log: TableLog, head: Snapshot) {
-    this.context = context;
+    this.context = { ...context, tasks: tableShare(context.tasks) };
     this.name = name;
     this.entry = entry;
     this.label = context.metrics.tableLabel(name);
@@ -79,7 +80,10 @@ export class OpenTable {
     version: bigint | undefined,
     work: (base: Snapshot) => Promise<Result>,
   ): Promise<Result> {
-    if (version !== undefined) return work(await this.snapshotAt(version));
+    if (version !== undefined) {
+      if (this.head.redirect) (await this.sequencer.newest()).assertWritable({ removesRows: false });
+      return work(await this.snapshotAt(version));
+    }
     for (;;) {
       const base = this.head;
       try {

@@ -1,9 +1,10 @@
 import { LIMITS } from "../../../lib/config/limits.ts";
-import { LakegateError } from "../../../lib/errors.ts";
+import { hasReason, LakegateError } from "../../../lib/errors.ts";
 import type { Context } from "../context.ts";
 import type { Extension } from "./extension.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
+import { splitName } from "./names.ts";
 import { OpenTable } from "./open-table.ts";
 import type { Binding, Registry } from "./registry.ts";
 
@@ -25,7 +26,11 @@ export interface OpenTablesOptions {
   extend(table: OpenTable, tables: OpenTables): Extension[];
 }
 
+/** Joins a name and the destination of its redirect into a key. No name holds it. */
+const REDIRECTED_TO = "\0";
+
 interface Slot {
+  readonly key: string;
   readonly binding: Binding;
   readonly table: OpenTable;
   users: number;
@@ -51,20 +56,38 @@ export class OpenTables {
   }
 
   async use<Result>(name: TableName, work: (table: OpenTable) => Promise<Result>): Promise<Result> {
-    const slot = await this.#acquire(name);
-    try {
-      return await work(slot.table);
-    } finally {
-      this.#release(slot);
-    }
+    return this.#hold(await this.#acquire(name), work);
   }
 
-  async *stream<Item>(name: TableName, work: (table: OpenTable) => AsyncIterable<Item>): AsyncIterable<Item> {
-    const slot = await this.#acquire(name);
+  /** Like `use`, but if the table turns out to be redirected and `mayFollow`, `work` runs again on the destination. */
+  follow<Result>(
+    name: TableName,
+    mayFollow: boolean,
+    work: (table: OpenTable) => Promise<Result>,
+  ): Promise<Result> {
+    return this.use(name, (table) =>
+      work(table).catch(async (error: unknown) =>
+        this.#hold(await this.#destination(table, error, mayFollow), work),
+      ),
+    );
+  }
+
+  /** Like `follow`, for work that finds a redirect before it gives its first item. */
+  async *stream<Item>(
+    name: TableName,
+    work: (table: OpenTable) => AsyncIterable<Item>,
+    mayFollow = false,
+  ): AsyncIterable<Item> {
+    const source = await this.#acquire(name);
+    let destination: Slot | undefined;
     try {
-      yield* work(slot.table);
+      yield* work(source.table);
+    } catch (error) {
+      destination = await this.#destination(source.table, error, mayFollow);
+      yield* work(destination.table);
     } finally {
-      this.#release(slot);
+      this.#release(source);
+      if (destination) this.#release(destination);
     }
   }
 
@@ -80,13 +103,30 @@ export class OpenTables {
     await Promise.all(this.#closing);
   }
 
-  async #acquire({ table: name, tableId }: TableName): Promise<Slot> {
+  async #hold<Result>(slot: Slot, work: (table: OpenTable) => Promise<Result>): Promise<Result> {
+    try {
+      return await work(slot.table);
+    } finally {
+      this.#release(slot);
+    }
+  }
+
+  /** Where `error` says that the table has gone. Throws it again if it says anything else. */
+  #destination(source: OpenTable, error: unknown, mayFollow: boolean): Promise<Slot> {
+    const location =
+      mayFollow && hasReason(error, "TABLE_REDIRECTED") ? error.metadata.destination : undefined;
+    if (location === undefined) throw error;
+    return this.#acquire({ table: source.name }, `${source.name}${REDIRECTED_TO}${location}`);
+  }
+
+  async #acquire({ table: name, tableId }: TableName, key = name): Promise<Slot> {
+    if (name.includes(REDIRECTED_TO)) splitName(name);
     const startedMs = this.#context.environment.now();
-    let slot = this.#slots.get(name);
-    if (slot && startedMs - slot.confirmedMs > BINDING_TRUST_MS / 2) this.#resolve(name).catch(() => {});
+    let slot = this.#slots.get(key);
+    if (slot && startedMs - slot.confirmedMs > BINDING_TRUST_MS / 2) this.#resolve(key).catch(() => {});
     while (!slot || startedMs - slot.confirmedMs >= BINDING_TRUST_MS) {
-      await this.#resolve(name);
-      slot = this.#slots.get(name);
+      await this.#resolve(key);
+      slot = this.#slots.get(key);
     }
     if (tableId && tableId !== slot.table.head.tableId) {
       throw new LakegateError(
@@ -100,14 +140,14 @@ export class OpenTables {
       });
     }
     slot.users++;
-    this.#slots.delete(name);
-    this.#slots.set(name, slot);
+    this.#slots.delete(key);
+    this.#slots.set(key, slot);
     return slot;
   }
 
   #release(slot: Slot): void {
     slot.users--;
-    if (slot.users === 0 && this.#slots.get(slot.table.name) !== slot) this.#close(slot);
+    if (slot.users === 0 && this.#slots.get(slot.key) !== slot) this.#close(slot);
     for (const [name, { users, table }] of this.#slots) {
       if (this.#slots.size <= this.#options.maxOpenTables) break;
       const isIdle = users === 0 && table.sequencer.isSettled && table.sequencer.reservations.count === 0;
@@ -122,25 +162,25 @@ export class OpenTables {
     return resolving;
   }
 
-  async #load(name: string): Promise<Slot> {
+  async #load(key: string): Promise<Slot> {
     const { registry, formats, locations } = this.#options;
+    const [name = key, ...redirect] = key.split(REDIRECTED_TO);
     const confirmedMs = this.#context.environment.now();
-    const known = this.#slots.get(name);
+    const known = this.#slots.get(key);
     const binding = await registry.lookUp(name, known?.binding);
     if (known && binding === known.binding) return Object.assign(known, { confirmedMs });
-    this.unload(name);
-    const entry = binding?.content.table;
-    if (!entry) throw tableNotFound(name);
-    await locations.allow(entry.location);
+    this.unload(key);
+    const named = binding?.content.table;
+    if (!named) throw tableNotFound(name);
+    const allowed = await locations.allow(
+      redirect.length > 0 ? redirect.join(REDIRECTED_TO) : named.location,
+    );
+    const entry = redirect.length > 0 ? { ...named, location: allowed } : named;
     const log = formats[entry.format].open(entry);
-    const slot = {
-      binding,
-      table: new OpenTable(this.#context, name, entry, log, await log.latest()),
-      users: 0,
-      confirmedMs,
-    };
-    slot.table.sequencer.extensions.push(...this.#options.extend(slot.table, this));
-    this.#slots.set(name, slot);
+    const table = new OpenTable(this.#context, name, entry, log, await log.latest());
+    table.sequencer.extensions.push(...this.#options.extend(table, this));
+    const slot = { key, binding, table, users: 0, confirmedMs };
+    this.#slots.set(key, slot);
     return slot;
   }
 

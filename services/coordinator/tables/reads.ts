@@ -44,10 +44,17 @@ export async function snapshotFor(
   table: OpenTable,
   { version, timestamp }: { version?: bigint | undefined; timestamp?: Timestamp | undefined },
 ): Promise<Snapshot> {
-  if (!timestamp) return table.snapshotAt(version);
+  const newest = await table.sequencer.newest();
+  if (newest.redirect?.state === "ready") {
+    const { destination } = newest.redirect;
+    throw new LakegateError("TABLE_REDIRECTED", `the table has moved to ${destination}`, {
+      metadata: { destination },
+    });
+  }
+  if (!timestamp) return version === undefined ? newest : table.snapshotAt(version);
   if (version !== undefined)
     throw new LakegateError("BAD_REQUEST", "give a version or a timestamp, not both");
-  for await (const commit of table.log.history(await table.sequencer.newest())) {
+  for await (const commit of table.log.history(newest)) {
     if (commit.timestampMs <= timestampMs(timestamp)) return table.snapshotAt(commit.version);
   }
   throw new LakegateError("VERSION_NOT_FOUND", "the table's history does not reach back to that time");
@@ -58,7 +65,7 @@ export async function* planScan(
   request: PlanScanRequest,
   { signal }: Call,
 ): AsyncIterable<MessageInitShape<typeof PlanScanResponseSchema>> {
-  const snapshot = await table.snapshotAt(request.version);
+  const snapshot = await snapshotFor(table, request);
   const { version, layout } = snapshot;
   const weightOf = (file: DataFile): number => 1 + (deletedRowCount(file) ?? 0) / 1_000;
   for (const files of atLeastOne(
@@ -71,7 +78,11 @@ export async function* planScan(
     const states =
       masked.length > 0 ? await table.context.tasks.run("liveness", { layout, files: masked }, signal) : [];
     const vectorOf = new Map(masked.map(({ path }, index) => [path, states[index]?.deleted]));
-    yield { version, files: files.map((file) => toPlannedFile(file, vectorOf.get(file.path))) };
+    yield {
+      version,
+      location: layout.location,
+      files: files.map((file) => toPlannedFile(file, vectorOf.get(file.path))),
+    };
   }
 }
 

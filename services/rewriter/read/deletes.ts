@@ -7,6 +7,7 @@ import { NO_POSITIONS, type Positions, union } from "../../../lib/table/position
 import { type ColumnPath, type Field, findPathById } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { decodeVector, decodeVectorData, FRAME_BYTES } from "../../../lib/table/vector.ts";
+import type { FileRows } from "../../../lib/tasks/tasks.ts";
 import { pathSql } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { collectPositions } from "./positions.ts";
@@ -56,16 +57,33 @@ export async function liveSlice(
   return { file, keep: "except", positions: without ? union(deleted, without) : deleted };
 }
 
-/** A query for the live rows of files, as `readSlices` gives it. */
-export async function readLive(
+/** A query for rows of files, as `readSlices` gives it. */
+export async function readRows(
+  workspace: Workspace,
+  layout: Layout,
+  rows: readonly FileRows[],
+  fields?: readonly Field[],
+): Promise<string> {
+  const slices: Slice[] = [];
+  for (const { file, positions } of rows) {
+    slices.push(positions ? { file, keep: "only", positions } : await liveSlice(workspace, layout, file));
+  }
+  return readSlices(workspace, layout, slices, fields);
+}
+
+/** The same for all their live rows. */
+export function readLive(
   workspace: Workspace,
   layout: Layout,
   files: readonly FileReference[],
   fields?: readonly Field[],
 ): Promise<string> {
-  const slices = [];
-  for (const file of files) slices.push(await liveSlice(workspace, layout, file));
-  return readSlices(workspace, layout, slices, fields);
+  return readRows(
+    workspace,
+    layout,
+    files.map((file) => ({ file })),
+    fields,
+  );
 }
 
 export async function physicalRowCount(

@@ -9,7 +9,7 @@ import { deletedPositions, liveSlice } from "../read/deletes.ts";
 import { readSlices, type Slice } from "../read/slices.ts";
 import type { Workspace } from "../workspace.ts";
 
-type Image = Slice & { readonly weight: 1 | -1 };
+export type Image = Slice & { readonly weight: 1 | -1 };
 
 /** From the gravest down. */
 const CHANGES = ["own-row-removed", "removed", "added"] as const;
@@ -33,10 +33,14 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
   const reads = [];
   for (const read of input.reads)
     reads.push(read.kind === "keys" ? await inKeySet(workspace, read) : sqlOf(read.cover));
-  const isOwn =
-    ownRows.rowCount === 0
-      ? "false"
-      : `EXISTS (FROM ${await readCarried(workspace, fields, ownRows)} own WHERE ${sameRow(fields, "own", "image")})`;
+  const isRead = reads.join(" OR ") || "false";
+  const own = ownRows.rowCount > 0 ? await readCarried(workspace, fields, ownRows) : undefined;
+  const isOwn = own ? `EXISTS (FROM ${own} own WHERE ${sameRow(fields, "own", "image")})` : "false";
+  // Own rows nearly always match the read set, which alone can be pushed into the scan: then only the
+  // predicates' columns are read of most rows.
+  const unread = own
+    ? await workspace.rows(`SELECT 1 FROM ${own} WHERE (${isRead}) IS NOT TRUE LIMIT 1`)
+    : [];
   const perImage = (factOf: (image: (typeof images)[number]) => unknown): string =>
     `[${images.map(factOf).join(", ")}][_slice + 1]`;
   const firstRead =
@@ -50,7 +54,7 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
         ${perImage(({ winner }) => winners[winner]?.checksReads)} AS _checks_reads,
         _slice, (${firstRead})::INTEGER AS _read, ${isOwn} AS _own, ${columnList(fields)}
       FROM ${await readSlices(workspace, layout, images)} image
-      ${ownRows.rowCount === 0 ? `WHERE ${reads.join(" OR ") || "false"}` : ""}
+      ${unread.length === 0 ? `WHERE ${isRead}` : ""}
     ), summed AS (
       SELECT _winner, sum(_weight) AS _sum, bool_or(_own) AS _is_own,
         min(_read) FILTER (_checks_reads) AS _first_read,
@@ -77,7 +81,8 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
   };
 }
 
-async function imagesOf(
+/** The rows that one path loses and gains across a commit. */
+export async function imagesOf(
   workspace: Workspace,
   layout: Layout,
   { before, after }: ImagePair,

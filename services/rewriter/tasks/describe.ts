@@ -1,4 +1,5 @@
-import { readParquet } from "../../../lib/duckdb/sql.ts";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+import { readParquet, sqlFileList } from "../../../lib/duckdb/sql.ts";
 import { fromDuckDBType, sqlType } from "../../../lib/duckdb/types.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
 import {
@@ -32,6 +33,10 @@ export async function describe(workspace: Workspace, input: TaskInput<"describe"
     return { id: ++lastId, name, type: fromDuckDBType(type, () => ++lastId), nullable: true };
   });
   const [[rowCount] = []] = await workspace.rows(`SELECT count(*) FROM ${readParquet(paths)}`);
+  const [[bytes] = []] = await workspace.rows(
+    `SELECT sum(total_uncompressed_size) FROM parquet_metadata(${sqlFileList(paths)})`,
+  );
+  assertWithin(Number(bytes), LIMITS.decompressedBytes, "bytes of decompressed rows");
   const rows = { parts, fields, rowCount: Number(rowCount) };
   for (const field of fields) {
     const target = findField(input.assignedTo, field.name);

@@ -70,5 +70,5 @@ async function newRows(workspace: Workspace, { layout, files }: Input, set: Work
   const query = `
     FROM (${set.newRows}) JOIN (VALUES ${pairs.join(", ")}) origins(_from, _origin)
     ON _slice IS NOT DISTINCT FROM _from ORDER BY _slice`;
-  return carry(workspace, layout.fields, query, origins);
+  return carry(workspace, layout.fields, query, origins, "_position");
 }

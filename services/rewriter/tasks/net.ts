@@ -3,8 +3,7 @@ import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import { carry, readCarried } from "../carried.ts";
 import { columnList } from "../columns.ts";
 import { identityOf } from "../exact.ts";
-import { liveSlice, readLive } from "../read/deletes.ts";
-import { readSlices, type Slice } from "../read/slices.ts";
+import { readLive, readRows } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
 
 /** The origin of rows whose earlier file is not known. No file has this path. */
@@ -14,12 +13,8 @@ export async function net(workspace: Workspace, input: TaskInput<"net">): Promis
   const { layout } = input;
   const { fields } = layout;
   const columns = columnList(fields);
-  const removed: Slice[] = [];
-  for (const { file, positions } of input.removed) {
-    removed.push(positions ? { file, keep: "only", positions } : await liveSlice(workspace, layout, file));
-  }
   const sides = [
-    `SELECT -1 AS _weight, NULL::BIGINT AS _row_id, ${columns} FROM ${await readSlices(workspace, layout, removed)}`,
+    `SELECT -1 AS _weight, NULL::BIGINT AS _row_id, ${columns} FROM ${await readRows(workspace, layout, input.removed)}`,
     `SELECT 1, _row_id, ${columns} FROM ${await readLive(workspace, layout, input.added)}`,
   ];
   if (input.rows.rowCount > 0) {

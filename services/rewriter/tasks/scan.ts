@@ -21,6 +21,11 @@ export async function scan(
   const fields = layout.fields.filter(({ id }) => ids.has(id));
   const list = columns.map((path) => `${pathSql(path)} AS ${sqlIdentifier(pathName(path))}`).join(", ");
   const query = `SELECT ${list} FROM ${await readLive(workspace, layout, files, fields)} WHERE ${sqlOf(where)}`;
+  return toSmallParts(workspace, query);
+}
+
+/** A query's rows as at least one Parquet file, each of which fits a message. */
+export async function toSmallParts(workspace: Workspace, query: string): Promise<Part[]> {
   const written = await workspace.rows(
     `COPY (${query}) TO ${sqlString(await workspace.scratchPath(""))} (${SMALL_FILES})`,
   );

@@ -24,6 +24,8 @@ export interface WriteOptions {
   readonly partition?: Partition | undefined;
   /** The query also has `_row_id` and `_row_version`, which the files keep if the table tracks rows. */
   readonly keepsLineage: boolean;
+  /** Writes a file even if there are no rows. The partition must be known. */
+  readonly keepsEmptyFile?: boolean;
   /** SQL to sort by. */
   readonly orderBy?: string | undefined;
 }
@@ -64,7 +66,7 @@ export async function writeDataFiles(
   const paths = statisticsPaths(layout, fields);
   const files: NewFile[] = [];
   for (const [localPath, rowCount, sizeBytes, , statistics = null, keys] of written) {
-    if (!rowCount) continue;
+    if (!rowCount && !options.keepsEmptyFile) continue;
     const partition = present(partitions[Number(toMap(keys).get(PARTITION_COLUMN) ?? 0)], "a partition");
     const path = newPath(workspace, layout, partition, ".parquet");
     await workspace.store(layout.location, path, String(localPath));

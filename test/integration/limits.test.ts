@@ -1,0 +1,120 @@
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { LIMITS } from "../../lib/config/limits.ts";
+import { deferred } from "../../lib/deferred.ts";
+import { TASKS_PER_TABLE } from "../../lib/tasks/share.ts";
+import { Faults, PUBLISH, task } from "../support/faults.ts";
+import { DELTA_COPY, fragment, Lake, refusal, type TestTable } from "../support/lake.ts";
+
+const faults = new Faults();
+const stated = { ...LIMITS };
+let lake: Lake;
+let table: TestTable;
+beforeAll(async () => {
+  lake = await Lake.start({}, faults.seams);
+  table = await lake.table(DELTA_COPY, [[[1, "a"]]]);
+});
+afterEach(() => {
+  faults.clear();
+  Object.assign(LIMITS, stated);
+});
+afterAll(() => lake.stop());
+
+const times = <Item>(count: number, make: (index: number) => Item) =>
+  Array.from({ length: count }, (_, index) => make(index));
+const vouched = (path: string) => fragment.add(path, { sizeBytes: 1n, rowCount: 1n });
+const parquet = (value: Uint8Array) => ({ source: { case: "parquet", value } }) as const;
+const MANY_ROWS = times(300, (id) => [id, "x".repeat(id)]);
+
+/** For the limits that are too large to reach in a test. */
+function lowered(limit: Partial<Record<keyof typeof LIMITS, number>>, call: () => Promise<unknown>) {
+  return () => {
+    Object.assign(LIMITS, limit);
+    return call();
+  };
+}
+
+test.each([
+  ["a message", () => table.append([], { rows: parquet(new Uint8Array(LIMITS.messageBytes + 1)) })],
+  ["fragments", () => table.commit({ fragments: times(LIMITS.files + 1, (index) => vouched(`${index}`)) })],
+  [
+    "predicates",
+    () => table.commit({ readVersion: 1n, readSet: { predicates: times(LIMITS.reads + 1, () => "id = 1") } }),
+  ],
+  ["merge clauses", () => table.merge([[1, "a"]], { clauses: times(LIMITS.mergeClauses + 1, () => ({})) })],
+  ["a request id", () => table.delete("true", { requestId: "r".repeat(LIMITS.nameCharacters + 1) })],
+  ["decompressed rows", lowered({ decompressedBytes: 10_000 }, () => table.append(MANY_ROWS))],
+  [
+    "a key set",
+    lowered({ keySetRows: 299 }, async () =>
+      table.commit({
+        readVersion: 1n,
+        readSet: { keySets: [{ columns: ["id"], rows: await table.input(MANY_ROWS) }] },
+      }),
+    ),
+  ],
+  [
+    "an upload",
+    lowered({ uploadBytes: 100 }, () =>
+      lake.client.statements.upload([
+        { part: { case: "append", value: { table: table.name, rows: parquet(new Uint8Array()) } } },
+        { part: { case: "chunk", value: new Uint8Array(101) } },
+      ]),
+    ),
+  ],
+])("past its limit, %s is refused and changes nothing", async (_, call) => {
+  expect((await refusal(call())).code).toBe("RESOURCE_EXHAUSTED");
+  expect(await table.version()).toBe(1n);
+});
+
+test("an expression nested too deeply is refused before it can exhaust the stack", async () => {
+  const error = await refusal(table.delete(`${"(".repeat(100_000)}true${")".repeat(100_000)}`));
+  expect(error).toMatchObject({ reason: "BAD_EXPRESSION", message: expect.stringContaining("128") });
+});
+
+test("a transaction of 10,000 files and 1,000 predicates commits past a winner", async () => {
+  const large = await lake.table(DELTA_COPY, [
+    [[0, "a"]],
+    [
+      [-1, "a"],
+      [5_000, "a"],
+    ],
+  ]);
+  const readSet = { predicates: times(1_000, (id) => `id = ${id}`) };
+  await large.commit({
+    readVersion: 1n,
+    readSet,
+    fragments: times(10_000, (index) => vouched(`${index}.parquet`)),
+  });
+  expect((await large.describe()).fileCount).toBe(10_002n);
+});
+
+test("a full table says when to come back, and other tables go on", async () => {
+  const hot = await lake.table(DELTA_COPY);
+  Object.assign(LIMITS, { requestsPerTable: 1 });
+  const publish = faults.pause(PUBLISH);
+  const waiting = hot.commit({ fragments: [vouched("a")] });
+  await publish.reached;
+  expect(await refusal(hot.commit({ fragments: [vouched("b")] }))).toMatchObject({
+    code: "RESOURCE_EXHAUSTED",
+    reason: "QUEUE_FULL",
+    metadata: { retryDelayMs: "500" },
+  });
+  expect(await table.scan()).toEqual([[1, "a"]]);
+  publish.resume();
+  await waiting;
+});
+
+test("one table's backlog of tasks does not stand in front of another's", async () => {
+  const hot = await lake.table(DELTA_COPY);
+  const paths = [];
+  for (let index = 0; index < 3 * TASKS_PER_TABLE; index++) paths.push(await hot.writeFile([[index, "a"]]));
+  const gate = deferred();
+  faults.on(task("inspect"), (real) => gate.promise.then(real), Infinity);
+  const backlog = hot.commit({ fragments: paths.map((path) => fragment.add(path)) });
+  const handedOn = () => faults.calls.filter((call) => call === "run inspect").length;
+  await expect.poll(handedOn, { timeout: 30_000 }).toBeGreaterThanOrEqual(TASKS_PER_TABLE);
+  expect(await table.scan()).toEqual([[1, "a"]]);
+  expect(handedOn()).toBe(TASKS_PER_TABLE);
+  gate.resolve();
+  await backlog;
+});
