@@ -1,0 +1,43 @@
+import { mkdtemp, realpath, rm } from "node:fs/promises";
+import { cpus, tmpdir, totalmem } from "node:os";
+import { join } from "node:path";
+import { Data } from "./data.ts";
+import { peer } from "./peer.ts";
+import { formatRow, HEADER } from "./report.ts";
+import { commits, longHistory, slowStorage } from "./workloads/commits.ts";
+import { contention, drawChart } from "./workloads/contention.ts";
+import { largeFile, largeStatements } from "./workloads/rewrites.ts";
+import { manyFiles, manyTables } from "./workloads/scale.ts";
+
+const WORKLOADS = {
+  commits,
+  slowStorage,
+  longHistory,
+  contention,
+  largeStatements,
+  largeFile,
+  manyFiles,
+  manyTables,
+};
+const CHART = "docs/throughput.svg";
+
+const known = [...Object.keys(WORKLOADS), "chart"];
+const asked = process.argv.length > 2 ? process.argv.slice(2) : known;
+if (asked.some((name) => !known.includes(name))) {
+  console.error(`Usage: npm run bench -- [${known.join(" | ")}]...`);
+  process.exit(2);
+}
+
+const folder = await realpath(await mkdtemp(join(tmpdir(), "lakegate-bench-")));
+try {
+  const peers = Object.entries(await peer<Record<string, string>>("versions")).map((each) => each.join(" "));
+  const machine = `${cpus().length} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB`;
+  console.log(`${machine}; Node ${process.versions.node}, ${peers.join(", ")}.\n\n${HEADER}`);
+  const data = await Data.open(folder);
+  for (const [name, workload] of Object.entries(WORKLOADS)) {
+    if (asked.includes(name)) for await (const row of workload(data)) console.log(formatRow(row));
+  }
+  if (asked.includes("chart")) await drawChart(data, CHART);
+} finally {
+  await rm(folder, { recursive: true, force: true });
+}

@@ -1,0 +1,131 @@
+import { deepStrictEqual } from "node:assert";
+import { type ChildProcess, fork } from "node:child_process";
+import { once } from "node:events";
+import { copyFile, link, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { type Connection, connect, type Table, TableFormat } from "../clients/typescript/index.ts";
+import { present } from "../lib/errors.ts";
+import type { FormatName } from "../lib/table/format.ts";
+import type { Checksum } from "./data.ts";
+import { peer } from "./peer.ts";
+
+export interface ServerOptions {
+  readonly warehouse: string;
+  /** Added to every storage call. */
+  readonly delayMs?: number;
+  readonly heapMb?: number;
+  readonly maxOpenTables?: number;
+}
+
+export interface Usage {
+  readonly cpuMs: number;
+  readonly peakMb: number;
+}
+
+/** What one run cost. For Lakegate, the CPU is the client's and the server's together. */
+export interface Run {
+  readonly wallMs: number;
+  readonly cpuMs: number;
+  readonly latenciesMs: readonly number[];
+}
+
+/** A Lakegate process with fsync on, and a gRPC client of it. */
+export class Server {
+  readonly client: Connection;
+  readonly #child: ChildProcess;
+  #tables = 0;
+
+  private constructor(child: ChildProcess, address: string) {
+    this.#child = child;
+    this.client = connect(address);
+  }
+
+  static async during<Result>(
+    options: ServerOptions,
+    work: (server: Server) => Promise<Result>,
+  ): Promise<Result> {
+    const execArgv = [
+      ...process.execArgv,
+      ...(options.heapMb ? [`--max-old-space-size=${options.heapMb}`] : []),
+    ];
+    const child = fork(new URL("serve.js", import.meta.url), [JSON.stringify(options)], { execArgv });
+    const exit = once(child, "exit");
+    const [address] = await once(child, "message");
+    const server = new Server(child, address);
+    try {
+      return await work(server);
+    } finally {
+      server.client.close();
+      if (child.connected) child.disconnect();
+      await exit;
+    }
+  }
+
+  async usage(): Promise<Usage> {
+    this.#child.send("usage");
+    return (await once(this.#child, "message"))[0];
+  }
+
+  /** A new table that holds copies of `files`. */
+  async table(
+    format: FormatName,
+    files: readonly string[] = [],
+    properties: Record<string, string> = {},
+  ): Promise<Table> {
+    const reply = await this.client.tables.createTable({
+      table: `bench.p${this.#child.pid}_${++this.#tables}`,
+      format: format === "delta" ? TableFormat.DELTA : TableFormat.ICEBERG,
+      schema: "id bigint, val bigint, payload string",
+      properties,
+    });
+    const table = present(reply.table, "a table");
+    for (const [index, file] of files.entries()) {
+      const path = `given-${index}.parquet`;
+      await ((await stat(file)).size > 2 ** 30 ? link : copyFile)(file, join(table.location, path));
+      await this.client.commits.commit({
+        table: table.name,
+        fragments: [{ kind: { case: "addFile", value: { path } } }],
+      });
+    }
+    return table;
+  }
+
+  /** Runs each writer's calls in order, and all writers at once. */
+  async measure(writers: readonly (readonly (() => Promise<unknown>)[])[]): Promise<Run> {
+    const cpuNow = async (): Promise<number> => {
+      const { user, system } = process.cpuUsage();
+      return (await this.usage()).cpuMs + (user + system) / 1000;
+    };
+    const latenciesMs: number[] = [];
+    const [cpuBefore, before] = [await cpuNow(), performance.now()];
+    await Promise.all(
+      writers.map(async (calls) => {
+        for (const call of calls) {
+          const started = performance.now();
+          await call();
+          latenciesMs.push(performance.now() - started);
+        }
+      }),
+    );
+    return { wallMs: performance.now() - before, cpuMs: (await cpuNow()) - cpuBefore, latenciesMs };
+  }
+
+  /** Reads the table with the peer of its format, and fails unless it holds what it should. */
+  async check({ name }: Table, expected: Checksum): Promise<void> {
+    const { location, metadataLocation } = present(
+      (await this.client.tables.getTable({ table: name })).table,
+      "a table",
+    );
+    const args = metadataLocation
+      ? { format: "iceberg", location: metadataLocation }
+      : { format: "delta", location };
+    deepStrictEqual(await peer("check", args), expected, `the rows of ${name}`);
+  }
+}
+
+/** Deals items out to `count` writers. */
+export function deal<Item>(items: readonly Item[], count: number): Item[][] {
+  return Array.from({ length: count }, (_, writer) =>
+    items.filter((_item, index) => index % count === writer),
+  );
+}
