@@ -63,7 +63,7 @@ const METHODS: DescMethod[] = modules
 const READS = "GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts";
 const WRITES =
   "Commit CommitStream GetCommitStatus Append Overwrite Delete Update Merge Upload " +
-  "OpenWriter Prepare CommitPrepared AbortPrepared Optimize OptimizeStream";
+  "OpenWriter Contribute Prepare UploadEpoch CommitPrepared AbortPrepared Optimize OptimizeStream";
 
 function entitled(rpc: string): Principal[] {
   if (rpc === "ListTables") return Object.keys(GRANTS) as Principal[];

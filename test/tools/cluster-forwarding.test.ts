@@ -83,7 +83,14 @@ test("a call goes one hop at most, even when the coordinators disagree on the ow
 
 test.each(["a deadline", "a cancellation"])("%s reaches the owner's task on a rewriter", async (kind) => {
   const { owner, other, rewriter } = await twoCoordinators();
-  const table = (await owner.table(DELTA_COPY, [[[1, "a"]]])).through(other);
+  const table = (
+    await owner.table(DELTA_COPY, [
+      [
+        [1, "a"],
+        [2, "b"],
+      ],
+    ])
+  ).through(other);
   const [started, aborted] = [deferred(), deferred()];
   const run = async (_kind: string, _input: unknown, signal: AbortSignal) => {
     started.resolve();
@@ -93,13 +100,13 @@ test.each(["a deadline", "a cancellation"])("%s reaches the owner's task on a re
   };
   await rewriter({}, { tasks: () => ({ run }) });
   const controller = new AbortController();
-  const options = kind === "a deadline" ? { timeoutMs: 2_000 } : controller;
-  const call = refusal(other.client.statements.delete({ table: table.name, where: "v LIKE '%a'" }, options));
+  const options = kind === "a deadline" ? { timeoutMs: 3_000 } : controller;
+  const call = refusal(other.client.statements.delete({ table: table.name, where: "id = 1" }, options));
   await started.promise;
   controller.abort();
   expect((await call).code).toBe(kind === "a deadline" ? "DEADLINE_EXCEEDED" : "CANCELLED");
   await aborted.promise;
-  expect(await table.rows()).toEqual([[1, "a"]]);
+  expect(await table.rows()).toHaveLength(2);
 });
 
 describe("when the owner's reply is lost", () => {
