@@ -14,6 +14,7 @@ import { HintedError } from "./failure.ts";
 import { parseSeconds } from "./options.ts";
 import { printLines } from "./output/terminal.ts";
 import { Run } from "./run.ts";
+import { tableHint } from "./table-hint.ts";
 
 const DEFAULT_SERVER = "127.0.0.1:50051";
 
@@ -57,11 +58,17 @@ export function withClient(options: ClientOptions, work: (client: Client) => Pro
         ...connection,
         run,
         limits: { signal: run.signal, timeoutMs: options.timeout ? options.timeout * 1000 : undefined },
-        show: (schema, reply, lines) =>
-          printLines(options.json ? [toJsonString(schema, reply, { alwaysEmitImplicit: true })] : lines),
+        show(schema, reply, lines) {
+          run.progress.stop();
+          return printLines(
+            options.json ? [toJsonString(schema, reply, { alwaysEmitImplicit: true })] : lines,
+          );
+        },
       });
     } catch (error) {
-      const hint = error instanceof LakegateRpcError && connectionHint(error, options.server, credentials);
+      const cause = error instanceof HintedError ? error.cause : error;
+      if (!(cause instanceof LakegateRpcError)) throw error;
+      const hint = connectionHint(cause, options.server, credentials) ?? (await tableHint(cause, connection));
       throw hint ? new HintedError(error, hint) : error;
     } finally {
       connection.close();

@@ -3,13 +3,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Session } from "../lib/duckdb/database.ts";
 import { reportFailure } from "./failure.ts";
+import { Progress } from "./output/progress.ts";
+import { printable } from "./output/terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-/** One run of a command: its signal and its temporary files. */
+/** One run of a command: its signal, its temporary files and what it says beside its result. */
 export class Run {
   /** Aborted by the first Ctrl-C. A second one ends the process at once. */
   readonly signal: AbortSignal;
+  readonly progress = new Progress(process.stderr);
+  readonly notes = new Set<string>();
   #folder: Promise<string> | undefined;
   #paths = 0;
 
@@ -27,8 +31,11 @@ export class Run {
     const ignore = (): void => {};
     process.stdout.on("error", ignore);
     try {
-      await work(run);
+      await work(run).finally(() => run.progress.stop());
+      run.#tellNotes(options.json);
     } catch (error) {
+      // For a script, the error is all that standard error holds.
+      if (!options.json) run.#tellNotes(false);
       process.exitCode = reportFailure(error, options);
     } finally {
       await run.#folder?.then(
@@ -38,6 +45,11 @@ export class Run {
       for (const name of SIGNALS) process.off(name, abort);
       process.stdout.off("error", ignore);
     }
+  }
+
+  /** Something that was decided for the user, who should know. It is told once, at the end. */
+  note(text: string): void {
+    this.notes.add(text);
   }
 
   async scratchPath(suffix = ""): Promise<string> {
@@ -56,6 +68,11 @@ export class Run {
     } finally {
       await database.close();
     }
+  }
+
+  #tellNotes(asJson: boolean | undefined): void {
+    if (asJson && this.notes.size > 0) console.error(JSON.stringify({ notes: [...this.notes] }));
+    else for (const note of this.notes) console.error(`note: ${printable(note)}`);
   }
 
   #scratch(): Promise<string> {

@@ -1,25 +1,23 @@
-import { createReadStream } from "node:fs";
-import { readFile, stat } from "node:fs/promises";
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { type Command, Option } from "commander";
 import {
   Isolation,
   type MergeRequest,
+  OutcomeUnknownError,
   type OverwriteRequest,
+  type StatementResult,
   type Table,
-  type UploadRequestSchema,
-  type UploadResponse,
   UploadResponseSchema,
 } from "../clients/typescript/index.ts";
+import { filePayload, type Payload } from "../clients/typescript/payload.ts";
+import { DEFAULT_RESEND_FOR_MS, sendOnce } from "../clients/typescript/resend.ts";
+import { type SharedFields, sendRows } from "../clients/typescript/statements.ts";
 import { type Client, type ClientOptions, clientCommand } from "./client.ts";
-import type { RowsFile } from "./input/rows.ts";
+import { HintedError } from "./failure.ts";
 import { parseSeconds, parseVersion } from "./options.ts";
 import { count } from "./output/terminal.ts";
-import { sendOnce } from "./resend.ts";
 
-/** Larger input is uploaded in chunks of this size. */
-const CHUNK_BYTES = 2 * 2 ** 20;
-const DEFAULT_RESEND_SECONDS = 30;
+const DEFAULT_RESEND_SECONDS = DEFAULT_RESEND_FOR_MS / 1000;
 
 const ISOLATIONS = {
   serializable: Isolation.SERIALIZABLE,
@@ -35,17 +33,11 @@ export interface WriteOptions extends ClientOptions {
   readonly resendFor?: number;
 }
 
-/** The fields that all writes share. */
-type Shared = Pick<MergeRequest, "table" | "tableId" | "requestId"> &
-  Partial<Pick<MergeRequest, "readVersion" | "isolation" | "writer" | "firstSentAt">>;
-
-export type StatementReply = Omit<UploadResponse, "$typeName">;
-
 /** A statement that brings rows, with the fields that are its own. */
 export type RowsStatement =
-  | { readonly kind: "append" }
+  | { readonly kind: "append"; readonly evolveSchema?: boolean | undefined }
   | ({ readonly kind: "overwrite" } & Partial<Pick<OverwriteRequest, "where" | "dynamicPartitions">>)
-  | ({ readonly kind: "merge" } & Pick<MergeRequest, "on" | "clauses">);
+  | ({ readonly kind: "merge" } & Pick<MergeRequest, "on" | "clauses" | "evolveSchema">);
 
 /** Adds a client command with the options that all writes share. */
 export function writeCommand(program: Command, usage: string, description: string): Command {
@@ -67,54 +59,66 @@ export function writeCommand(program: Command, usage: string, description: strin
 }
 
 /** Sends a write to the table that was looked up, and to no later table of the same name. */
-export function write<Reply>(
-  client: Client,
-  table: Table,
+export async function write<Reply>(
+  { run }: Client,
+  { name, tableId }: Table,
   options: WriteOptions,
-  send: (shared: Shared) => Promise<Reply>,
+  send: (shared: SharedFields) => Promise<Reply>,
 ): Promise<Reply> {
   const { requestId, readVersion, writer, resendFor = DEFAULT_RESEND_SECONDS } = options;
   const isolation = options.isolation && ISOLATIONS[options.isolation];
-  return sendOnce({ table: table.name, requestId, resendFor, signal: client.run.signal }, (identity) =>
-    send({ table: table.name, tableId: table.tableId, readVersion, isolation, writer, ...identity }),
-  );
+  try {
+    return await sendOnce({ requestId, resendForMs: resendFor * 1000, signal: run.signal }, (identity) => {
+      run.progress.show(
+        identity.firstSentAt ? "The server is unavailable; sending again" : `Writing to ${name}`,
+      );
+      return send({ table: name, tableId, readVersion, isolation, writer, ...identity });
+    });
+  } catch (error) {
+    if (!(error instanceof OutcomeUnknownError)) throw error;
+    const hint = `The write may have committed. Ask with \`lakegate status ${name} ${error.requestId}\`.`;
+    throw new HintedError(error.cause, hint, { requestId: error.requestId });
+  }
 }
 
+/** `path` is a local Parquet or Arrow file. */
 export async function writeRows(
   client: Client,
   table: Table,
   options: WriteOptions,
   { kind, ...own }: RowsStatement,
-  file: RowsFile,
-): Promise<StatementReply> {
-  const isSmall = (await stat(file.path)).size <= CHUNK_BYTES;
-  const rows = { source: { case: file.form, value: isSmall ? await readFile(file.path) : new Uint8Array() } };
-  return write<StatementReply>(client, table, options, (shared) => {
-    const request = { ...shared, ...own, rows };
-    if (isSmall) return client.statements[kind](request, client.limits);
-    return client.statements.upload(
-      uploadParts({ part: { case: kind, value: request } }, file),
-      client.limits,
-    );
-  });
+  path: string,
+): Promise<StatementResult> {
+  const payload = withProgress(client, table, await filePayload(path));
+  return write(client, table, options, (shared) =>
+    sendRows(client, kind, { ...shared, ...own }, payload, client.limits),
+  );
 }
 
-type UploadPart = MessageInitShape<typeof UploadRequestSchema>;
-
-async function* uploadParts(statement: UploadPart, file: RowsFile): AsyncGenerator<UploadPart> {
-  yield statement;
-  for await (const value of createReadStream(file.path, { highWaterMark: CHUNK_BYTES })) {
-    yield { part: { case: "chunk", value } };
-  }
+function withProgress({ run }: Client, table: Table, payload: Payload): Payload {
+  const { chunks, sizeBytes } = payload;
+  if (!chunks) return payload;
+  return {
+    ...payload,
+    async *chunks() {
+      let sentBytes = 0;
+      for await (const chunk of chunks()) {
+        run.progress.show("Uploading", sentBytes, sizeBytes);
+        sentBytes += chunk.length;
+        yield chunk;
+      }
+      run.progress.show(`Writing to ${table.name}`);
+    },
+  };
 }
 
-export function showStatement(client: Client, reply: StatementReply): Promise<void> {
+export function showStatement(client: Client, reply: StatementResult): Promise<void> {
   const { version, replayed, rowsInserted, rowsUpdated, rowsDeleted, rewritten } = reply;
   const shown = { version, replayed, rowsInserted, rowsUpdated, rowsDeleted, rewritten };
   return client.show(UploadResponseSchema, create(UploadResponseSchema, shown), [describeStatement(reply)]);
 }
 
-export function describeStatement(reply: StatementReply): string {
+export function describeStatement(reply: StatementResult): string {
   const changes = Object.entries({
     inserted: reply.rowsInserted,
     updated: reply.rowsUpdated,

@@ -12,6 +12,7 @@ import {
 } from "../../clients/typescript/index.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
+import { openText } from "../input/decode.ts";
 import { badFile, localFile } from "../input/file.ts";
 import { examples, parseInstant } from "../options.ts";
 import { describeCommit, type WriteOptions, write, writeCommand } from "../write.ts";
@@ -67,9 +68,8 @@ async function commit(client: Client, file: string, options: WriteOptions): Prom
 }
 
 async function readRequest(client: Client, argument: string): Promise<CommitRequest> {
-  const { readText } = await import("../input/records.ts");
   const file = await localFile(client.run, argument);
-  const json = await text(readText(file, client.run.signal));
+  const json = await text((await openText(client.run, file))());
   try {
     return fromJsonString(CommitRequestSchema, json);
   } catch (error) {

@@ -4,7 +4,8 @@ import { present } from "../../lib/errors.ts";
 import { formatSchema } from "../../lib/table/schema.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
 import { HintedError, UsageError } from "../failure.ts";
-import { addInputOptions, type InputOptions, openInput } from "../input/file.ts";
+import { openInput } from "../input/file.ts";
+import { addInputOptions, type InputOptions } from "../input/options.ts";
 import { rowsForNewTable } from "../input/rows.ts";
 import { collectList, collectPair, examples } from "../options.ts";
 import { describeStatement, writeRows } from "../write.ts";
@@ -47,11 +48,13 @@ export function registerCreate(program: Command): void {
 
 async function create(client: Client, name: string, options: CreateOptions): Promise<void> {
   const { from, partitionBy, location, property: properties } = options;
+  const needsPlainNames =
+    options.format === "delta" && (properties?.["delta.columnMapping.mode"] ?? "none") === "none";
   // The file is read first, so that a bad one leaves no table behind.
   const load =
     from === undefined
       ? undefined
-      : await rowsForNewTable(client.run, await openInput(client.run, from, options));
+      : await rowsForNewTable(client.run, await openInput(client.run, from, options), needsPlainNames);
   const schema = load ? formatSchema(load.fields) : options.schema;
   if (schema === undefined) throw new UsageError("give the columns with --schema, or a file with --from");
   const request = { table: name, format: FORMATS[options.format], schema, partitionBy, properties, location };
@@ -59,7 +62,7 @@ async function create(client: Client, name: string, options: CreateOptions): Pro
   const table = present(reply.table, "a table");
   const lines = [`Created ${table.name} (${table.schema}) at ${table.location}.`];
   if (load) {
-    const loaded = await writeRows(client, table, options, { kind: "append" }, load.rows).catch((error) => {
+    const loaded = await writeRows(client, table, options, { kind: "append" }, load.path).catch((error) => {
       throw new HintedError(
         error,
         `${table.name} was created. Load it with \`lakegate append\`, or drop it.`,

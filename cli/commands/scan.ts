@@ -74,6 +74,7 @@ async function scan(client: Client, table: string, options: ScanOptions): Promis
   await client.run.withDuckDB(async (session) => {
     const replies = client.tables.scan({ table, where, columns, version, timestamp }, client.limits);
     const pieces = renderScan(session, replies, { format, limit, raw });
+    if (file !== undefined) client.run.progress.show(`Saving ${table} to ${file}`);
     if (file !== undefined) await save(pieces, file);
     else for await (const piece of pieces) await print(piece);
   });

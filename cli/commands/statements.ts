@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import type { MergeClause } from "../../clients/typescript/index.ts";
 import { getTable, withClient } from "../client.ts";
-import { addInputOptions, type InputOptions, openInput } from "../input/file.ts";
+import { openInput } from "../input/file.ts";
+import { addInputOptions, type InputOptions } from "../input/options.ts";
 import { rowsForTable } from "../input/rows.ts";
 import { collectList, examples, whereOption } from "../options.ts";
 import {
@@ -14,7 +15,7 @@ import {
 } from "../write.ts";
 import { collectAssignments, collectClause } from "./merge-clause.ts";
 
-type RowsOptions = WriteOptions & InputOptions;
+type RowsOptions = WriteOptions & InputOptions & { readonly evolveSchema?: boolean };
 
 export function registerStatements(program: Command): void {
   registerAppend(program);
@@ -26,12 +27,13 @@ export function registerStatements(program: Command): void {
 
 function registerAppend(program: Command): void {
   rowsCommand(program, "append", "add the rows of a file")
+    .addOption(evolveOption())
     .addHelpText(
       "after",
       examples("append shop.orders orders.parquet", "append shop.orders - --request-id load-7 < orders.csv"),
     )
     .action((table: string, file: string, options: RowsOptions) =>
-      sendFile(table, file, options, { kind: "append" }),
+      sendFile(table, file, options, { kind: "append", evolveSchema: options.evolveSchema }),
     );
 }
 
@@ -102,6 +104,7 @@ function registerMerge(program: Command): void {
   rowsCommand(program, "merge", "update, delete and insert rows by key, from a file")
     .requiredOption("--on <column>", "a key column (repeatable)", collectList)
     .option("--when <clause>", "what to do with a row (repeatable, in order; default: upsert)", collectClause)
+    .addOption(evolveOption())
     .addHelpText(
       "after",
       examples(
@@ -116,8 +119,19 @@ function registerMerge(program: Command): void {
       ),
     )
     .action((table: string, file: string, options: RowsOptions & { on: string[]; when?: MergeClause[] }) =>
-      sendFile(table, file, options, { kind: "merge", on: options.on, clauses: options.when ?? [] }),
+      sendFile(table, file, options, {
+        kind: "merge",
+        on: options.on,
+        clauses: options.when ?? [],
+        evolveSchema: options.evolveSchema ?? false,
+      }),
     );
+}
+
+function evolveOption(): Option {
+  return new Option("--evolve-schema", "first add the file's new columns to the table").conflicts(
+    "ignoreExtraColumns",
+  );
 }
 
 function rowsCommand(program: Command, name: string, description: string): Command {
@@ -130,8 +144,8 @@ function sendFile(name: string, file: string, options: RowsOptions, statement: R
   return withClient(options, async (client) => {
     const input = await openInput(client.run, file, options);
     const table = await getTable(client, name);
-    // Only a clause can use a column that the table lacks. Anywhere else, one is a mistake.
-    const allowsExtra = statement.kind === "merge" && statement.clauses.length > 0;
+    // Only a clause can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
+    const allowsExtra = options.evolveSchema || (statement.kind === "merge" && statement.clauses.length > 0);
     const rows = await rowsForTable(client.run, input, table, allowsExtra);
     await showStatement(client, await writeRows(client, table, options, statement, rows));
   });

@@ -2,12 +2,14 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import { extname } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { createGunzip } from "node:zlib";
 import { LakegateError, messageOf } from "../../lib/errors.ts";
 import type { Run } from "../run.ts";
+import type { InputFormat, InputOptions } from "./options.ts";
 
-const FORMATS = ["parquet", "arrow", "csv", "jsonl"] as const;
-export type InputFormat = (typeof FORMATS)[number];
+const HEAD_BYTES = 1024;
+/** An object or an array of objects, after any comments or code fence. */
+const JSON_START = /^(\s*(\/\/|#|```).*[\r\n])*\s*(\[\s*)?\{/;
 
 const BY_EXTENSION: Record<string, InputFormat> = {
   ".parquet": "parquet",
@@ -21,29 +23,16 @@ const BY_EXTENSION: Record<string, InputFormat> = {
   ".json": "jsonl",
 };
 
-export interface InputOptions {
-  readonly inputFormat?: InputFormat;
-  readonly delimiter?: string;
-}
-
 /** A regular local file, which can be read more than once. */
-export interface InputFile {
+export interface LocalFile {
   /** What the user calls it. */
   readonly name: string;
   readonly path: string;
-  readonly format: InputFormat;
-  readonly delimiter: string | undefined;
 }
 
-export function addInputOptions(command: Command): Command {
-  const options = [
-    new Option("--input-format <format>", "default: by the file's content and name").choices(FORMATS),
-    new Option("--delimiter <character>", "between CSV fields: a character, or `tab`").argParser(
-      parseDelimiter,
-    ),
-  ];
-  for (const option of options) command.addOption(option.helpGroup("Input options:"));
-  return command;
+export interface InputFile extends LocalFile {
+  readonly format: InputFormat;
+  readonly options: InputOptions;
 }
 
 export function badFile(name: string, cause: string): LakegateError {
@@ -51,14 +40,17 @@ export function badFile(name: string, cause: string): LakegateError {
 }
 
 export async function openInput(run: Run, argument: string, options: InputOptions): Promise<InputFile> {
-  const { name, path } = await localFile(run, argument);
-  const extension = extname(argument).toLowerCase();
-  const format = options.inputFormat ?? (await detectFormat(name, path, BY_EXTENSION[extension]));
-  return { name, path, format, delimiter: options.delimiter ?? (extension === ".tsv" ? "\t" : undefined) };
+  const file = await unpacked(run, await localFile(run, argument));
+  const extension = extname(argument.toLowerCase().replace(/\.gz$/, ""));
+  return {
+    ...file,
+    format: options.inputFormat ?? (await detectFormat(file, BY_EXTENSION[extension])),
+    options,
+  };
 }
 
 /** `-` is standard input. A pipe is copied to a file, so that it can be checked first and resent later. */
-export async function localFile(run: Run, argument: string): Promise<{ name: string; path: string }> {
+export async function localFile(run: Run, argument: string): Promise<LocalFile> {
   const name = argument === "-" ? "standard input" : argument;
   if (argument !== "-") {
     const found = await stat(argument).catch((error: NodeJS.ErrnoException) => {
@@ -73,27 +65,35 @@ export async function localFile(run: Run, argument: string): Promise<{ name: str
   return { name, path };
 }
 
-async function detectFormat(
-  name: string,
-  path: string,
-  byName: InputFormat | undefined,
-): Promise<InputFormat> {
+/** The file's first bytes, one character each. */
+export async function readHead({ path }: LocalFile): Promise<string> {
   const file = await open(path);
-  const { buffer, bytesRead } = await file.read(Buffer.alloc(64)).finally(() => file.close());
-  const head = buffer.toString("latin1", 0, bytesRead);
-  if (bytesRead === 0 && byName !== "jsonl") throw badFile(name, "is empty");
-  if (head.startsWith("\x1f\x8b")) throw badFile(name, "is compressed with gzip; unpack it first");
-  if (head.startsWith("PK\x03\x04"))
-    throw badFile(name, "is a ZIP archive or a workbook; save its rows as CSV");
-  // A text file may begin with the same letters, but has no control characters after them.
-  const isBinary = buffer.subarray(0, bytesRead).some((byte) => byte < 9 || byte === 0x15);
-  if (isBinary && head.startsWith("PAR1")) return "parquet";
-  if (isBinary && (head.startsWith("ARROW1") || head.startsWith("\xff\xff\xff\xff"))) return "arrow";
-  return byName ?? (/^(\xef\xbb\xbf)?\s*\{/.test(head) ? "jsonl" : "csv");
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(HEAD_BYTES)).finally(() => file.close());
+  return buffer.toString("latin1", 0, bytesRead);
 }
 
-function parseDelimiter(text: string): string {
-  if (text === "tab" || text === "\\t") return "\t";
-  if (/^[\t !#-~]$/.test(text)) return text;
-  throw new InvalidArgumentError("Give one ASCII character, or `tab`.");
+async function unpacked(run: Run, file: LocalFile): Promise<LocalFile> {
+  if (!(await readHead(file)).startsWith("\x1f\x8b")) return file;
+  const path = await run.scratchPath();
+  const { signal } = run;
+  await pipeline(createReadStream(file.path), createGunzip(), createWriteStream(path), { signal }).catch(
+    (error) => {
+      throw signal.aborted ? error : badFile(file.name, `cannot be unpacked: ${messageOf(error)}`);
+    },
+  );
+  return { name: file.name, path };
+}
+
+async function detectFormat(file: LocalFile, byName: InputFormat | undefined): Promise<InputFormat> {
+  const head = await readHead(file);
+  if (head === "" && byName !== "jsonl") throw badFile(file.name, "is empty");
+  if (head.startsWith("PK\x03\x04") || head.startsWith("\xd0\xcf\x11\xe0")) {
+    throw badFile(file.name, "is a ZIP archive or a workbook; save its rows as CSV");
+  }
+  // A text file may begin with the same letters, but has no control characters after them.
+  const isBinary = [...head].some((character) => character < "\t" || character === "\x15");
+  if (isBinary && head.startsWith("PAR1")) return "parquet";
+  if (isBinary && (head.startsWith("ARROW1") || head.startsWith("\xff\xff\xff\xff"))) return "arrow";
+  // Dropping all but ASCII leaves the same text in every encoding.
+  return byName ?? (JSON_START.test(head.replace(/[^\t-~]/g, "")) ? "jsonl" : "csv");
 }

@@ -1,6 +1,4 @@
-import { createReadStream } from "node:fs";
 import { LosslessNumber } from "lossless-json";
-import { badFile, type InputFile } from "./file.ts";
 
 /** Bounds the memory that an unclosed quote or a missing line break can take. */
 export const MAX_RECORD_CHARACTERS = 64 * 2 ** 20;
@@ -8,9 +6,11 @@ export const MAX_RECORD_CHARACTERS = 64 * 2 ** 20;
 /** A CSV field. Unlike a JSON string, it may stand for a value of any type. */
 export class Cell {
   readonly text: string;
+  readonly isQuoted: boolean;
 
-  constructor(text: string) {
+  constructor(text: string, isQuoted = false) {
     this.text = text;
+    this.isQuoted = isQuoted;
   }
 }
 
@@ -19,7 +19,7 @@ export type Raw = null | boolean | string | Cell | LosslessNumber | Raw[] | RawO
 export type RawObject = { [name: string]: Raw };
 
 export interface TextRecord {
-  /** From 1. For a record of several lines, its last. */
+  /** From 1. */
   readonly line: number;
   readonly values: readonly (readonly [name: string, value: Raw])[];
 }
@@ -28,6 +28,7 @@ export interface TextRecord {
 export interface TextSource {
   /** The columns, if the format states them ahead of the rows. */
   readonly header?: readonly string[];
+  readonly delimiter?: string;
   records(): AsyncIterable<TextRecord>;
 }
 
@@ -41,21 +42,4 @@ export function isObject(raw: Raw): raw is RawObject {
 export function scalarText(raw: Raw): string | undefined {
   if (raw instanceof Cell) return raw.text;
   return raw === null || Array.isArray(raw) || isObject(raw) ? undefined : String(raw);
-}
-
-/** The file as text, without a byte-order mark. Bytes that are not UTF-8 are refused, never replaced. */
-export async function* readText(
-  input: Pick<InputFile, "name" | "path">,
-  signal: AbortSignal,
-): AsyncGenerator<string> {
-  const decoder = new TextDecoder("utf-8", { fatal: true });
-  const decode = (bytes?: Buffer): string => {
-    // UTF-16 without a byte-order mark can be valid UTF-8 too, but is full of zero bytes.
-    try {
-      if (!bytes?.includes(0)) return decoder.decode(bytes, { stream: bytes !== undefined });
-    } catch {}
-    throw badFile(input.name, "is not UTF-8 text; save it as UTF-8");
-  };
-  for await (const bytes of createReadStream(input.path, { signal })) yield decode(bytes);
-  yield decode();
 }

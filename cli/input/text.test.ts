@@ -4,7 +4,8 @@ import { formatSchema } from "../../lib/table/schema.ts";
 import { python } from "../../test/support/python.ts";
 import { renderScan } from "../output/scanned.ts";
 import { Run } from "../run.ts";
-import { type InputOptions, openInput } from "./file.ts";
+import { openInput } from "./file.ts";
+import type { InputOptions } from "./options.ts";
 import { readAsInferred, readAsTable } from "./text.ts";
 
 async function withInput<T>(

@@ -1,91 +1,82 @@
 import { DuckDBDataChunk, type DuckDBValue } from "@duckdb/node-api";
 import { sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlType } from "../../lib/duckdb/types.ts";
-import { LakegateError, present } from "../../lib/errors.ts";
+import { LakegateError } from "../../lib/errors.ts";
 import { parseSchema } from "../../lib/expression/ddl.ts";
-import { type Field, findField } from "../../lib/table/schema.ts";
+import type { Field } from "../../lib/table/schema.ts";
 import type { Run } from "../run.ts";
+import { type Column, findColumns, type Reading } from "./columns.ts";
 import { openCsv } from "./csv.ts";
+import { openText } from "./decode.ts";
 import { badFile, type InputFile } from "./file.ts";
-import { Evidence } from "./infer.ts";
 import { openJsonLines } from "./json-lines.ts";
-import type { TextRecord, TextSource } from "./records.ts";
+import { Cell, type Raw, scalarText, type TextRecord, type TextSource } from "./records.ts";
+import { respell } from "./respell.ts";
 import { toTyped, ValueError } from "./typed.ts";
 
 /** The most that a DuckDB chunk holds. */
 const CHUNK_ROWS = 2048;
 
-/** A column of the file, by the name that the file gives it. */
-type Columns = ReadonlyMap<string, Field>;
+/** The columns, by the headings that the file gives them. */
+type Columns = ReadonlyMap<string, Column>;
 
 /** Makes a Parquet file with the table's types. It has only the columns that the text has. */
 export async function readAsTable(run: Run, input: InputFile, schema: string, allowsExtra: boolean) {
-  const source = await openText(run, input);
-  const known = parseSchema(schema);
-  const columns = await findColumns(input, source, known, allowsExtra);
-  // JSON Lines without rows names no columns.
-  return toParquet(
+  const reading = await startReading({
     run,
     input,
-    source,
-    columns.size > 0 ? columns : new Map(known.map((each) => [each.name, each])),
-  );
+    known: parseSchema(schema),
+    allowsExtra,
+    needsPlainNames: false,
+  });
+  const columns = await findColumns(reading);
+  // JSON Lines without rows names no columns.
+  if (columns.size === 0)
+    for (const field of reading.known) columns.set(field.name, { field, notation: undefined });
+  return toParquet(reading, columns);
 }
 
 /** Makes a Parquet file with types that hold every value of the text exactly. */
-export async function readAsInferred(run: Run, input: InputFile): Promise<{ fields: Field[]; path: string }> {
-  const source = await openText(run, input);
-  const columns = await findColumns(input, source, [], true);
-  if (columns.size === 0) throw badFile(input.name, "has no columns");
-  return { fields: [...columns.values()], path: await toParquet(run, input, source, columns) };
-}
-
-async function openText(run: Run, input: InputFile): Promise<TextSource> {
-  return input.format === "csv" ? openCsv(input, run.signal) : openJsonLines(input, run.signal);
-}
-
-/** Reads the whole file, unless its header names only known columns. */
-async function findColumns(
+export async function readAsInferred(
+  run: Run,
   input: InputFile,
-  source: TextSource,
-  known: readonly Field[],
-  allowsExtra: boolean,
-): Promise<Columns> {
-  const found = new Map<string, Field | Evidence>();
-  const folded = new Set<string>();
-  const admit = (name: string): Field | Evidence => {
-    if (folded.has(name.toLowerCase())) throw badFile(input.name, `has two columns named ${name}`);
-    const column = findField(known, name) ?? new Evidence(name);
-    if (column instanceof Evidence && !allowsExtra) {
-      const names = known.map((field) => field.name).join(", ");
-      throw new LakegateError(
-        "SCHEMA_MISMATCH",
-        `${input.name} has a column ${name}, but the table has only ${names}`,
-      );
-    }
-    folded.add(name.toLowerCase());
-    found.set(name, column);
-    return column;
-  };
-  if (source.header?.map(admit).some((column) => column instanceof Evidence) ?? true) {
-    for await (const { values } of source.records()) {
-      for (const [name, raw] of values) {
-        const column = found.get(name) ?? admit(name);
-        if (column instanceof Evidence) column.add(raw);
-      }
-    }
-  }
-  return new Map(
-    [...found].map(([name, column]) => [name, column instanceof Evidence ? column.field() : column]),
-  );
+  needsPlainNames = false,
+): Promise<{ fields: Field[]; path: string }> {
+  const reading = await startReading({ run, input, known: [], allowsExtra: true, needsPlainNames });
+  const columns = await findColumns(reading);
+  if (columns.size === 0) throw badFile(input.name, "has no columns");
+  return { fields: fieldsOf(columns), path: await toParquet(reading, columns) };
 }
 
-async function toParquet(run: Run, input: InputFile, source: TextSource, columns: Columns): Promise<string> {
+async function startReading(task: Omit<Reading, "source">): Promise<Reading> {
+  const { run, input, known } = task;
+  const read = await openText(run, input, input.options.encoding);
+  const source = input.format === "csv" ? await openCsv(run, input, read, known) : openJsonLines(input, read);
+  return { ...task, source: withNulls(source, input.options.null) };
+}
+
+function withNulls(source: TextSource, marks: readonly string[] | undefined): TextSource {
+  if (!marks) return source;
+  const orNull = (raw: Raw): Raw => (marks.some((mark) => mark === scalarText(raw)?.trim()) ? null : raw);
+  return {
+    ...source,
+    async *records() {
+      for await (const { line, values } of source.records()) {
+        yield { line, values: values.map(([heading, raw]) => [heading, orNull(raw)] as const) };
+      }
+    },
+  };
+}
+
+function fieldsOf(columns: Columns): Field[] {
+  return [...new Set(columns.values())].map(({ field }) => field);
+}
+
+async function toParquet(reading: Reading, columns: Columns): Promise<string> {
+  const { run, source } = reading;
   const path = await run.scratchPath(".parquet");
-  const definitions = [...columns.values()].map(
-    ({ name, type }) => `${sqlIdentifier(name)} ${sqlType(type)}`,
-  );
-  const toRow = rowReader(input, columns);
+  const definitions = fieldsOf(columns).map(({ name, type }) => `${sqlIdentifier(name)} ${sqlType(type)}`);
+  const toRow = rowReader(reading, columns);
   await run.withDuckDB(async ({ connection }) => {
     await connection.run(`CREATE TABLE input (${definitions.join(", ")})`);
     const appender = await connection.createAppender("input");
@@ -104,22 +95,40 @@ async function toParquet(run: Run, input: InputFile, source: TextSource, columns
   return path;
 }
 
-function rowReader(input: InputFile, columns: Columns): (record: TextRecord) => DuckDBValue[] {
-  const places = new Map([...columns].map(([name, { type }], index) => [name, { type, index }]));
+function rowReader({ run, input }: Reading, columns: Columns): (record: TextRecord) => DuckDBValue[] {
+  const fields = fieldsOf(columns);
+  const places = new Map(
+    [...columns].map(([heading, column]) => [heading, { ...column, index: fields.indexOf(column.field) }]),
+  );
   return ({ line, values }) => {
-    const row = new Array<DuckDBValue>(columns.size).fill(null);
-    for (const [name, raw] of values) {
-      const { type, index } = present(places.get(name), "no change to the file while it is read");
+    const row = new Array<DuckDBValue>(fields.length).fill(null);
+    for (const [heading, raw] of values) {
+      const place = places.get(heading);
+      if (!place || raw === null) continue;
       try {
-        row[index] = toTyped(raw, type);
+        if (row[place.index] !== null) throw new ValueError("the column is given twice");
+        row[place.index] = readValue(run, raw, place);
       } catch (error) {
         if (!(error instanceof ValueError)) throw error;
         throw new LakegateError(
           "SCHEMA_MISMATCH",
-          `${input.name} line ${line}, column ${name}: ${error.message}`,
+          `${input.name} line ${line}, column ${heading}: ${error.message}`,
         );
       }
     }
     return row;
   };
+}
+
+function readValue(run: Run, raw: Raw, { field: { name, type }, notation }: Column): DuckDBValue {
+  if (type.kind === "string" || type.kind === "binary") {
+    if (raw instanceof Cell && !raw.isQuoted && raw.text.trim() !== raw.text) {
+      run.note(`column ${name} has spaces around its text, which are kept; --trim drops them`);
+    }
+    return toTyped(raw, type);
+  }
+  const plain = respell(raw, type, notation);
+  const word = plain === null && scalarText(raw)?.trim();
+  if (word) run.note(`${word} in column ${name} is read as NULL`);
+  return toTyped(plain, type);
 }

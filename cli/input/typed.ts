@@ -75,12 +75,16 @@ function toStruct(raw: RawObject, fields: readonly Field[]): duckdb.DuckDBValue 
   return duckdb.structValue(Object.fromEntries(members));
 }
 
-function doesNotFit(raw: Raw, type: DataType): ValueError {
+/** A value as a message shows it. */
+export function quote(raw: Raw): string {
   const text = stringify(raw) ?? "";
-  const quoted = text.length > MAX_QUOTED_CHARACTERS ? `${text.slice(0, MAX_QUOTED_CHARACTERS)}...` : text;
+  return text.length > MAX_QUOTED_CHARACTERS ? `${text.slice(0, MAX_QUOTED_CHARACTERS)}...` : text;
+}
+
+function doesNotFit(raw: Raw, type: DataType): ValueError {
   const spelling = SPELLINGS[type.kind];
   return new ValueError(
-    `${formatType(type)} cannot hold ${quoted} exactly${spelling ? `; write it as ${spelling}` : ""}`,
+    `${formatType(type)} cannot hold ${quote(raw)} exactly${spelling ? `; write it as ${spelling}` : ""}`,
   );
 }
 

@@ -2,6 +2,7 @@ import type { DescService } from "@bufbuild/protobuf";
 import { type ChannelCredentials, type ChannelOptions, Client } from "@grpc/grpc-js";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import { RedirectService } from "../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { WriterService } from "../../lib/gen/lakegate/v1/writer_pb.ts";
@@ -14,6 +15,7 @@ const SERVICES = {
   statements: StatementService,
   writers: WriterService,
   maintenance: MaintenanceService,
+  redirects: RedirectService,
 } as const;
 
 const DEFAULT_CHANNEL_OPTIONS: ChannelOptions = {

@@ -11,4 +11,20 @@ export * from "../../lib/gen/lakegate/v1/writer_pb.ts";
 export type { Call, CallOptions, Requests } from "./calls.ts";
 export { type Connection, type ConnectOptions, connect, type ServiceClient } from "./connection.ts";
 export type { TlsOptions, Token } from "./credentials.ts";
-export { errorFromStatus, LakegateRpcError, type StatusCode } from "./error.ts";
+export {
+  ConflictError,
+  errorFromStatus,
+  FencedError,
+  LakegateRpcError,
+  OutcomeUnknownError,
+  type StatusCode,
+} from "./error.ts";
+export type { FileChange } from "./fragments.ts";
+export { type CreateOptions, Lakegate, type LakegateOptions } from "./lakegate.ts";
+export type { RowsInput } from "./payload.ts";
+export type { Clock } from "./resend.ts";
+export type { Row } from "./row-objects.ts";
+export type { Clause, Statement, StatementResult, WriteOptions } from "./statements.ts";
+export type { ReadOptions, TableClient } from "./table.ts";
+export type { Transaction, TransactionOptions, TransactionResult } from "./transaction.ts";
+export type { Epoch, Writer, WriterOptions } from "./writer.ts";

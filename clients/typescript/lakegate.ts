@@ -1,0 +1,83 @@
+import { type Table, TableFormat } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import type { Connection } from "./connection.ts";
+import { LakegateRpcError } from "./error.ts";
+import { given, Session, type SessionOptions } from "./session.ts";
+import { TableClient } from "./table.ts";
+
+const DEFAULT_ADDRESS = "127.0.0.1:50051";
+const FORMATS = { delta: TableFormat.DELTA, iceberg: TableFormat.ICEBERG };
+
+export type LakegateOptions = SessionOptions;
+
+export interface CreateOptions {
+  /** Such as `id bigint not null, tags array<string>`, with Spark's type names. */
+  readonly schema: string;
+  /** Default: `delta`. */
+  readonly format?: keyof typeof FORMATS;
+  readonly partitionBy?: string[];
+  readonly properties?: Record<string, string>;
+  readonly location?: string;
+  /** If the name is taken, give that table as it is. */
+  readonly ifNotExists?: boolean;
+}
+
+/** A client that makes request ids, resends safely and streams large rows. An idle one keeps no process alive. */
+export class Lakegate {
+  readonly #session: Session;
+
+  /** The address and the token default to `LAKEGATE_SERVER` and `LAKEGATE_TOKEN`. */
+  constructor(address = process.env.LAKEGATE_SERVER || DEFAULT_ADDRESS, options: LakegateOptions = {}) {
+    this.#session = new Session(address, { ...options, token: options.token ?? process.env.LAKEGATE_TOKEN });
+  }
+
+  /** Every call of the API, sent once and as it is. */
+  get rpc(): Connection {
+    return this.#session.rpc;
+  }
+
+  /** The handle stays with this table, and fails if its name is later given to another. */
+  async table(name: string): Promise<TableClient> {
+    const reply = await this.#session.repeatable({}, (limits) =>
+      this.rpc.tables.getTable({ table: name }, limits),
+    );
+    return new TableClient(this.#session, given(reply.table));
+  }
+
+  async createTable(
+    name: string,
+    { ifNotExists, format = "delta", ...rest }: CreateOptions,
+  ): Promise<TableClient> {
+    if (!Object.hasOwn(FORMATS, format))
+      throw new TypeError(`The format is "delta" or "iceberg", not ${format}`);
+    const request = { ...rest, table: name, format: FORMATS[format] };
+    try {
+      await this.rpc.tables.createTable(request, this.#session.limits());
+    } catch (error) {
+      if (!(ifNotExists && error instanceof LakegateRpcError && error.code === "ALREADY_EXISTS")) throw error;
+    }
+    return this.table(name);
+  }
+
+  /** Gives a name to a Delta root, or an Iceberg root or metadata file. */
+  async registerTable(name: string, location: string): Promise<TableClient> {
+    await this.rpc.tables.registerTable({ table: name, location }, this.#session.limits());
+    return this.table(name);
+  }
+
+  async listTables(namespace?: string): Promise<Table[]> {
+    const tables: Table[] = [];
+    let pageToken = "";
+    do {
+      const page = await this.#session.repeatable({}, (limits) =>
+        this.rpc.tables.listTables({ namespace, pageToken }, limits),
+      );
+      tables.push(...page.tables);
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+    return tables;
+  }
+
+  close(): void {
+    this.rpc.close();
+  }
+}

@@ -1,0 +1,95 @@
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdtemp, open, readFile, rm, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { Table as ArrowTable, RecordBatch, Schema } from "apache-arrow";
+import type { Row } from "./row-objects.ts";
+
+/** Larger rows are uploaded in chunks of this size. */
+const CHUNK_BYTES = 2 * 2 ** 20;
+
+/** Objects, Arrow data, or Parquet or Arrow IPC as bytes or as a local file. */
+export type RowsInput =
+  readonly Readonly<Row>[] | ArrowTable | AsyncIterable<RecordBatch> | Uint8Array | { readonly file: string };
+
+type Form = "parquet" | "arrowIpc";
+
+/** Rows that can be sent any number of times, as the same bytes. */
+export interface Payload {
+  /** For the request. It holds no bytes when there are `chunks`. */
+  readonly rows: { readonly source: { readonly case: Form; readonly value: Uint8Array } };
+  readonly sizeBytes: number;
+  readonly chunks?: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+}
+
+/** `schema` gives the table's columns, and is asked only for objects. */
+export async function withPayload<Result>(
+  input: RowsInput,
+  schema: () => Promise<Schema>,
+  use: (payload: Payload) => Promise<Result>,
+): Promise<Result> {
+  if (input instanceof Uint8Array) return use(bytesPayload(input));
+  if ("file" in input) return use(await filePayload(input.file));
+  // Arrow is slow to load, and callers who bring bytes never need it.
+  const { RecordBatchStreamWriter, tableToIPC } = await import("apache-arrow");
+  if ("batches" in input) return use(bytesPayload(tableToIPC(input)));
+  if (Symbol.asyncIterator in input) {
+    // A stream can be read only once, so it is kept on disk for a resend.
+    const folder = await mkdtemp(join(tmpdir(), "lakegate-rows-"));
+    try {
+      const path = join(folder, "rows.arrows");
+      await pipeline(ofOneSchema(input), RecordBatchStreamWriter.throughNode(), createWriteStream(path));
+      return await use(await filePayload(path));
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+  const { fromObjects } = await import("./row-objects.ts");
+  return use(bytesPayload(tableToIPC(fromObjects(input, await schema()))));
+}
+
+/** Arrow's writer ends the stream at a batch of another schema, which would lose the rest without a word. */
+async function* ofOneSchema(batches: AsyncIterable<RecordBatch>): AsyncGenerator<RecordBatch> {
+  const { RecordBatch, util } = await import("apache-arrow");
+  let first: Schema | undefined;
+  for await (const batch of batches) {
+    if (!(batch instanceof RecordBatch))
+      throw new TypeError("A stream of rows must give Arrow record batches");
+    first ??= batch.schema;
+    if (!util.compareSchemas(first, batch.schema))
+      throw new TypeError("The batches of a stream must share one schema");
+    yield batch;
+  }
+  if (!first) throw new TypeError("A stream of rows must give at least one batch");
+}
+
+export async function filePayload(path: string): Promise<Payload> {
+  const { size } = await stat(path);
+  if (size <= CHUNK_BYTES) return bytesPayload(await readFile(path));
+  const file = await open(path);
+  const { buffer } = await file.read(Buffer.alloc(4)).finally(() => file.close());
+  return chunked(buffer, size, () => createReadStream(path, { highWaterMark: CHUNK_BYTES }));
+}
+
+function bytesPayload(bytes: Uint8Array): Payload {
+  const sizeBytes = bytes.length;
+  if (sizeBytes <= CHUNK_BYTES) return { rows: { source: { case: formOf(bytes), value: bytes } }, sizeBytes };
+  return chunked(bytes, sizeBytes, function* () {
+    for (let at = 0; at < sizeBytes; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
+  });
+}
+
+function chunked(head: Uint8Array, sizeBytes: number, chunks: Payload["chunks"]): Payload {
+  return { rows: { source: { case: formOf(head), value: new Uint8Array() } }, sizeBytes, chunks };
+}
+
+function formOf(head: Uint8Array): Form {
+  return Buffer.from(head.subarray(0, 4)).toString("latin1") === "PAR1" ? "parquet" : "arrowIpc";
+}
+
+/** The messages of an upload: the request, then the chunks of its rows. */
+export async function* uploadParts<First>(first: First, { chunks }: Payload) {
+  yield { part: first };
+  for await (const value of chunks?.() ?? []) yield { part: { case: "chunk", value } as const };
+}

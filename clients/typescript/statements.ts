@@ -1,0 +1,116 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ReadSetSchema } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import type { Isolation } from "../../lib/gen/lakegate/v1/common_pb.ts";
+import { MergeAction, MergeCase, type UploadResponse } from "../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { CallOptions } from "./calls.ts";
+import type { Connection } from "./connection.ts";
+import { type Payload, type RowsInput, uploadParts } from "./payload.ts";
+import type { Identity, RequestOptions } from "./resend.ts";
+
+const CASES = {
+  matched: MergeCase.MATCHED,
+  "not matched": MergeCase.NOT_MATCHED,
+  "not matched by source": MergeCase.NOT_MATCHED_BY_SOURCE,
+};
+const ACTIONS = { update: MergeAction.UPDATE, delete: MergeAction.DELETE, insert: MergeAction.INSERT };
+
+/** SQL names columns as `source.name` and `target.name`. */
+export interface Clause {
+  readonly when: keyof typeof CASES;
+  readonly condition?: string;
+  readonly action: keyof typeof ACTIONS;
+  /** Column to SQL. Default: every table column that the source has. */
+  readonly set?: Record<string, string>;
+}
+
+export interface AppendOptions {
+  /** First add the columns that the rows have and the table lacks. */
+  readonly evolveSchema?: boolean;
+}
+
+export interface OverwriteOptions {
+  /** Replace only the matching rows. Every new row must match too. */
+  readonly where?: string;
+  /** Replace only the partitions that the new rows fall in. */
+  readonly dynamicPartitions?: boolean;
+}
+
+export interface MergeOptions extends AppendOptions {
+  readonly on: readonly string[];
+  /** For each row, the first that applies decides. Default: an upsert. */
+  readonly clauses?: readonly Clause[];
+}
+
+export interface DeleteOptions {
+  /** SQL. Write `true` for every row. */
+  readonly where: string;
+}
+
+export interface UpdateOptions extends DeleteOptions {
+  /** Column to SQL over the old row. */
+  readonly set: Record<string, string>;
+}
+
+export type Statement =
+  | ({ readonly kind: "append"; readonly rows: RowsInput } & AppendOptions)
+  | ({ readonly kind: "overwrite"; readonly rows: RowsInput } & OverwriteOptions)
+  | ({ readonly kind: "merge"; readonly rows: RowsInput } & MergeOptions)
+  | ({ readonly kind: "delete" } & DeleteOptions)
+  | ({ readonly kind: "update" } & UpdateOptions);
+
+export type ReadSetInit = Exclude<MessageInitShape<typeof ReadSetSchema>, { $typeName: string }>;
+
+export interface WriteOptions extends RequestOptions, CallOptions {
+  /** The write is a transaction that read this version, and can conflict. */
+  readonly readVersion?: bigint | undefined;
+  /** What was read at that version, beyond the rows that the write itself looks at. */
+  readonly readSet?: ReadSetInit | undefined;
+  readonly isolation?: Isolation | undefined;
+}
+
+export type StatementResult = Omit<UploadResponse, "$typeName">;
+
+/** The fields that all writing requests have. */
+export type SharedFields = Identity &
+  Pick<WriteOptions, "readVersion" | "readSet" | "isolation"> & {
+    readonly table: string;
+    readonly tableId: string;
+    readonly writer: string | undefined;
+  };
+
+/** The statement's own fields as its request has them, without its rows. */
+export function ownFields(statement: Statement) {
+  switch (statement.kind) {
+    case "append":
+      return { evolveSchema: statement.evolveSchema };
+    case "overwrite":
+      return { where: statement.where, dynamicPartitions: statement.dynamicPartitions };
+    case "merge":
+      return {
+        on: [...statement.on],
+        clauses: statement.clauses?.map(toClause),
+        evolveSchema: statement.evolveSchema,
+      };
+    case "delete":
+      return { where: statement.where };
+    case "update":
+      return { where: statement.where, set: statement.set };
+  }
+}
+
+function toClause(clause: Clause) {
+  return { ...clause, when: CASES[clause.when], action: ACTIONS[clause.action] };
+}
+
+/** One try of a statement with rows: a single message if they are few, else an upload. */
+export function sendRows(
+  { statements }: Pick<Connection, "statements">,
+  kind: "append" | "overwrite" | "merge",
+  fields: SharedFields,
+  payload: Payload,
+  limits: CallOptions,
+): Promise<StatementResult> {
+  const request = { ...fields, rows: payload.rows };
+  if (!payload.chunks) return statements[kind](request, limits);
+  return statements.upload(uploadParts({ case: kind, value: request }, payload), limits);
+}
