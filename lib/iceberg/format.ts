@@ -1,6 +1,6 @@
 import type { Environment } from "../environment.ts";
 import { hasReason, LakegateError, unsupported } from "../errors.ts";
-import { normalizeLocation } from "../storage/location.ts";
+import { isAbsolute, normalizeLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
 import type { TableState } from "./catalog/catalog.ts";
@@ -13,7 +13,7 @@ import { currentSchema } from "./metadata/lookup.ts";
 import type { TableMetadata } from "./metadata/shapes.ts";
 import { defineTable } from "./snapshot/definition.ts";
 import { applyUpdates } from "./update/apply.ts";
-import { checkClientRequest } from "./update/client-rules.ts";
+import { checkClientRequest, inspectClientCommit } from "./update/client-rules.ts";
 import {
   createRequestOf,
   metadataFromCommit,
@@ -92,7 +92,15 @@ export class IcebergFormat implements TableFormat {
 
   /** The metadata that a REST client's new table at `location` starts with. Writes nothing. */
   stageTable(location: string, request: CreateRequest): TableMetadata {
-    return metadataFromCreate(request, normalizeLocation(location), this.#environment);
+    const root = normalizeLocation(location);
+    // The client's own spelling may hold a scheme that it needs.
+    const spelled =
+      request.location && isAbsolute(request.location) && normalizeLocation(request.location) === root
+        ? request.location
+        : root;
+    const metadata = metadataFromCreate(request, spelled.replace(/(?<=.)\/+$/, ""), this.#environment);
+    defineTable(root, metadata, currentSchema(metadata));
+    return metadata;
   }
 
   /**
@@ -109,6 +117,7 @@ export class IcebergFormat implements TableFormat {
       "schema" in request
         ? this.stageTable(location, request)
         : metadataFromCommit(request, address.location, this.#environment);
+    await inspectClientCommit(this.#storage, address.location, metadata);
     return { address, state: await this.#storageCatalog(address).create(metadata) };
   }
 

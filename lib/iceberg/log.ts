@@ -10,7 +10,14 @@ import { planNextVersion } from "./commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "./commit/rebase-append.ts";
 import type { NewObject } from "./commit/snapshot-files.ts";
 import { ManifestReader } from "./manifest/reader.ts";
-import { currentSchema, currentSnapshot, findSnapshot, snapshotOfVersion } from "./metadata/lookup.ts";
+import {
+  currentSchema,
+  currentSnapshot,
+  findSnapshot,
+  snapshotOfVersion,
+  versionOf,
+} from "./metadata/lookup.ts";
+import type { TableMetadata } from "./metadata/shapes.ts";
 import { ancestryWithArchives, planExpiry } from "./retention/archive.ts";
 import { expiredSnapshots } from "./retention/expiry.ts";
 import { IcebergRetention } from "./retention/retention.ts";
@@ -20,12 +27,15 @@ import { SnapshotLoader, stepOf } from "./snapshot/loader.ts";
 import { asIceberg, IcebergSnapshot } from "./snapshot/snapshot.ts";
 import { describeCommit } from "./snapshot/summary.ts";
 import { applyUpdates } from "./update/apply.ts";
-import { checkClientRequest } from "./update/client-rules.ts";
+import { checkClientRequest, inspectClientCommit } from "./update/client-rules.ts";
 import { addedSnapshots, type CommitRequest } from "./update/request.ts";
 import { checkRequirements } from "./update/requirements.ts";
 
 const SWEEP_INTERVAL_MS = 5 * 60 * 1000;
 const MAX_UPDATE_ATTEMPTS = 10;
+
+/** Throws to refuse a REST client's commit. `paths` are the data and delete files that `main` would gain. */
+export type Admission = (before: TableMetadata, after: TableMetadata, paths: string[]) => Promise<void>;
 
 /** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
 export class IcebergLog implements TableLog {
@@ -39,6 +49,7 @@ export class IcebergLog implements TableLog {
   #state: TableState | undefined;
   #snapshot: IcebergSnapshot | undefined;
   #sweptAtMs = -Infinity;
+  #isMaintaining = false;
 
   constructor(options: { storage: Storage; environment: Environment; catalog: Catalog; root: string }) {
     this.#storage = options.storage;
@@ -117,8 +128,17 @@ export class IcebergLog implements TableLog {
     };
   }
 
+  /** REST commits ask for it too, so a call that finds another at work leaves it to that one. */
   async maintain(snapshot: Snapshot): Promise<void> {
-    await this.#catalog.trim(asIceberg(snapshot).state);
+    if (this.#isMaintaining) return;
+    this.#isMaintaining = true;
+    await this.#maintain(asIceberg(snapshot).state).finally(() => {
+      this.#isMaintaining = false;
+    });
+  }
+
+  async #maintain(state: TableState): Promise<void> {
+    await this.#catalog.trim(state);
     const nowMs = this.#environment.now();
     if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
     this.#sweptAtMs = nowMs;
@@ -129,13 +149,14 @@ export class IcebergLog implements TableLog {
   /**
    * Encodes a REST client's commit on top of `base`. Where the table opts in, a stale append is rebased.
    * Throws `CONCURRENT_TRANSACTION` if it conflicts and `BAD_REQUEST` if it is invalid; nothing can then land.
+   * With `admit`, the table that would result is read first, and must be one that Lakegate can open.
    */
-  async prepareUpdates(base: TableState, sent: CommitRequest): Promise<PendingProposal> {
+  async prepareUpdates(base: TableState, sent: CommitRequest, admit?: Admission): Promise<PendingProposal> {
     const { metadata } = base;
     const unchanged = { publish: async () => ({ kind: "committed", state: base }) as const };
     checkClientRequest(sent, this.#root);
     // A conflict would tell the client to delete the files of a commit that has landed.
-    if (isResend(sent, base)) return unchanged;
+    if (await this.#isResend(sent, metadata)) return unchanged;
     const { request, objects } = await this.#rebased(base, sent);
     checkRequirements(metadata, request.requirements);
     const nowMs = this.#environment.now();
@@ -148,15 +169,21 @@ export class IcebergLog implements TableLog {
       updates: [...request.updates, ...expiry.updates],
       metadata: applyUpdates(updated, expiry.updates, nowMs),
     });
-    await this.#write([...objects, ...expiry.objects]);
+    await this.#write(objects);
+    if (admit) {
+      const before = await this.#loader.current(base, this.#snapshot);
+      this.#snapshot = before;
+      await admit(metadata, updated, await inspectClientCommit(this.#storage, this.#root, updated, before));
+    }
+    await this.#write(expiry.objects);
     return pending;
   }
 
   /** `prepareUpdates` on the current state, and again after a lost race. In doubt it throws `OUTCOME_UNKNOWN`. */
-  async commitUpdates(request: CommitRequest): Promise<TableState> {
+  async commitUpdates(request: CommitRequest, admit?: Admission): Promise<TableState> {
     for (let count = 0; count < MAX_UPDATE_ATTEMPTS; count++) {
       await this.retention.afterExpiry();
-      const pending = await this.prepareUpdates(await this.state(), request);
+      const pending = await this.prepareUpdates(await this.state(), request, admit);
       let outcome = await pending.publish();
       if (outcome.kind === "unknown") outcome = await pending.publish();
       if (outcome.kind === "unknown") {
@@ -173,6 +200,23 @@ export class IcebergLog implements TableLog {
       "CONCURRENT_TRANSACTION",
       `the commit lost ${MAX_UPDATE_ATTEMPTS} races in a row`,
     );
+  }
+
+  /** A commit lands whole, so its last snapshot tells. A busy table may have expired it already. */
+  async #isResend(request: CommitRequest, metadata: TableMetadata): Promise<boolean> {
+    const sent = addedSnapshots(request).at(-1);
+    if (!sent) return false;
+    if (findSnapshot(metadata, sent["snapshot-id"])) return true;
+    for await (const each of ancestryWithArchives(
+      this.#storage,
+      this.#root,
+      metadata,
+      currentSnapshot(metadata),
+    )) {
+      if (each["snapshot-id"] === sent["snapshot-id"]) return true;
+      if (versionOf(each) < versionOf(sent)) break;
+    }
+    return false;
   }
 
   async #rebased(
@@ -203,11 +247,4 @@ export class IcebergLog implements TableLog {
 function isSameState(left: TableState, right: TableState): boolean {
   const isSameFile = left.metadataLocation !== undefined && left.metadataLocation === right.metadataLocation;
   return isSameFile && left.metadata["table-uuid"] === right.metadata["table-uuid"];
-}
-
-function isResend(request: CommitRequest, { metadata }: TableState): boolean {
-  const snapshots = addedSnapshots(request);
-  return (
-    snapshots.length > 0 && snapshots.every((snapshot) => findSnapshot(metadata, snapshot["snapshot-id"]))
-  );
 }

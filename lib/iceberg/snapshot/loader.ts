@@ -34,8 +34,12 @@ export class SnapshotLoader {
 
   async current(state: TableState, near?: IcebergSnapshot): Promise<IcebergSnapshot> {
     if (near?.state === state && near.isCurrent) return near;
-    const { metadata } = state;
-    return (await this.#load(state, currentSnapshot(metadata), currentSchema(metadata), near)).snapshot;
+    return (await this.change(state, near)).snapshot;
+  }
+
+  /** The current snapshot of `state`, and how its files differ from those of `near`. */
+  change(state: TableState, near?: IcebergSnapshot) {
+    return this.#load(state, currentSnapshot(state.metadata), currentSchema(state.metadata), near);
   }
 
   /** Under the schema that it was committed with. No snapshot is the table before its first. */

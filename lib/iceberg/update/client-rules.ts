@@ -1,5 +1,11 @@
-import { unsupported } from "../../errors.ts";
-import { normalizeLocation } from "../../storage/location.ts";
+import { hasReason, unsupported } from "../../errors.ts";
+import { confine, normalizeLocation } from "../../storage/location.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { findSnapshot } from "../metadata/lookup.ts";
+import type { TableMetadata } from "../metadata/shapes.ts";
+import { TablePaths } from "../paths.ts";
+import { SnapshotLoader } from "../snapshot/loader.ts";
+import type { IcebergSnapshot } from "../snapshot/snapshot.ts";
 import { RECORD_KEY } from "../snapshot/summary.ts";
 import { addedSnapshots, type CommitRequest, invalid } from "./request.ts";
 
@@ -13,5 +19,36 @@ export function checkClientRequest(request: CommitRequest, root: string): void {
     if (update.action === "set-location" && normalizeLocation(update.location) !== root) {
       throw unsupported("set-location", `cannot move the table from ${root}`);
     }
+  }
+}
+
+/**
+ * Reads the table that a client's commit would make, so that none lands which Lakegate could not open afterwards.
+ * Gives the data and delete files that `main` would gain. `before` is absent for a new table.
+ */
+export async function inspectClientCommit(
+  storage: Storage,
+  root: string,
+  metadata: TableMetadata,
+  before?: IcebergSnapshot,
+): Promise<string[]> {
+  try {
+    const paths = new TablePaths(root, metadata);
+    for (const { "snapshot-id": id, "manifest-list": list, manifests = [] } of metadata.snapshots) {
+      if (before && findSnapshot(before.state.metadata, id)) continue;
+      for (const uri of list === undefined ? manifests : [list])
+        await confine(storage, root, paths.pathOf(uri));
+    }
+    const { changes } = await new SnapshotLoader(storage, root).change(
+      { metadata, metadataLocation: undefined },
+      before,
+    );
+    return changes.flatMap(({ after }) =>
+      after ? [after.path, ...after.deletes.flatMap((each) => ("path" in each ? each.path : []))] : [],
+    );
+  } catch (error) {
+    throw hasReason(error, "TABLE_CORRUPT")
+      ? invalid(`the commit would break the table: ${error.detail}`)
+      : error;
   }
 }

@@ -1,0 +1,39 @@
+import type { TableState } from "../../../lib/iceberg/catalog/catalog.ts";
+import type { Admission, IcebergLog } from "../../../lib/iceberg/log.ts";
+import type { CommitRequest } from "../../../lib/iceberg/update/request.ts";
+import { assertNotVacuumed } from "../lifecycle/vacuum-lists.ts";
+import type { OpenTable } from "../tables/open-table.ts";
+import { withoutPreparedEpochs } from "../writers/protection.ts";
+import { checkPropertyChange } from "./client-rules.ts";
+
+/** A prepared epoch's files were written for the definition that these would change. */
+const REDEFINING = ["set-current-schema", "set-default-spec", "upgrade-format-version"];
+
+export function commitRequest(
+  table: OpenTable,
+  log: IcebergLog,
+  request: CommitRequest,
+): Promise<TableState> {
+  const commit = () => commitInTurn(table, log, request);
+  const redefines = request.updates.some(({ action }) => REDEFINING.includes(action));
+  return redefines ? withoutPreparedEpochs(table, "altering the table", commit) : commit();
+}
+
+/** Commits between two of the sequencer's rounds, so that every transaction after it finds it as a winner. */
+async function commitInTurn(table: OpenTable, log: IcebergLog, request: CommitRequest): Promise<TableState> {
+  const { logger } = table.context;
+  const admit: Admission = async (before, after, paths) => {
+    checkPropertyChange(before.properties, after.properties);
+    if (paths.length > 0) await assertNotVacuumed(table, paths);
+  };
+  // Once it has landed, nothing may make the client think otherwise.
+  const warn = (error: unknown) =>
+    logger.warn({ err: error, table: table.name }, "upkeep after a REST commit failed");
+  const state = await table.sequencer.takeTurn(async (publisher) => {
+    const committed = await log.commitUpdates(request, admit);
+    await publisher.catchUp().catch(warn);
+    return committed;
+  });
+  await log.maintain(table.head).catch(warn);
+  return state.metadataLocation === undefined ? log.state().catch(() => state) : state;
+}
