@@ -1,3 +1,4 @@
+import type { FastifyRequest } from "fastify";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
 import type { Database } from "../../lib/duckdb/database.ts";
@@ -6,14 +7,16 @@ import type { HttpAddress } from "../../lib/telemetry/probes.ts";
 import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
 import { Entrance } from "./api/entrance.ts";
 import { type Listener, listenGrpc } from "./api/grpc-server.ts";
-import { listenHttp } from "./api/http-server.ts";
+import { credentialsOf, listenHttp } from "./api/http-server.ts";
 import { layered } from "./api/layers.ts";
 import { publicServices } from "./api/services.ts";
 import type { Authenticator } from "./auth/authenticator.ts";
+import type { Caller } from "./auth/caller.ts";
 import { guard } from "./auth/guard.ts";
 import { type ClusterOptions, joinCluster } from "./cluster/cluster.ts";
 import { removeStaleStaging } from "./cluster/staging.ts";
 import type { Context } from "./context.ts";
+import { icebergRest } from "./iceberg-rest/plugin.ts";
 import { Catalog } from "./tables/catalog.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
@@ -59,6 +62,8 @@ export async function startCoordinator(
   const membership = cluster && joinCluster(context, catalog.tables, { ...cluster, tls, tracing });
   const layers = [authenticator && guard, membership?.layer].filter((layer) => layer !== undefined);
   const services = publicServices(catalog, logger).map((service) => layered(service, layers, entrance));
+  const authenticate = (request: FastifyRequest): Promise<Caller> =>
+    entrance.identify(credentialsOf(request));
 
   const closing = new AbortController();
   let grpc: Listener | undefined;
@@ -66,7 +71,7 @@ export async function startCoordinator(
     address: options.http,
     tls,
     tracing,
-    plugins: {},
+    plugins: { "/iceberg": icebergRest({ catalog, context, authenticate }) },
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {

@@ -49,8 +49,11 @@ test("with a client CA, a caller needs a certificate of its signing, and a probe
   const stranger = await (await certificateAuthority(folder, "other-authority")).issue("stranger");
   for (const certificate of [undefined, stranger]) {
     expect((await refusal(tables(certificate).listTables({}))).code).toBe("UNAVAILABLE");
+    expect(await httpStatus("/iceberg/v1/namespaces", certificate)).toBe(401);
   }
-  await tables(await authority.issue("etl")).createTable({ table: "shop.orders", schema: "id bigint" });
+  const etl = await authority.issue("etl");
+  expect(await httpStatus("/iceberg/v1/namespaces", etl)).toBe(200);
+  await tables(etl).createTable({ table: "shop.orders", schema: "id bigint" });
   for (const path of ["/healthz", "/readyz", "/metrics"]) expect(await httpStatus(path)).toBe(200);
 });
 

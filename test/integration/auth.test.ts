@@ -80,7 +80,8 @@ describe("every RPC", () => {
 
   test.each(METHODS.map((method) => [method.name, method] as const))("%s", async (name, method) => {
     const request = { table: "shop.missing" };
-    const message = name === "Upload" ? { part: { case: "append", value: request } } : request;
+    const firstPart = method.input.oneofs.find((each) => each.name === "part")?.fields[0].localName;
+    const message = firstPart ? { part: { case: firstPart, value: request } } : request;
     const attempt = (headers: Record<string, string>) => reasonOf(lake.server, method, message, headers);
     for (const headers of [{}, bearer("a-token-that-nobody-has"), { authorization: tokenOf("root") }]) {
       expect(await attempt(headers)).toBe("UNAUTHENTICATED");
@@ -92,6 +93,68 @@ describe("every RPC", () => {
       if (reason !== "PERMISSION_DENIED") admitted.push(principal);
     }
     expect(admitted).toEqual(entitled(name));
+  });
+});
+
+describe("every route of the REST catalog", () => {
+  const identifier = (name: string) => ({ namespace: ["shop"], name });
+  /** One body that is well-formed for each of them. */
+  const body = JSON.stringify({
+    namespace: ["shop"],
+    name: "made",
+    "metadata-location": "/missing/v1.metadata.json",
+    schema: { type: "struct", fields: [] },
+    source: identifier("missing"),
+    destination: identifier("renamed"),
+    requirements: [],
+    updates: [],
+  });
+  const send = (endpoint: string, headers: Record<string, string>) => {
+    const [method, template] = endpoint.split(" ");
+    const path = template
+      .replace("/{prefix}", "")
+      .replace("{namespace}", "shop")
+      .replace("{table}", "missing");
+    return fetch(`http://${lake.server.httpAddress}/iceberg${path}`, {
+      method,
+      ...(method === "POST"
+        ? { body, headers: { ...headers, "content-type": "application/json" } }
+        : { headers }),
+    });
+  };
+  const endpoints = async (): Promise<string[]> =>
+    (await (await send("GET /v1/config", bearer(tokenOf("root")))).json()).endpoints;
+
+  function entitledTo(endpoint: string): Principal[] {
+    if (endpoint === "GET /v1/{prefix}/namespaces") return entitled("ListTables");
+    if (/^(GET|HEAD) |\/metrics$/.test(endpoint)) return entitled("GetTable");
+    // A commit's reply is the table's metadata.
+    if (/^POST .*\{table\}$/.test(endpoint)) return ["root", "readAndWrite", "admin"];
+    return endpoint.endsWith("/register") ? ["root"] : ["root", "admin"];
+  }
+
+  test("refuses a stranger", async () => {
+    for (const endpoint of [...(await endpoints()), "GET /v1/config", "GET /v1/unknown"]) {
+      for (const headers of [{}, bearer("a-token-that-nobody-has")]) {
+        expect((await send(endpoint, headers)).status, endpoint).toBe(401);
+      }
+    }
+  });
+
+  test("admits only those with the right", async () => {
+    const listed = await endpoints();
+    expect(listed).toContain("POST /v1/{prefix}/namespaces/{namespace}/tables/{table}");
+    for (const endpoint of listed) {
+      const admitted = [];
+      for (const principal of Object.keys(GRANTS)) {
+        // One of the routes drops the namespace.
+        await send("POST /v1/namespaces", bearer(tokenOf("root")));
+        const { status } = await send(endpoint, bearer(tokenOf(principal)));
+        expect(String(status), endpoint).not.toMatch(/401|5../);
+        if (status !== 403) admitted.push(principal);
+      }
+      expect(admitted, endpoint).toEqual(entitledTo(endpoint));
+    }
   });
 });
 
