@@ -1,0 +1,139 @@
+import type { Environment } from "../../../lib/environment.ts";
+import { and, column, isIn } from "../../../lib/expression/build.ts";
+import type { Storage } from "../../../lib/storage/storage.ts";
+import { type Positions, positionsOf, toArray } from "../../../lib/table/positions.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { Finding, TaskInput, TaskKind, TaskOutput, TaskRunner } from "../../../lib/tasks/tasks.ts";
+import { JSON_CODEC } from "../checker/codecs.ts";
+import { between, keyOf, netOf, type Row, without } from "../checker/rows.ts";
+import { byFile, evaluate } from "./evaluate.ts";
+import { assigned, compute, isRead } from "./expressions.ts";
+import { ModelFiles, type StoredRow } from "./files.ts";
+import { pack, unpack } from "./parts.ts";
+
+export type ModelTasks = {
+  [Kind in TaskKind]?: (input: TaskInput<Kind>, files: ModelFiles) => Promise<TaskOutput<Kind>>;
+};
+
+const isAt = (positions: Positions | undefined, { position }: StoredRow) =>
+  positions !== undefined && toArray(positions).includes(position);
+
+const TASKS: ModelTasks = {
+  evaluate,
+
+  async describe({ part }) {
+    const rows = unpack({ parts: [part] });
+    const fields = Object.keys(rows[0]).map((name, id) => {
+      const kind = typeof rows[0][name as keyof Row] === "string" ? "string" : "long";
+      return { id, name, type: { kind }, nullable: true } as const;
+    });
+    return { parts: [part], fields, rowCount: rows.length };
+  },
+
+  async cover(input) {
+    const listed = input.keys.map(({ column: path, value }) =>
+      isIn(
+        column(path),
+        unpack(input.rows).map((row) => BigInt(compute(value, undefined, row) as number)),
+      ),
+    );
+    return { ...input, cover: and(listed), isListed: true };
+  },
+
+  async inspect({ path }, files) {
+    const bytes = await files.bytes(path, "BAD_FILE");
+    return files.describe(path, bytes.length, JSON_CODEC.decode(bytes) as Row[]);
+  },
+
+  liveness: (input, files) =>
+    Promise.all(
+      input.files.map(async (file) => ({
+        rowCount: file.rowCount as number,
+        deleted: positionsOf(await files.deleted(file)),
+      })),
+    ),
+
+  async net(input, files) {
+    const taken = input.removed.map(async ({ file, positions }) =>
+      positions ? (await files.physical(file)).filter((row) => isAt(positions, row)) : files.live([file]),
+    );
+    const removed = (await Promise.all(taken)).flat();
+    const offered = [...(await files.live(input.added)), ...unpack(input.rows)];
+    const change = netOf({ removed, added: offered });
+    const carry = (rows: readonly Row[]) => pack(rows.map(({ id, p, v }) => ({ id, p, v, origin: "" })));
+    const cancelledRows = offered.length - change.added.length;
+    return { removed: carry(change.removed), added: carry(change.added), cancelledRows };
+  },
+
+  async check({ winners, reads, ownRows }, files) {
+    const own = unpack(ownRows).map(keyOf);
+    for (const [winner, { changes, checksReads }] of winners.entries()) {
+      const { removed, added } = between(
+        await files.live(changes.flatMap(({ before }) => before ?? [])),
+        await files.live(changes.flatMap(({ after }) => after ?? [])),
+      );
+      const wasRead = (row: Row) => checksReads && reads.some((read) => isRead(read, row));
+      const found = (change: Finding["change"], row: Row | undefined) =>
+        row && { winner, change, path: (row as StoredRow).path, row: keyOf(row) };
+      const finding =
+        found(
+          "own-row-removed",
+          removed.find((row) => own.includes(keyOf(row))),
+        ) ??
+        found("removed", removed.find(wasRead)) ??
+        found("added", added.find(wasRead));
+      if (finding) return finding;
+    }
+    return undefined;
+  },
+
+  async locate(input, files) {
+    const live = await files.live(input.files);
+    const kept = without(live, unpack(input.rows));
+    const found = live.filter((row) => !kept.includes(row));
+    return found.length === input.rows.rowCount ? byFile(found) : undefined;
+  },
+
+  async rewrite(input, files) {
+    const survivors = input.files.map(async (each) =>
+      (await files.live([each.file])).filter((row) => !isAt(each.without, row)),
+    );
+    const carried = unpack(input.rows).filter(({ origin = null }) => input.origins.includes(origin));
+    return files.write([...(await Promise.all(survivors)).flat(), ...carried]);
+  },
+
+  async mask(input, files) {
+    const results = [];
+    for (const { file, positions } of input.files) {
+      const hidden = [...new Set([...(await files.deleted(file)), ...toArray(positions)])];
+      const rowCount = file.rowCount as number;
+      results.push({
+        rowCount,
+        deletes: hidden.length < rowCount ? await files.writeDeletes(file, hidden) : undefined,
+      });
+    }
+    return results;
+  },
+
+  write: ({ rows, set }, files) => files.write(unpack(rows).map((row) => assigned(set, undefined, row))),
+};
+
+/** The tasks of a rewriter on plain arrays of rows, which takes microseconds where DuckDB takes milliseconds. */
+export function modelRewriter(storage: Storage, environment: Environment): TaskRunner {
+  return {
+    async run(kind, input, signal) {
+      const task = TASKS[kind];
+      if (!task) throw new Error(`the model rewriter has no task ${kind}`);
+      signal.throwIfAborted();
+      const files = new ModelFiles(storage, environment, (input as { layout: Layout }).layout);
+      try {
+        const output = await task(input, files);
+        signal.throwIfAborted();
+        return output;
+      } catch (error) {
+        await files.removeWritten();
+        throw error;
+      }
+    },
+  };
+}

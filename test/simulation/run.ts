@@ -1,0 +1,172 @@
+import type { Database } from "../../lib/duckdb/database.ts";
+import { Rewriter } from "../../services/rewriter/rewriter.ts";
+import { check } from "./checker/check.ts";
+import { JSON_CODEC, PARQUET_CODEC } from "./checker/codecs.ts";
+import type { Intent, Request } from "./checker/history.ts";
+import { modelRewriter } from "./model/rewriter.ts";
+import type { Scenario } from "./scenario.ts";
+import { Table } from "./table.ts";
+import { read } from "./workload/activities.ts";
+import { someRows } from "./workload/choices.ts";
+import { Client } from "./workload/client.ts";
+import { appendOf } from "./workload/statements.ts";
+import { type FaultPlan, NO_FAULTS } from "./world/faults.ts";
+import { Random } from "./world/random.ts";
+import { TurnTakingDatabase } from "./world/real-work.ts";
+import { type Equipment, Replica, STAGING_FOLDER } from "./world/replica.ts";
+import { LONGEST_DELAY_MS, World } from "./world/world.ts";
+
+const ROW_CONFLICTS = ["CONCURRENT_APPEND", "CONCURRENT_DELETE_READ", "CONCURRENT_DELETE_DELETE"];
+/** Simulated time within which any one phase must finish. */
+const PHASE_LIMIT_MS = 50 * 60_000;
+/** Long enough for whatever a fault delayed to have happened. */
+const AFTERMATH_MS = 3 * LONGEST_DELAY_MS;
+
+/** The real things that all runs of a test share. */
+export interface Machine {
+  readonly database: Database;
+  readonly scratchFolder: string;
+}
+
+export interface Report {
+  readonly violations: readonly string[];
+  readonly trace: readonly string[];
+  /** How often each answer was given, and each fault injected. */
+  readonly counts: ReadonlyMap<string, number>;
+}
+
+/** One table, its coordinators and its callers, from the table's creation to the checker's verdict. */
+export class Run {
+  readonly scenario: Scenario;
+  readonly random: Random;
+  readonly world: World;
+  readonly table: Table;
+  readonly replicas: Replica[];
+  readonly requests = new Map<string, Request>();
+  readonly violations: string[];
+  /** Work that must be finished once the faults have stopped. */
+  readonly epilogues: (() => Promise<void>)[] = [];
+  /** Faults are being injected. */
+  isStormy = false;
+  /** No fault can still have an effect. */
+  isCalm = true;
+  /** A vacuum has begun, so old versions and uncommitted files may be gone. */
+  hasVacuumed = false;
+  readonly #counts = new Map<string, number>();
+  readonly #database: TurnTakingDatabase;
+  #names = 0;
+
+  constructor(scenario: Scenario, machine: Machine) {
+    this.scenario = scenario;
+    this.random = new Random(~scenario.seed);
+    this.world = new World(this.random);
+    const isReal = scenario.rewriter === "real";
+    this.table = new Table(this.world, scenario, isReal ? PARQUET_CODEC : JSON_CODEC);
+    this.violations = this.table.observer.violations;
+    this.#database = new TurnTakingDatabase(this.world.scheduler, machine.database);
+    const database = this.#database as unknown as Database;
+    const equipment: Equipment = {
+      database,
+      scratchFolder: machine.scratchFolder,
+      rewriter: isReal
+        ? (storage, environment) =>
+            new Rewriter({ storage, environment, database, stagingFolder: STAGING_FOLDER })
+        : modelRewriter,
+    };
+    this.replicas = scenario.skewsMs.map(
+      (skewMs, index) => new Replica(this.world, "ABC"[index], skewMs, equipment),
+    );
+  }
+
+  newName(kind: string): string {
+    return `${kind}-${++this.#names}`;
+  }
+
+  newClient(): Client {
+    return new Client(this, this.random.fork());
+  }
+
+  count(what: string): void {
+    this.#counts.set(what, (this.#counts.get(what) ?? 0) + 1);
+  }
+
+  /** The reasons for which a write may be refused. The checker decides whether a conflict was a true one. */
+  refusalsOf(method: string, { readVersion }: Intent): string[] {
+    const reasons = readVersion === undefined ? [] : [...ROW_CONFLICTS];
+    if (!this.scenario.activities.includes("vacuum" as never)) return reasons;
+    if (readVersion !== undefined) reasons.push("SNAPSHOT_TOO_OLD");
+    return method === "commit" ? [...reasons, "FILE_VACUUMED"] : reasons;
+  }
+
+  /** Runs `prepare` in peace, `work` under faults, and then sees that the table has recovered. */
+  async play(script: {
+    prepare?(): Promise<unknown>;
+    faults: FaultPlan;
+    work(): Promise<unknown>;
+  }): Promise<Report> {
+    const onRejection = (error: unknown) => this.violations.push(`unhandled: ${(error as Error).stack}`);
+    process.on("unhandledRejection", onRejection);
+    try {
+      await this.#phase("setting up", () => this.#create().then(script.prepare));
+      [this.world.plan, this.isStormy, this.isCalm] = [script.faults, true, false];
+      await this.#phase("the workload", script.work);
+      [this.world.plan, this.isStormy] = [NO_FAULTS, false];
+      await this.#phase("the aftermath", () => this.world.scheduler.sleep(AFTERMATH_MS));
+      this.isCalm = true;
+      await this.#phase("recovering", () => this.#recover());
+    } finally {
+      for (const replica of this.replicas) replica.crash();
+      await this.world.scheduler.runUntil(() => this.#database.openSessions === 0, Infinity);
+      process.off("unhandledRejection", onRejection);
+    }
+    if (this.violations.length === 0)
+      this.violations.push(...check(this.table.observer.versions, this.requests));
+    const counts = new Map([...this.#counts, ...this.world.injected]);
+    return { violations: this.violations, trace: this.world.scheduler.trace, counts };
+  }
+
+  async #phase(name: string, work: () => Promise<unknown>): Promise<void> {
+    if (this.violations.length > 0) return;
+    let isDone = false;
+    work().then(
+      () => {
+        isDone = true;
+      },
+      (error) => this.violations.push(`simulation: ${error.stack}`),
+    );
+    this.world.scheduler.note(`--- ${name}`);
+    const ended = await this.world.scheduler.runUntil(
+      () => isDone || this.violations.length > 0,
+      PHASE_LIMIT_MS,
+    );
+    if (!ended) this.violations.push(`live: ${name} never finished, in ${this.#unfinished()}`);
+  }
+
+  #unfinished(): string[] {
+    return this.replicas.flatMap(({ unfinished }) => [...unfinished].map(({ method }) => method));
+  }
+
+  async #create(): Promise<void> {
+    const { variant, isPartitioned, properties } = this.scenario;
+    const client = this.newClient();
+    await client.call("createTable", {
+      format: variant.format === "delta" ? 1 : 2,
+      schema: "id bigint, p bigint, v bigint",
+      partitionBy: isPartitioned ? ["p"] : [],
+      properties,
+    });
+    for (const most of [12, 8]) await client.write(appendOf(this, someRows(client.random, most)));
+  }
+
+  /** No call may be left hanging, and every replica must write and read again. */
+  async #recover(): Promise<void> {
+    if (this.#unfinished().length > 0) this.violations.push(`live: ${this.#unfinished()} never finished`);
+    for (const epilogue of this.epilogues) await epilogue();
+    const client = this.newClient();
+    for (const replica of this.replicas) {
+      client.replica = replica;
+      await client.write(appendOf(this, someRows(client.random)));
+      await read(client);
+    }
+  }
+}

@@ -1,0 +1,130 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { Answer, Outcome, Refusal, Request } from "../checker/history.ts";
+import type { Run } from "../run.ts";
+import type { Random } from "../world/random.ts";
+import { NO_ANSWER, type Replica } from "../world/replica.ts";
+import type { Write } from "./statements.ts";
+
+/** After these, the try may have committed, or may yet. */
+const IN_DOUBT = ["OUTCOME_UNKNOWN", "NO_ANSWER", "CANCELLED", "REQUEST_EXPIRED"];
+const MAX_TRIES = 4;
+
+export function isInDoubt({ reason }: Refusal): boolean {
+  return IN_DOUBT.includes(reason);
+}
+
+/** Whether it says nothing about the request itself, so that sending it again makes sense. */
+export function isTransient(refusal: Refusal): boolean {
+  return isInDoubt(refusal) || refusal.status === "UNAVAILABLE";
+}
+
+/** A caller. It keeps to one replica until that lets it down, so several replicas often own the table at once. */
+export class Client {
+  readonly run: Run;
+  readonly random: Random;
+  replica: Replica;
+
+  constructor(run: Run, random: Random) {
+    this.run = run;
+    this.random = random;
+    this.replica = random.pick(run.replicas);
+  }
+
+  /** One try. An error must be one of `expected`, or be due to a fault. */
+  async call(method: string, fields: object, expected: readonly string[] = []): Promise<Answer> {
+    const { run } = this;
+    const { scheduler } = run.world;
+    const wasCalm = run.isCalm;
+    const label = (fields as { writer?: string }).writer ?? "";
+    scheduler.note(`> ${method} ${label} ${describe(fields)}`);
+    const answer = await this.#send(method, { table: run.table.name, ...fields });
+    const { error, reply } = answer;
+    scheduler.note(
+      `< ${method} ${label} ${error ? `${error.reason} ${error.detail.split("\n")[0]}` : describe(reply)}`,
+    );
+    run.count(
+      `${method} ${error?.reason ?? (reply.rebased ? "rebased" : reply.replayed ? "replayed" : "ok")}`,
+    );
+    if (!error) return answer;
+
+    const isDueToFault = isTransient(error) || error.metadata.fallback !== undefined;
+    const mayBeFault = !wasCalm && run.world.injected.size > 0;
+    if (isDueToFault ? !mayBeFault : !expected.includes(error.reason))
+      run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
+    if (isTransient(error)) this.replica = this.random.pick(run.replicas);
+    return answer;
+  }
+
+  /** Sends a write, and again under the same id while its outcome is open. Records how it ended. */
+  async write({ method, fields, intent }: Write, expected: readonly string[] = []): Promise<Outcome> {
+    const { run, random } = this;
+    const { observer } = run.table;
+    const name = run.newName(method);
+    const request: Request = { name, intent, outcome: { kind: "unknown" } };
+    run.requests.set(name, request);
+    const requestId = random.chance(0.85) ? name : "";
+    const [newestBefore, firstSentAt] = [observer.newest.number, timestampFromMs(run.world.scheduler.nowMs)];
+    const reasons = [...expected, ...run.refusalsOf(method, intent)];
+    let isOpen = false;
+    for (let tries = 1; tries <= (requestId ? MAX_TRIES : 1); tries++) {
+      if (tries > 1) await run.world.scheduler.sleep(random.below(200));
+      const sent = { ...fields, requestId, writer: name, ...(tries > 1 && { firstSentAt }) };
+      const { reply, error } = await this.call(method, sent, reasons);
+      if (!error) {
+        request.outcome = {
+          kind: "acknowledged",
+          version: Number(reply.version),
+          newestBefore,
+          counts: countsIn(reply, method),
+        };
+        break;
+      }
+      isOpen = isInDoubt(error) || (isOpen && isTransient(error));
+      request.outcome = isOpen
+        ? { kind: "unknown" }
+        : { kind: "refused", refusal: error, newestAfter: observer.newest.number };
+      if (!isTransient(error)) break;
+    }
+    return request.outcome;
+  }
+
+  #send(method: string, fields: object): Promise<Answer> {
+    const { run, random } = this;
+    const { world } = run;
+    const cancel = new AbortController();
+    return new Promise((resolve) => {
+      let stopTimer = () => {};
+      if (run.isStormy && random.chance(run.scenario.hangUpRate)) {
+        // A deadline reaches the coordinator at once. It may learn of a broken connection only much later.
+        const noticeMs = random.chance(0.5) ? 0 : world.longDelay();
+        stopTimer = world.scheduler.after(random.below(random.pick([20, 100, 2_000])), () => {
+          world.noteFault("hang-up");
+          if (noticeMs === 0) cancel.abort();
+          else world.scheduler.after(noticeMs, () => cancel.abort());
+          resolve(NO_ANSWER);
+        });
+      }
+      this.replica.call(method, fields, cancel.signal).then((answer) => {
+        stopTimer();
+        world.scheduler.after(world.latency(), () => resolve(answer));
+      });
+    });
+  }
+}
+
+function countsIn({ rowsInserted, rowsUpdated, rowsDeleted }: Record<string, bigint>, method: string) {
+  if (method === "commit" || method === "restore") return undefined;
+  return {
+    rowsInserted: Number(rowsInserted),
+    rowsUpdated: Number(rowsUpdated),
+    rowsDeleted: Number(rowsDeleted),
+  };
+}
+
+function describe(message: object): string {
+  return JSON.stringify(message, (key, value) => {
+    if (["source", "statistics", "firstSentAt", "writer"].includes(key) || value === false || value === 0n)
+      return undefined;
+    return typeof value === "bigint" ? Number(value) : value;
+  });
+}

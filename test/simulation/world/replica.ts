@@ -1,0 +1,111 @@
+import { create } from "@bufbuild/protobuf";
+import type { Database } from "../../../lib/duckdb/database.ts";
+import { toLakegateError } from "../../../lib/errors.ts";
+import type { Storage } from "../../../lib/storage/storage.ts";
+import type { TaskRunner } from "../../../lib/tasks/tasks.ts";
+import { createLogger } from "../../../lib/telemetry/logger.ts";
+import { Metrics } from "../../../lib/telemetry/metrics.ts";
+import type { ServiceBinding } from "../../../services/coordinator/api/handlers.ts";
+import { publicServices } from "../../../services/coordinator/api/services.ts";
+import { Catalog } from "../../../services/coordinator/tables/catalog.ts";
+import { createFormats } from "../../../services/coordinator/tables/formats.ts";
+import { Locations } from "../../../services/coordinator/tables/locations.ts";
+import type { Answer } from "../checker/history.ts";
+import { Process } from "./process.ts";
+import { storageOf } from "./storage.ts";
+import type { World } from "./world.ts";
+
+export const WAREHOUSE = "/lake";
+export const STAGING_FOLDER = `${WAREHOUSE}/_lakegate/staging`;
+const logger = createLogger("silent");
+const metrics = new Metrics();
+
+export interface Equipment {
+  readonly database: Database;
+  readonly scratchFolder: string;
+  rewriter(storage: Storage, process: Process): TaskRunner;
+}
+
+export const NO_ANSWER: Answer = {
+  error: { status: "NO_ANSWER", reason: "NO_ANSWER", detail: "", metadata: {} },
+};
+
+/** A production coordinator, without its network layers. After a crash, the next call starts it again. */
+export class Replica {
+  /** The calls that the living process has not finished. */
+  readonly unfinished = new Set<{ method: string }>();
+  readonly #world: World;
+  readonly #name: string;
+  readonly #skewMs: number;
+  readonly #equipment: Equipment;
+  #running: { process: Process; services: ServiceBinding[] } | undefined;
+
+  constructor(world: World, name: string, skewMs: number, equipment: Equipment) {
+    this.#world = world;
+    this.#name = name;
+    this.#skewMs = skewMs;
+    this.#equipment = equipment;
+  }
+
+  crash(): void {
+    this.#running?.process.crash();
+  }
+
+  /** Calls an RPC by its method's name. A stream's messages come as an array. */
+  call(method: string, request: object, signal: AbortSignal): Promise<Answer> {
+    if (!this.#running?.process.isAlive) this.#running = this.#start();
+    const { process, services } = this.#running;
+    const binding = services.find(({ handlers }) => method in handlers);
+    if (!binding) throw new Error(`no service has the method ${method}`);
+    const handler = binding.handlers[method] as (request: object, call: object) => Promise<object>;
+    const run = async () =>
+      gathered(await handler(create(binding.service.method[method].input, request), { signal }));
+
+    return new Promise((resolve) => {
+      const call = { method };
+      const finish = (answer: Answer) => {
+        this.unfinished.delete(call);
+        process.onCrash.delete(onCrash);
+        resolve(answer);
+      };
+      const onCrash = () => finish(NO_ANSWER);
+      this.unfinished.add(call);
+      process.onCrash.add(onCrash);
+      run().then(
+        (reply) => finish({ reply }),
+        (thrown) => {
+          const { status, reason, detail, metadata } = toLakegateError(thrown);
+          finish({
+            error: { status, reason, metadata, detail: reason === "INTERNAL" ? thrown.stack : detail },
+          });
+        },
+      );
+    });
+  }
+
+  #start(): { process: Process; services: ServiceBinding[] } {
+    const process = new Process(this.#world, this.#name, this.#skewMs);
+    const storage = storageOf(process, this.#equipment.scratchFolder);
+    const rewriter = this.#equipment.rewriter(storage, process);
+    const tasks: TaskRunner = {
+      run: (kind, input, signal) =>
+        process.call({ verb: "run", subject: kind }, "REWRITER_UNAVAILABLE", () =>
+          rewriter.run(kind, input, signal),
+        ),
+    };
+    const context = { storage, environment: process, tasks, metrics, logger, stagingFolder: STAGING_FOLDER };
+    const catalog = new Catalog(context, {
+      formats: createFormats(context, this.#equipment.database),
+      locations: new Locations(storage, WAREHOUSE, []),
+      maxOpenTables: 10,
+    });
+    return { process, services: publicServices(catalog, logger) };
+  }
+}
+
+async function gathered(reply: object): Promise<object> {
+  if (!(Symbol.asyncIterator in reply)) return reply;
+  const messages = [];
+  for await (const message of reply as AsyncIterable<object>) messages.push(message);
+  return messages;
+}
