@@ -97,20 +97,23 @@ export class Catalog {
           `Lakegate did not choose the folder of ${name}, and will not delete it`,
         );
       }
-      const unbind = (): Promise<Binding | undefined> => this.registry.bind(name, binding, null);
+      const unbind = async (): Promise<boolean> => {
+        if (!(await this.registry.bind(name, binding, null))) return false;
+        this.tables.unload(name);
+        await sleep(environment, BINDING_TRUST_MS);
+        return true;
+      };
       let isOpen = false;
       const dropped = await this.tables
         .use({ table: name }, (table) => {
           isOpen = true;
-          return withoutPreparedEpochs(table, "drop", unbind);
+          return withoutPreparedEpochs(table, "dropping the table", unbind);
         })
         // A table that cannot be opened can still lose its name.
         .catch((error: unknown) =>
           isOpen || toLakegateError(error).status === "UNAVAILABLE" ? Promise.reject(error) : unbind(),
         );
       if (!dropped) continue;
-      this.tables.unload(name);
-      await sleep(environment, BINDING_TRUST_MS);
       if (purge) await storage.deleteFolder(await this.locations.allow(entry.location));
       return;
     }

@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
-import { z } from "zod";
-import { joinLocation } from "../../../lib/storage/location.ts";
+import { type ZodType, z } from "zod";
+import { isAbsolute, joinLocation, relativeTo } from "../../../lib/storage/location.ts";
 import { type Link, RecordChain, sequenceOf } from "../../../lib/storage/record-chain.ts";
 import type { Context } from "../context.ts";
 import { splitName } from "./names.ts";
@@ -8,6 +8,7 @@ import { splitName } from "./names.ts";
 const entrySchema = z.object({
   tableId: z.string(),
   format: z.enum(["delta", "iceberg"]),
+  /** Stored relative to the warehouse if it lies inside, so that a warehouse can be moved. */
   location: z.string(),
   options: z.record(z.string(), z.string()).optional(),
   /** Lakegate chose the folder, so everything in it is the table's. */
@@ -30,10 +31,20 @@ const PARALLEL_READS = 16;
 /** Names to tables: a chain of conditional records for each name, in the warehouse. */
 export class Registry {
   readonly #context: Context;
+  readonly #warehouse: string;
   readonly #folder: string;
+  readonly #schema: ZodType<Binding["content"]>;
 
   constructor(context: Context, warehouse: string) {
     this.#context = context;
+    this.#warehouse = warehouse;
+    this.#schema = recordSchema.transform(({ table, ...record }) => ({
+      ...record,
+      table: table && {
+        ...table,
+        location: isAbsolute(table.location) ? table.location : joinLocation(warehouse, table.location),
+      },
+    }));
     this.#folder = joinLocation(warehouse, "_lakegate", "registry", "tables");
   }
 
@@ -43,12 +54,18 @@ export class Registry {
   }
 
   /** Undefined if the name has changed since `previous`. */
-  bind(name: string, previous: Binding | undefined, table: TableEntry | null): Promise<Binding | undefined> {
-    return this.#chain(name).append(previous, {
-      formatVersion: 1,
-      recordId: this.#context.environment.uuid(),
-      table,
-    });
+  async bind(
+    name: string,
+    previous: Binding | undefined,
+    table: TableEntry | null,
+  ): Promise<Binding | undefined> {
+    const content = { formatVersion: 1, recordId: this.#context.environment.uuid(), table } as const;
+    const stored = table && {
+      ...table,
+      location: relativeTo(this.#warehouse, table.location) ?? table.location,
+    };
+    const link = await this.#chain(name).append(previous, { ...content, table: stored });
+    return link && { ...link, content };
   }
 
   /** Up to `limit` tables whose names sort after `after`, of one namespace or of all. */
@@ -82,6 +99,6 @@ export class Registry {
 
   #chain(name: string): RecordChain<Binding["content"]> {
     splitName(name);
-    return new RecordChain(this.#context.storage, joinLocation(this.#folder, name), recordSchema);
+    return new RecordChain(this.#context.storage, joinLocation(this.#folder, name), this.#schema);
   }
 }
