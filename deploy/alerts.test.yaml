@@ -201,3 +201,24 @@ tests:
             exp_annotations:
               summary: An epoch of a has been prepared for more than 30 minutes.
               runbook: docs/runbook.md#lakegateepochstuck
+
+  - name: an epoch stays stuck when its table is unloaded, until some owner reports it gone
+    interval: 1m
+    input_series:
+      - series: 'lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator",instance="a",table="abandoned"}'
+        values: 0+60x10 stale
+      - series: 'lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator",instance="b",table="abandoned"}'
+        values: _x50 0x10 stale
+      - series: 'lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator",instance="a",table="finished"}'
+        values: 0+60x3 0x10 stale
+    alert_rule_test:
+      - { eval_time: 30m, alertname: LakegateEpochStuck }
+      - eval_time: 49m
+        alertname: LakegateEpochStuck
+        exp_alerts:
+          - exp_labels: { severity: warning, table: abandoned }
+            exp_annotations:
+              summary: An epoch of abandoned has been prepared for more than 30 minutes.
+              runbook: docs/runbook.md#lakegateepochstuck
+      - { eval_time: 52m, alertname: LakegateEpochStuck }
+      - { eval_time: 120m, alertname: LakegateEpochStuck }

@@ -177,7 +177,8 @@ const rewrites = [
 const writers = [
   {
     title: "Age of the oldest prepared epoch",
-    description: "A line that keeps rising is a stuck epoch: its writer neither commits nor aborts it.",
+    description:
+      "A line that keeps rising is a stuck epoch: its writer neither commits nor aborts it. The line ends when the idle table is unloaded.",
     unit: "s",
     queries: [["{{table}}", top(`max by (table) (lakegate_prepared_epoch_age_seconds${TABLES})`)]],
   },

@@ -123,6 +123,32 @@ describe.each(VARIANTS)("$name on S3", (variant) => {
     );
   });
 
+  test("optimize and vacuum leave the live files and a prepared epoch's", async () => {
+    const table = await lake.table(variant, [
+      [
+        [1, "a"],
+        [2, "b"],
+      ],
+      [[3, "c"]],
+    ]);
+    const replaced = await table.files();
+    await table.delete("id = 2");
+    const { writers, maintenance } = lake.client;
+    const writer = { table: table.name, writer: "feed" };
+    const epoch = { ...writer, fence: (await writers.openWriter(writer)).fence, epoch: 1n };
+    await writers.prepare({ ...epoch, rows: await table.input([[4, "d"]]) });
+    await maintenance.optimize({ table: table.name });
+    await maintenance.vacuum({ table: table.name, retention: { seconds: 0n }, force: true });
+    for (const { path } of replaced)
+      expect(await job.storage.stat(`${table.location}/${path}`)).toBeUndefined();
+    await other.client.writers.commitPrepared(epoch);
+    expect(await rowsOf(table)).toEqual([
+      [1, "a"],
+      [3, "c"],
+      [4, "d"],
+    ]);
+  });
+
   test("two coordinators that race for versions lose no commit", async () => {
     const table = await lake.table(variant);
     const ids = Array.from({ length: 12 }, (_, id) => id);

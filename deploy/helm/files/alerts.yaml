@@ -106,7 +106,14 @@ groups:
           runbook: docs/runbook.md#lakegatetaskbacklog
 
       - alert: LakegateEpochStuck
-        expr: max by (namespace, table) (lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator"}) > 1800
+        # A table whose writer has died is soon unloaded, and its series ends. So this goes by the last report.
+        expr: |
+          time() - last_over_time(
+            min by (namespace, table) (time() - lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator"})[6h:1m]
+          ) > 1800
+          and last_over_time(
+            max by (namespace, table) (lakegate_prepared_epoch_age_seconds{job="lakegate-coordinator"})[6h:1m]
+          ) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
