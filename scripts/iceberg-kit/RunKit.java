@@ -1,5 +1,7 @@
 package org.apache.iceberg.rest;
 
+import java.util.UUID;
+import org.apache.iceberg.catalog.TableIdentifier;
 import org.junit.platform.engine.TestExecutionResult;
 import org.junit.platform.engine.discovery.DiscoverySelectors;
 import org.junit.platform.engine.support.descriptor.MethodSource;
@@ -10,8 +12,18 @@ import org.junit.platform.launcher.core.LauncherFactory;
 
 /** Runs the kit's table tests and prints a line for each: its outcome, its name and the cause, between tabs. */
 public final class RunKit implements TestExecutionListener {
+  /** The kit's tables with a location of their own go to the property `tables`, not all to one place in /tmp. */
+  static final class TableTests extends RESTCompatibilityKitCatalogTests {
+    private final String folder = System.getProperty("tables") + "/" + UUID.randomUUID();
+
+    @Override
+    protected String baseTableLocation(TableIdentifier identifier) {
+      return folder + "/" + identifier;
+    }
+  }
+
   public static void main(String[] arguments) {
-    var tests = DiscoverySelectors.selectClass(RESTCompatibilityKitCatalogTests.class);
+    var tests = DiscoverySelectors.selectClass(TableTests.class);
     LauncherFactory.create().execute(LauncherDiscoveryRequestBuilder.request().selectors(tests).build(), new RunKit());
     System.exit(0);
   }

@@ -1,8 +1,15 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { createServer } from "node:http";
+import { delimiter } from "node:path";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { temporaryFolder } from "./iceberg.ts";
+import { formatJson, parseJson } from "../../lib/iceberg/metadata/json.ts";
+import { dedent, temporaryFolder } from "./iceberg.ts";
 import { python } from "./python.ts";
+import { projectPath } from "./worker.ts";
 
 // Only the routing is ours. PyIceberg parses each request, checks its requirements and applies its updates.
 const HANDLER = `
@@ -75,4 +82,62 @@ export async function startRestCatalog() {
   });
   catalog.uri = `http://127.0.0.1:${server.address().port}`;
   return catalog;
+}
+
+/** Java's arguments that run one of the classes in scripts/iceberg-kit. */
+export function kitCommand(main, properties = {}) {
+  const kit = projectPath(".tools/iceberg-kit");
+  if (!existsSync(`${kit}/installed`))
+    throw new Error("The Iceberg kit is missing. Run npm run install:tools.");
+  return [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+    ...Object.entries(properties).map(([key, value]) => `-D${key}=${value}`),
+    "-classpath",
+    [`${kit}/classes`, `${kit}/jars/*`].join(delimiter),
+    `org.apache.iceberg.rest.${main}`,
+  ];
+}
+
+/** Iceberg's own REST catalog server, on loopback. */
+export async function startJavaCatalog(warehouse) {
+  const child = spawn("java", [...kitCommand("LoopbackCatalog"), warehouse], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  const exited = once(child, "exit");
+  const [uri] = await Promise.race([
+    once(createInterface(child.stdout), "line"),
+    exited.then(([code]) => Promise.reject(new Error(`the catalog server ended with ${code}`))),
+  ]);
+  return {
+    uri,
+    async stop() {
+      child.stdin.end();
+      await exited;
+    },
+  };
+}
+
+export const restUri = (lake) => `http://${lake.server.httpAddress}/iceberg`;
+
+/** Calls a lake's REST catalog: `rest("POST /namespaces", body)`. Snapshot ids stay exact both ways. */
+export function restClient(lake, commonHeaders = {}) {
+  return async (line, body, headers = {}) => {
+    const [method, path] = line.split(" ");
+    const response = await fetch(`${restUri(lake)}/v1${path}`, {
+      method,
+      headers: { "content-type": "application/json", ...commonHeaders, ...headers },
+      body: body === undefined || typeof body === "string" ? body : formatJson(body),
+    });
+    const answer = await response.text();
+    const json = answer ? parseJson(answer, "INTERNAL", line) : {};
+    return { status: response.status, tag: response.headers.get("etag"), ...json };
+  };
+}
+
+/** Runs Python with `catalog` as PyIceberg's client of a REST catalog. */
+export function withPyIceberg(uri, code, args = {}) {
+  const opening = `from pyiceberg.catalog.rest import RestCatalog\ncatalog = RestCatalog("test", uri=args["uri"])\n`;
+  return python.run(opening + dedent(code), { ...args, uri });
 }

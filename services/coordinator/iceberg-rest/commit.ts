@@ -1,3 +1,4 @@
+import { toLakegateError } from "../../../lib/errors.ts";
 import type { TableState } from "../../../lib/iceberg/catalog/catalog.ts";
 import type { Admission, IcebergLog } from "../../../lib/iceberg/log.ts";
 import type { CommitRequest } from "../../../lib/iceberg/update/request.ts";
@@ -9,14 +10,23 @@ import { checkPropertyChange } from "./client-rules.ts";
 /** A prepared epoch's files were written for the definition that these would change. */
 const REDEFINING = ["set-current-schema", "set-default-spec", "upgrade-format-version"];
 
-export function commitRequest(
+export async function commitRequest(
   table: OpenTable,
   log: IcebergLog,
   request: CommitRequest,
 ): Promise<TableState> {
   const commit = () => commitInTurn(table, log, request);
+  const count = (outcome: string) => table.context.metrics.commits.inc({ table: table.label, outcome });
   const redefines = request.updates.some(({ action }) => REDEFINING.includes(action));
-  return redefines ? withoutPreparedEpochs(table, "altering the table", commit) : commit();
+  try {
+    const state = await (redefines ? withoutPreparedEpochs(table, "altering the table", commit) : commit());
+    count("committed");
+    return state;
+  } catch (error) {
+    const { status, reason } = toLakegateError(error);
+    count(status === "ABORTED" ? "conflict" : reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed");
+    throw error;
+  }
 }
 
 /** Commits between two of the sequencer's rounds, so that every transaction after it finds it as a winner. */
