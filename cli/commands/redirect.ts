@@ -117,7 +117,6 @@ async function move(
     client.run.progress.show("Copying", Number(last.bytesDone), Number(last.bytesPlanned));
   }
   client.run.notes.delete(unfinished);
-  client.run.progress.stop();
   const reply = present(last, "a reply");
   const line =
     reply.filesPlanned === 0n

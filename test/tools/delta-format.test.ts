@@ -1,6 +1,8 @@
+import { readdir } from "node:fs/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { checkpointName } from "../../lib/delta/log-folder.ts";
 import { columnPaths } from "../../lib/table/schema.ts";
-import { DeltaTable, pathsOf } from "../support/delta.ts";
+import { alteration, DeltaTable, pathsOf } from "../support/delta.ts";
 import { type Spark, startSpark } from "../support/spark.ts";
 
 let spark: Spark;
@@ -79,4 +81,47 @@ test.each([
   ]);
   const labels = 'result = rows(spark.sql(args).select("operation", "isBlindAppend"))';
   expect(await spark.run(labels, `DESCRIBE HISTORY ${name} LIMIT 1`)).toEqual([["WRITE", true]]);
+});
+
+test("Spark reads and keeps writing a table that Lakegate altered and restored", async () => {
+  const { add, rename, drop, widen, property, constraint } = alteration;
+  const table = await DeltaTable.create("id int, old string, day date, n int", {}, ["day"]);
+  const name = `delta.\`${table.location}\``;
+  const rows = [
+    [1, "x", 5],
+    [2, "y", 6],
+  ];
+  await table.append("a.parquet", rows, { partition: [1n] });
+  await table.alter(
+    rename("id", "key"),
+    drop("old"),
+    add("old string"),
+    widen("key", "bigint"),
+    widen("n", "decimal(12,2)"),
+    widen("day", "timestamp_ntz"),
+    constraint("positive", "key > 0"),
+    ...["DeletionVectors", "RowTracking", "InCommitTimestamps", "ChangeDataFeed"].map((feature) =>
+      property(`delta.enable${feature}`, "true"),
+    ),
+    property("delta.checkpointInterval", "1"),
+    property("delta.setTransactionRetentionDuration", "interval 1 millisecond"),
+  );
+  await table.commit({ appVersions: [{ appId: "lakegate.writer", version: 7n }] });
+  await expect(spark.sql(`UPDATE ${name} SET key = 0`)).rejects.toThrow("CHECK constraint positive");
+  await spark.sql(`DELETE FROM ${name} WHERE key = 1`);
+  const { snapshot } = await table.restore(3);
+  // The newest snapshot is built from the checkpoint that Spark wrote with its delete.
+  expect(await readdir(table.logPath(""))).toContain(checkpointName(4n));
+  expect(snapshot.appVersion("lakegate.writer")).toBe(7n);
+  expect([...snapshot.files.values()][0].partition.values).toEqual([86_400_000_000n]);
+  expect(await spark.sql(`SELECT key, string(day), n, old, _metadata.row_id FROM ${name}`)).toEqual([
+    [1, "1970-01-02 00:00:00", "5.00", null, 0],
+    [2, "1970-01-02 00:00:00", "6.00", null, 1],
+  ]);
+  expect(
+    await spark.sql(`SELECT _commit_version, key, _change_type FROM table_changes('${name}', 3)`),
+  ).toEqual([
+    [4, 1, "delete"],
+    [5, 1, "insert"],
+  ]);
 });

@@ -33,7 +33,7 @@ export async function setRedirect(
   const commit = (): Promise<bigint> => announce(table, { operation: "alter", members, amend }, signal);
   // The way back can only help an epoch.
   return state === "enabling" || state === "ready"
-    ? withoutPreparedEpochs(table, "redirect", commit)
+    ? withoutPreparedEpochs(table, "redirecting the table", commit)
     : commit();
 }
 
