@@ -10,6 +10,7 @@ import { read } from "./workload/activities.ts";
 import { someRows } from "./workload/choices.ts";
 import { Client } from "./workload/client.ts";
 import { appendOf } from "./workload/statements.ts";
+import { Writers } from "./workload/writers.ts";
 import { type FaultPlan, NO_FAULTS } from "./world/faults.ts";
 import { Random } from "./world/random.ts";
 import { TurnTakingDatabase } from "./world/real-work.ts";
@@ -44,14 +45,12 @@ export class Run {
   readonly replicas: Replica[];
   readonly requests = new Map<string, Request>();
   readonly violations: string[];
-  /** Work that must be finished once the faults have stopped. */
-  readonly epilogues: (() => Promise<void>)[] = [];
+  readonly writers = new Writers(this);
   /** Faults are being injected. */
   isStormy = false;
   /** No fault can still have an effect. */
   isCalm = true;
-  /** A vacuum has begun, so old versions and uncommitted files may be gone. */
-  hasVacuumed = false;
+
   readonly #counts = new Map<string, number>();
   readonly #database: TurnTakingDatabase;
   #names = 0;
@@ -78,6 +77,11 @@ export class Run {
     );
   }
 
+  /** Old versions, and files that are not yet committed, may go. */
+  get mayVacuum(): boolean {
+    return this.scenario.activities.includes("vacuum");
+  }
+
   newName(kind: string): string {
     return `${kind}-${++this.#names}`;
   }
@@ -93,7 +97,7 @@ export class Run {
   /** The reasons for which a write may be refused. The checker decides whether a conflict was a true one. */
   refusalsOf(method: string, { readVersion }: Intent): string[] {
     const reasons = readVersion === undefined ? [] : [...ROW_CONFLICTS];
-    if (!this.scenario.activities.includes("vacuum" as never)) return reasons;
+    if (!this.mayVacuum) return reasons;
     if (readVersion !== undefined) reasons.push("SNAPSHOT_TOO_OLD");
     return method === "commit" ? [...reasons, "FILE_VACUUMED"] : reasons;
   }
@@ -161,8 +165,8 @@ export class Run {
   /** No call may be left hanging, and every replica must write and read again. */
   async #recover(): Promise<void> {
     if (this.#unfinished().length > 0) this.violations.push(`live: ${this.#unfinished()} never finished`);
-    for (const epilogue of this.epilogues) await epilogue();
     const client = this.newClient();
+    await this.writers.finish(client);
     for (const replica of this.replicas) {
       client.replica = replica;
       await client.write(appendOf(this, someRows(client.random)));

@@ -1,4 +1,5 @@
 import { ACTIVITIES, type Activity } from "./workload/activities.ts";
+import { WRITERS } from "./workload/epochs.ts";
 import { FAULTS, type Fault } from "./world/faults.ts";
 import { Random } from "./world/random.ts";
 
@@ -38,6 +39,8 @@ export interface Scenario {
   readonly clients: number;
   readonly stepsPerClient: number;
   readonly activities: readonly Activity[];
+  /** The names that two-phase writers compete for. */
+  readonly writers: readonly string[];
   readonly faults: readonly Fault[];
   readonly faultRate: number;
   /** The share of calls whose caller does not wait long. */
@@ -54,7 +57,10 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
   const checkpoints = random.chance(rewriter === "real" ? 1 : 0.03);
   const upkeep: Record<string, string> =
     variant.format === "delta"
-      ? { "delta.checkpointInterval": String(checkpoints ? random.between(5, 12) : 1_000) }
+      ? {
+          "delta.checkpointInterval": String(checkpoints ? random.between(3, 8) : 1_000),
+          "delta.logRetentionDuration": "interval 0 seconds",
+        }
       : { "write.metadata.previous-versions-max": String(random.pick([1, 3, 100])) };
   return {
     seed,
@@ -64,12 +70,13 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
     isPartitioned: random.chance(0.5),
     skewsMs: Array.from({ length: random.pick([1, 2, 2, 3]) }, () => random.between(-skewMs, skewMs)),
     retentionMs: random.pick([0, 0, 200, 3_000]),
-    clients: random.between(2, 6),
-    stepsPerClient: random.between(3, 7),
+    clients: random.between(2, 5),
+    stepsPerClient: random.between(2, 4),
     activities: [
       random.pick(["statement", "transaction", "job"] as const),
-      ...random.some(Object.keys(ACTIVITIES) as Activity[], 0.5),
+      ...random.some(Object.keys(ACTIVITIES) as Activity[], 0.35),
     ],
+    writers: [random.pick(Object.keys(WRITERS)), "loader"],
     faults: hasFaults ? random.some(FAULTS, 0.5) : [],
     faultRate: random.pick([0.003, 0.01, 0.03]),
     hangUpRate: hasFaults ? random.pick([0, 0.1, 0.4]) : 0,

@@ -6,13 +6,14 @@ type Fields = Record<string, number | string | null>;
 
 /** How data files and position-delete files hold their rows. */
 export interface Codec {
-  encode(rows: readonly Row[]): Buffer;
+  /** Keyed changes have a column more. */
+  encode(rows: readonly (Row & { op?: string })[]): Buffer;
   decode(bytes: Uint8Array): Fields[];
 }
 
 /** For the model rewriter. The coordinator never opens a data file, so it cannot tell. */
 export const JSON_CODEC: Codec = {
-  encode: (rows) => Buffer.from(JSON.stringify(rows.map(({ id, p, v }) => ({ id, p, v })))),
+  encode: (rows) => Buffer.from(JSON.stringify(rows.map(({ id, p, v, op }) => ({ id, p, v, op })))),
   decode: (bytes) => JSON.parse(Buffer.from(bytes).toString()),
 };
 
@@ -23,6 +24,14 @@ export const PARQUET_CODEC: Codec = {
       const values = rows.map((row) => (row[name] === null ? null : BigInt(row[name])));
       return [name, arrow.vectorFromArray(values, new arrow.Int64())];
     });
+    if (rows[0]?.op)
+      columns.push([
+        "op",
+        arrow.vectorFromArray(
+          rows.map(({ op }) => op),
+          new arrow.Utf8(),
+        ),
+      ]);
     const stream = arrow.tableToIPC(new arrow.Table(Object.fromEntries(columns)), "stream");
     return Buffer.from(parquet.writeParquet(parquet.Table.fromIPCStream(stream)));
   },

@@ -17,11 +17,15 @@ export interface LogReader {
 }
 
 interface CommitRecord {
-  members: { writer?: string }[];
+  members: { operation: string; writer?: string; digest?: string }[];
 }
 
+/** A request goes by its `writer`, and an epoch by its id. */
 export function namesIn(record: CommitRecord | undefined, outsider: string | undefined): string[] {
-  return outsider ? [outsider] : (record?.members.flatMap(({ writer }) => writer ?? []) ?? []);
+  if (outsider) return [outsider];
+  return (record?.members ?? []).flatMap(({ operation, writer, digest }) =>
+    operation === "withdraw-epoch" ? [] : ((operation === "epoch" ? digest : writer) ?? []),
+  );
 }
 
 /** All the rows of a data file, with the values of `partition` in place of its own. */

@@ -5,8 +5,8 @@ import type { Folder, LogReader } from "./log-reader.ts";
 export class Observer {
   readonly versions: Version[] = [];
   readonly violations: string[] = [];
-  /** The files of prepared epochs, each with the name of its epoch. */
-  readonly pinned = new Map<string, string>();
+  readonly #pins = new Map<string, { epoch: string; holds(): boolean }>();
+  readonly #epochNames = new Map<string, string>();
   readonly #folder: Folder;
   readonly #reader: LogReader;
   readonly #retainedSinceMs: () => number;
@@ -22,12 +22,29 @@ export class Observer {
     return this.versions[this.versions.length - 1];
   }
 
+  /** The file must exist, from now on and for as long as the pin `holds`. */
+  pin(location: string, epoch: string, holds: () => boolean): void {
+    this.#pins.set(location, { epoch, holds });
+    try {
+      this.#folder.read(location);
+    } catch {
+      this.deleted(location);
+    }
+  }
+
   written(location: string): void {
+    if (location.includes("/_lakegate/writers/")) {
+      const { prepared } = JSON.parse(this.#folder.read(location).toString());
+      for (const { id, state } of prepared) this.#epochNames.set(id, state);
+    }
     try {
       const version = this.#reader.landed(location);
       if (!version) return;
       for (const needed of version.needs) this.#folder.read(needed);
-      this.versions.push(version);
+      this.versions.push({
+        ...version,
+        names: version.names.map((name) => this.#epochNames.get(name) ?? name),
+      });
     } catch (error) {
       this.violations.push(`readable: ${location} cannot be read: ${(error as Error).message}`);
     }
@@ -41,8 +58,8 @@ export class Observer {
     );
     if (holder)
       this.violations.push(`readable: ${location} was deleted, but version ${holder.number} needs it`);
-    const epoch = this.pinned.get(location);
-    if (epoch)
-      this.violations.push(`readable: ${location} was deleted, but the prepared epoch ${epoch} needs it`);
+    const pin = this.#pins.get(location);
+    if (pin?.holds())
+      this.violations.push(`readable: ${location} was deleted, but the prepared ${pin.epoch} needs it`);
   }
 }

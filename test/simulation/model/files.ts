@@ -6,6 +6,7 @@ import type { Storage } from "../../../lib/storage/storage.ts";
 import type { Deletes, FileReference, NewDeletes, NewFile } from "../../../lib/table/file.ts";
 import { positionsOf } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { Part } from "../../../lib/tasks/rows.ts";
 import { JSON_CODEC } from "../checker/codecs.ts";
 import type { Column, Row } from "../checker/rows.ts";
 import { vectorAt } from "../checker/vectors.ts";
@@ -20,16 +21,36 @@ export class ModelFiles {
   readonly layout: Layout;
   readonly #storage: Storage;
   readonly #environment: Environment;
-  readonly #written: string[] = [];
+  readonly #written: string[];
 
-  constructor(storage: Storage, environment: Environment, layout: Layout) {
+  constructor(storage: Storage, environment: Environment, layout: Layout, written: string[] = []) {
+    this.#written = written;
     this.#storage = storage;
     this.#environment = environment;
     this.layout = layout;
   }
 
-  async bytes(path: string, ifMissing: Reason = "SNAPSHOT_TOO_OLD"): Promise<Buffer> {
-    const bytes = await this.#storage.read(`${this.layout.location}/${path}`);
+  /** The same task's access under another layout. */
+  laidOut(layout: Layout): ModelFiles {
+    return new ModelFiles(this.#storage, this.#environment, layout, this.#written);
+  }
+
+  /** Rows that a task is given as files in the table become inline ones. */
+  async inlined<Rows extends { readonly parts: readonly Part[] }>(rows: Rows): Promise<Rows> {
+    const parts = rows.parts.map(async (part) =>
+      part.kind === "table"
+        ? { kind: "inline", bytes: await this.bytes(part.path, "BAD_FILE", part.table) }
+        : part,
+    );
+    return { ...rows, parts: await Promise.all(parts) };
+  }
+
+  async bytes(
+    path: string,
+    ifMissing: Reason = "SNAPSHOT_TOO_OLD",
+    table = this.layout.location,
+  ): Promise<Buffer> {
+    const bytes = await this.#storage.read(`${table}/${path}`);
     if (!bytes) throw new LakegateError(ifMissing, `the file ${path} does not exist`);
     return bytes as Buffer;
   }

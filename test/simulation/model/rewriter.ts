@@ -9,6 +9,7 @@ import { between, keyOf, netOf, type Row, without } from "../checker/rows.ts";
 import { byFile, evaluate } from "./evaluate.ts";
 import { assigned, compute, isRead } from "./expressions.ts";
 import { ModelFiles, type StoredRow } from "./files.ts";
+import { foldChanges } from "./fold-changes.ts";
 import { pack, unpack } from "./parts.ts";
 
 export type ModelTasks = {
@@ -20,24 +21,27 @@ const isAt = (positions: Positions | undefined, { position }: StoredRow) =>
 
 const TASKS: ModelTasks = {
   evaluate,
+  foldChanges,
 
-  async describe({ part }) {
-    const rows = unpack({ parts: [part] });
+  async describe({ part }, files) {
+    const { parts } = await files.inlined({ parts: [part] });
+    const rows = unpack({ parts });
     const fields = Object.keys(rows[0]).map((name, id) => {
       const kind = typeof rows[0][name as keyof Row] === "string" ? "string" : "long";
       return { id, name, type: { kind }, nullable: true } as const;
     });
-    return { parts: [part], fields, rowCount: rows.length };
+    return { parts, fields, rowCount: rows.length };
   },
 
-  async cover(input) {
+  async cover(input, files) {
+    const rows = await files.inlined(input.rows);
     const listed = input.keys.map(({ column: path, value }) =>
       isIn(
         column(path),
-        unpack(input.rows).map((row) => BigInt(compute(value, undefined, row) as number)),
+        unpack(rows).map((row) => BigInt(compute(value, undefined, row) as number)),
       ),
     );
-    return { ...input, cover: and(listed), isListed: true };
+    return { ...input, rows, cover: and(listed), isListed: true };
   },
 
   async inspect({ path }, files) {

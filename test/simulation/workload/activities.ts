@@ -1,7 +1,9 @@
 import type { Client } from "./client.ts";
 import { blindJob, job } from "./jobs.ts";
+import { optimize, restore, vacuum } from "./maintenance.ts";
 import { commitFromOutside } from "./outsiders.ts";
 import { statement, transaction, type WriteMaker } from "./statements.ts";
+import { holdWriter } from "./writers.ts";
 
 /** The time between a writer's reading and its committing, in which others get ahead. */
 const MAX_WORK_MS = 80;
@@ -36,6 +38,10 @@ export const ACTIVITIES = {
   blindJob: writing(blindJob),
   outsider: async ({ run, random }: Client) => commitFromOutside(run, random),
   read,
+  writer: holdWriter,
+  optimize,
+  vacuum,
+  restore,
 };
 
 export type Activity = keyof typeof ACTIVITIES;

@@ -1,0 +1,78 @@
+import type { Intent } from "../checker/history.ts";
+import { between, type Row } from "../checker/rows.ts";
+import type { Run } from "../run.ts";
+import type { Random } from "../world/random.ts";
+import { someRows } from "./choices.ts";
+import { addFragments, job } from "./jobs.ts";
+import { appendOf, statement, transaction } from "./statements.ts";
+
+/** What an epoch holds, and what that means. */
+export interface EpochContent {
+  readonly fields: object;
+  readonly intent: Intent;
+  /** The files of the caller's own that it adds, whatever happens to the table meanwhile. */
+  readonly paths?: readonly string[];
+  /** It read the table, so it can be refused, and cannot be prepared ahead. */
+  readonly isReading?: boolean;
+}
+
+type Maker = (run: Run, random: Random, name: string) => EpochContent;
+
+function keyed(run: Run, changes: readonly (Row & { op: string })[], dedupsInserts: boolean): EpochContent {
+  const deletesKey = ({ op }: { op: string }) => dedupsInserts || op !== "c";
+  const effect = (before: readonly Row[]) => {
+    let rows = before;
+    for (const change of changes) {
+      if (deletesKey(change)) rows = rows.filter(({ id }) => id !== change.id);
+      if (change.op !== "d") rows = [...rows, change];
+    }
+    return between(before, rows);
+  };
+  const fields = { rows: run.table.input(changes), operationColumn: "op" };
+  return { fields, intent: { reads: [], isBlind: !changes.some(deletesKey), effect } };
+}
+
+const stream: Maker = (run, random) => {
+  const rows = [...someRows(random), ...someRows(random)];
+  return keyed(
+    run,
+    rows.map((row) => ({ ...row, op: random.pick(["c", "u", "d"]) })),
+    false,
+  );
+};
+
+const chunk: Maker = (run, random, name) => {
+  const content = keyed(
+    run,
+    someRows(random).map((row) => ({ ...row, op: "c" })),
+    true,
+  );
+  return { ...content, fields: { ...content.fields, backfillChunk: name } };
+};
+
+const rows: Maker = (run, random) => appendOf(run, someRows(random));
+
+export const files: Maker = (run, random) => {
+  const added = someRows(random);
+  const fragments = addFragments(run, random, added);
+  const paths = fragments.map(({ kind }) => (kind.value as { path: string }).path);
+  return {
+    fields: { fragments },
+    paths,
+    intent: { reads: [], isBlind: true, effect: () => ({ removed: [], added }) },
+  };
+};
+
+const reading: Maker = (run, random) => {
+  const { method, fields, intent } = random.pick([statement, transaction, job])(run, random);
+  const reserveFor = { seconds: BigInt(random.pick([0, 1, 30])) };
+  const content = method === "commit" ? fields : { statement: { case: method, value: fields } };
+  return { fields: { ...content, reserveFor }, intent, isReading: true };
+};
+
+/** The writers' names, with their keys and the epochs that they send. */
+export const WRITERS: Record<string, { keyColumns: string[]; makers: Maker[] }> = {
+  stream: { keyColumns: ["id"], makers: [stream] },
+  backfill: { keyColumns: ["id"], makers: [chunk] },
+  loader: { keyColumns: [], makers: [rows, files, files, reading, reading] },
+};

@@ -1,0 +1,192 @@
+import type { Answer, Request } from "../checker/history.ts";
+import type { Run } from "../run.ts";
+import { type Client, isTransient } from "./client.ts";
+import { type EpochContent, WRITERS } from "./epochs.ts";
+
+const MAX_TRIES = 4;
+const UNDECIDED = { status: "", reason: "never decided", detail: "", metadata: {} };
+
+interface Epoch {
+  readonly request: Request;
+  readonly writer: string;
+  readonly number: number;
+  readonly content: EpochContent;
+  readonly newestBefore: number;
+  /** A Prepare was acknowledged. */
+  isPrepared?: boolean;
+  /** An abort was sent. */
+  mayBeAborted?: boolean;
+}
+
+/** All that the holders of the writers' names have sent and heard. */
+export class Writers {
+  /** By state, which is each epoch's own name. */
+  readonly epochs = new Map<string, Epoch>();
+  /** By writer: the highest fence that was handed out. */
+  readonly fences = new Map<string, bigint>();
+  readonly #run: Run;
+
+  constructor(run: Run) {
+    this.#run = run;
+  }
+
+  /** In the order of the table's versions. */
+  landed(writer: string): Epoch[] {
+    return this.#run.table.observer.versions
+      .flatMap(({ names }) => names.flatMap((name) => this.epochs.get(name) ?? []))
+      .filter((epoch) => epoch.writer === writer);
+  }
+
+  isPending(epoch: Epoch): boolean {
+    return epoch.isPrepared === true && !epoch.mayBeAborted && !this.landed(epoch.writer).includes(epoch);
+  }
+
+  /** Commits whatever is prepared. Afterwards no epoch may be missing, and none out of order. */
+  async finish(client: Client): Promise<void> {
+    const { violations } = this.#run;
+    for (const writer of new Set([...this.epochs.values()].map((epoch) => epoch.writer))) {
+      const holder = new Holder(client, writer);
+      if (await holder.open()) await holder.commitAll();
+      const numbers = this.landed(writer).map(({ number }) => number);
+      if (numbers.some((number, index) => number !== index + 1))
+        violations.push(`once: the table holds the epochs ${numbers} of ${writer}`);
+    }
+    for (const epoch of this.epochs.values())
+      if (this.isPending(epoch)) violations.push(`once: ${epoch.request.name} was prepared, and is lost`);
+  }
+}
+
+/** One holder of a writer's name. Each step gives whether it can go on. */
+export class Holder {
+  readonly #client: Client;
+  readonly #run: Run;
+  readonly #writer: string;
+  #fence = 0n;
+  #committed = 0;
+  #prepared: Epoch[] = [];
+
+  constructor(client: Client, writer: string) {
+    this.#client = client;
+    this.#run = client.run;
+    this.#writer = writer;
+  }
+
+  get canPrepare(): boolean {
+    return this.#prepared.length === 0;
+  }
+
+  async open(): Promise<boolean> {
+    const [{ writers, violations }, writer] = [this.#run, this.#writer];
+    const landedBefore = writers.landed(writer).length;
+    const { reply } = await this.#call("openWriter", { keyColumns: WRITERS[writer].keyColumns });
+    if (!reply) return false;
+    const { committedEpoch, state, prepared } = reply.status;
+    this.#fence = reply.fence;
+    this.#committed = Number(committedEpoch);
+    this.#prepared = prepared.map((each: { state: string }) => writers.epochs.get(each.state));
+    if (reply.fence > (writers.fences.get(writer) ?? 0n)) writers.fences.set(writer, reply.fence);
+    const last = writers.landed(writer)[this.#committed - 1];
+    if (this.#committed < landedBefore || state !== (last?.request.name ?? ""))
+      violations.push(
+        `fresh: ${writer} is told to resume after epoch ${committedEpoch} (${state}); the table had ${landedBefore}`,
+      );
+    return true;
+  }
+
+  async prepare(make: (name: string) => EpochContent): Promise<boolean> {
+    const { table, requests, writers } = this.#run;
+    const name = this.#run.newName("epoch");
+    const content = make(name);
+    if (content.isReading && !this.canPrepare) return true;
+    const newestBefore = table.observer.newest.number;
+    const request: Request = {
+      name,
+      intent: content.intent,
+      outcome: { kind: "refused", refusal: UNDECIDED, newestAfter: 0 },
+    };
+    const number = this.#committed + this.#prepared.length + 1;
+    const epoch: Epoch = { request, writer: this.#writer, number, content, newestBefore };
+    requests.set(name, request);
+    writers.epochs.set(name, epoch);
+    const fields = { ...content.fields, epoch: BigInt(number), state: name };
+    const { error } = await this.#call("prepare", fields, this.#run.refusalsOf("commit", content.intent));
+    if (error) return false;
+    epoch.isPrepared = true;
+    this.#prepared.push(epoch);
+    for (const path of content.paths ?? [])
+      table.observer.pin(`${table.location}/${path}`, name, () => writers.isPending(epoch));
+    return true;
+  }
+
+  async commitAll(): Promise<boolean> {
+    for (const epoch of [...this.#prepared]) if (!(await this.#commit(epoch))) return false;
+    return true;
+  }
+
+  /** The holder stops afterwards: a try of its own that is still on its way could hit the next epoch of that number. */
+  async abortAll(): Promise<false> {
+    const [first] = this.#prepared;
+    if (!first) return false;
+    for (const epoch of this.#prepared) epoch.mayBeAborted = true;
+    const { reply } = await this.#call("abortPrepared", { epoch: BigInt(first.number) }, [
+      "INVALID_TRANSITION",
+    ]);
+    // If there was nothing to discard, a Prepare that is still on its way may bring it back.
+    if (reply && this.#run.writers.landed(this.#writer).includes(first) && this.#isHolder)
+      this.#run.violations.push(`once: ${first.request.name} was aborted, but is in the table`);
+    return false;
+  }
+
+  get #isHolder(): boolean {
+    return this.#fence >= (this.#run.writers.fences.get(this.#writer) ?? 0n);
+  }
+
+  async #commit(epoch: Epoch): Promise<boolean> {
+    const { request, number, content, newestBefore } = epoch;
+    if (request.outcome.kind === "refused") request.outcome = { kind: "unknown" };
+    const refusals = content.isReading
+      ? this.#run.refusalsOf("commitPrepared", { ...content.intent, readVersion: 0 })
+      : [];
+    const { reply, error } = await this.#call("commitPrepared", { epoch: BigInt(number) }, refusals);
+    if (error) return refusals.includes(error.reason) && this.abortAll();
+    const version = Number(reply.version);
+    // Once its history is gone, an epoch is reported by a later version, which holds it too.
+    const earlier = this.#run.table.observer.versions
+      .slice(0, version)
+      .find(({ names }) => names.includes(request.name));
+    request.outcome = {
+      kind: "acknowledged",
+      version: (this.#run.mayVacuum && earlier?.number) || version,
+      newestBefore,
+    };
+    this.#prepared.shift();
+    this.#committed++;
+    return true;
+  }
+
+  /** Every call may be repeated. One that is sent after the name has a new holder must be refused. */
+  async #call(method: string, fields: object, expected: readonly string[] = []): Promise<Answer> {
+    for (let tries = 1; ; tries++) {
+      const wasFenced = method !== "openWriter" && !this.#isHolder;
+      const sent = { ...fields, writer: this.#writer, fence: this.#fence };
+      const answer = await this.#client.call(method, sent, [...expected, "WRITER_FENCED"]);
+      if (wasFenced && answer.reply)
+        this.#run.violations.push(`fence: ${method} took a call of a fenced ${this.#writer}`);
+      if (!answer.error || !isTransient(answer.error) || tries === MAX_TRIES) return answer;
+    }
+  }
+}
+
+/** Takes a name over, deals with what it inherits, and sends a few epochs. It may vanish at any point. */
+export async function holdWriter(client: Client): Promise<void> {
+  const { run, random } = client;
+  const writer = random.pick(run.scenario.writers);
+  const holder = new Holder(client, writer);
+  const prepare = () => holder.prepare((name) => random.pick(WRITERS[writer].makers)(run, random, name));
+  const decide = () => (random.chance(0.15) ? holder.abortAll() : holder.commitAll());
+  const steps = [() => holder.open(), decide, prepare, ...(random.chance(0.3) ? [prepare] : []), decide];
+  for (const step of steps) {
+    if (!(await step()) || random.chance(0.08)) return;
+    await run.world.scheduler.sleep(random.below(random.pick([10, 10, 300])));
+  }
+}
