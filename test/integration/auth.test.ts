@@ -98,17 +98,19 @@ describe("every RPC", () => {
 
 describe("every route of the REST catalog", () => {
   const identifier = (name: string) => ({ namespace: ["shop"], name });
+  let made = 0;
   /** One body that is well-formed for each of them. */
-  const body = JSON.stringify({
-    namespace: ["shop"],
-    name: "made",
-    "metadata-location": "/missing/v1.metadata.json",
-    schema: { type: "struct", fields: [] },
-    source: identifier("missing"),
-    destination: identifier("renamed"),
-    requirements: [],
-    updates: [],
-  });
+  const body = () =>
+    JSON.stringify({
+      namespace: ["shop"],
+      name: `made_${made++}`,
+      "metadata-location": "/missing/v1.metadata.json",
+      schema: { type: "struct", fields: [] },
+      source: identifier("missing"),
+      destination: identifier("renamed"),
+      requirements: [],
+      updates: [],
+    });
   const send = (endpoint: string, headers: Record<string, string>) => {
     const [method, template] = endpoint.split(" ");
     const path = template
@@ -118,7 +120,7 @@ describe("every route of the REST catalog", () => {
     return fetch(`http://${lake.server.httpAddress}/iceberg${path}`, {
       method,
       ...(method === "POST"
-        ? { body, headers: { ...headers, "content-type": "application/json" } }
+        ? { body: body(), headers: { ...headers, "content-type": "application/json" } }
         : { headers }),
     });
   };

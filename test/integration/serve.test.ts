@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { mkdir, readdir, readFile, utimes, writeFile } from "node:fs/promises";
-import { createServer } from "node:net";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { startEmbedded } from "../../cli/embedded.ts";
+import { TableFormat } from "../../clients/typescript/index.ts";
 import { deferred } from "../../lib/deferred.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { DRAIN_MS } from "../../services/coordinator/api/grpc-server.ts";
@@ -64,6 +65,29 @@ test("a switch whose variable says false is off", async () => {
   const env = { LAKEGATE_LISTEN: "0.0.0.0:0", LAKEGATE_ALLOW_UNAUTHENTICATED: "false" };
   const { code, stderr } = await runCli(["serve"], { cwd: await temporaryFolder(), env });
   expect([code, stderr]).toEqual([1, expect.stringContaining("--allow-unauthenticated")]);
+});
+
+test("an outside catalog is asked with its token, which no error or log repeats", async () => {
+  const asked: string[] = [];
+  const catalog = createServer(({ url, headers }, response) => {
+    asked.push(`${url} ${headers.authorization}`);
+    response.writeHead(403).end();
+  }).listen(0, "127.0.0.1");
+  await once(catalog, "listening");
+  onTestFinished(() => void catalog.close().closeAllConnections());
+  const flags = [
+    "--rest-catalog-uri",
+    `http://127.0.0.1:${catalog.address().port}`,
+    "--rest-catalog-warehouse",
+    "main",
+  ];
+  const env = { LAKEGATE_REST_CATALOG_TOKEN: "the-secret", LAKEGATE_LOG_LEVEL: "debug" };
+  const server = await startProcess(["serve", ...flags], { cwd: await temporaryFolder(), env });
+  const request = { table: "shop.orders", schema: "id bigint", format: TableFormat.ICEBERG };
+  const { message } = await refusal(clientOf(server).tables.createTable(request));
+  await server.stop("SIGTERM");
+  expect(asked[0]).toBe("/v1/config?warehouse=main Bearer the-secret");
+  expect(message + server.output()).not.toContain("the-secret");
 });
 
 test("staging files older than a day are removed at the start", async () => {

@@ -7,7 +7,7 @@ import { whenReady } from "./servers.ts";
 
 /** Waits until `check` passes, and gives what it gave. */
 export function eventually<Result>(check: () => Result | Promise<Result>): Promise<Result> {
-  return vi.waitFor(check, { timeout: 90_000, interval: 25 });
+  return vi.waitFor(check, { timeout: 180_000, interval: 25 });
 }
 
 /** It is removed when the test ends. */

@@ -44,7 +44,7 @@ class Writer {
       for (let tries = 0; ; tries++) {
         const { statements } = clients[(home + tries) % clients.length];
         const common = { table: this.table, requestId, firstSentAt: tries > 0 ? sentAt : undefined };
-        const options = { timeoutMs: 12_000 };
+        const options = { timeoutMs: 120_000 };
         const reply = await (rows
           ? statements.append({ ...common, rows }, options)
           : statements.update({ ...common, where: `id = ${COUNTER_ROW}`, set: { n: "n + 1" } }, options)

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -103,6 +104,36 @@ test("a task that Redis forgets runs again", async () => {
   await eventually(async () => expect(await metricAt(rewriter, "lakegate_tasks_running")).toBe(0));
   expect([await table.rows(), await fallbacks(lake)]).toEqual([[[1, "a"]], 0]);
   expect(await table.filesOnDisk()).toHaveLength(1);
+});
+
+test("the task of a rewriter that vanishes runs on another, without the caller doing anything", async () => {
+  const cluster = await testCluster();
+  await cluster.redis.command("ACL", "SETUSER", "doomed", "on", ">password", "~*", "+@all");
+  const doomed = await cluster.rewriter({ redis: cluster.redis.url.replace("//", "//doomed:password@") });
+  const lake = await cluster.coordinator();
+  const table = await lake.table(DELTA_COPY);
+  const writing = doomed.faults.pause(task("write"));
+  const append = table.append([[1, "a"]]);
+  await writing.reached;
+  const heir = await cluster.rewriter();
+  await cluster.redis.command("ACL", "DELUSER", "doomed");
+  await append;
+  writing.resume();
+  expect(heir.faults.calls).toContain("run write");
+  expect([await table.rows(), await fallbacks(lake)]).toEqual([[[1, "a"]], 0]);
+});
+
+test("a task that keeps going missing fails in the end", async () => {
+  const cluster = await testCluster();
+  let runs = 0;
+  const run = async (_kind: string, _input: unknown, signal: AbortSignal) => {
+    runs++;
+    await Promise.all([once(signal, "abort"), cluster.redis.command("FLUSHALL")]);
+    throw signal.reason;
+  };
+  await cluster.rewriter({}, { tasks: () => ({ run }) });
+  const table = await (await cluster.coordinator()).table(DELTA_COPY);
+  expect([(await refusal(table.append([[1, "a"]]))).reason, runs]).toEqual(["REWRITER_UNAVAILABLE", 3]);
 });
 
 test("a rewriter that stops finishes its task, and without one the coordinator does the work", async () => {
