@@ -53,7 +53,7 @@ export async function findColumns(reading: Reading): Promise<Map<string, Column>
   await inferRespelled(reading, byHeading);
   const columns = new Map(
     drafts.map((draft) => {
-      const field = draft.typing instanceof Evidence ? draft.typing.field() : draft.typing;
+      const field = fieldOf(draft);
       return [draft, { field, notation: draft.notation }];
     }),
   );
@@ -61,6 +61,14 @@ export async function findColumns(reading: Reading): Promise<Map<string, Column>
 }
 
 const isSame = (left: string, right: string): boolean => left.toLowerCase() === right.toLowerCase();
+
+function fieldOf({ typing, survey }: Draft): Field {
+  if (!(typing instanceof Evidence)) return typing;
+  const field = typing.field();
+  // Under `--decimal-mark comma`, 1.5 is no number, however plain it looks.
+  const isFraction = field.type.kind === "double" || field.type.kind === "decimal";
+  return isFraction && survey.hasMisfits ? { ...field, type: { kind: "string" } } : field;
+}
 
 async function surveyFile(reading: Reading): Promise<Map<string, Draft>> {
   const byHeading = new Map<string, Draft>();

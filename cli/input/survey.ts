@@ -79,6 +79,11 @@ export class Survey {
     return this.#possible.length === 1 && !this.#isText ? this.#possible[0] : undefined;
   }
 
+  /** Whether some value is in none of the notations. */
+  get hasMisfits(): boolean {
+    return this.#misfits > 0;
+  }
+
   /** The value that keeps a new column from being one of numbers or dates, though most values are. */
   get spoiler(): Sighting | undefined {
     const isOdd = this.#isText && this.#fits > this.#misfits && !mayBeCode(this.#firstMisfit?.text ?? "");

@@ -1,35 +1,9 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { expect, test } from "vitest";
-import { formatSchema } from "../../lib/table/schema.ts";
+import { infer, read, withInput } from "../../test/support/input.ts";
 import { python } from "../../test/support/python.ts";
 import { renderScan } from "../output/scanned.ts";
-import { Run } from "../run.ts";
-import { openInput } from "./file.ts";
-import type { InputOptions } from "./options.ts";
-import { readAsInferred, readAsTable } from "./text.ts";
-
-async function withInput<T>(
-  text: string | Buffer,
-  options: InputOptions,
-  work: (run: Run, input) => Promise<T>,
-) {
-  let outcome: Promise<T> | undefined;
-  await Run.start({}, async (run) => {
-    const path = await run.scratchPath();
-    await writeFile(path, text);
-    outcome = openInput(run, path, options).then((input) => work(run, input));
-    await outcome.catch(() => {});
-  });
-  return outcome as Promise<T>;
-}
-
-const read = (schema: string, text: string | Buffer, options: InputOptions = {}) =>
-  withInput(text, options, async (run, input) =>
-    python.parquetRows(await readAsTable(run, input, schema, false)),
-  );
-
-const infer = (text: string) =>
-  withInput(text, {}, async (run, input) => formatSchema((await readAsInferred(run, input)).fields));
+import { readAsTable } from "./text.ts";
 
 const render = (parquet: Uint8Array, format: "csv" | "jsonl" | "table", raw = false) =>
   withInput("unused", {}, (run) =>
@@ -79,14 +53,16 @@ test("many rows arrive whole, and as the same bytes each time", async () => {
 test.each([
   ["int", "1.5"],
   ["int", "2147483648"],
-  ["bigint", " 1"],
+  ["bigint", "about 1"],
+  ["bigint", "1 2"],
+  ["date", "46085"],
+  ["date", "2026-03-01 09:00"],
   ["decimal(5,2)", "1.005"],
   ["double", "9007199254740993"],
   ["double", "1e999"],
   ["double", "1e-999"],
   ["float", "16777217"],
-  ["boolean", "yes"],
-  ["date", "03/04/2026"],
+  ["boolean", "maybe"],
   ["date", "2026-02-30"],
   ["timestamp", "2026-03-01 09:00:00.0000001"],
   ["timestamp_ntz", "2026-03-01T09:00:00+02:00"],
@@ -110,9 +86,9 @@ test.each([
   ["id,\n1,2", "no name for column 2"],
   ["id,v\n1,a\n2", "line 3 has 1 fields"],
   ['id,v\n1,"a', "Quote Not Closed"],
-  ["id;v\n1;a", "add --delimiter ';'"],
-  [Buffer.from("id,v\n1,é\n", "latin1"), "not UTF-8"],
-  [Buffer.from("id,v\n1,a", "utf16le"), "not UTF-8"],
+  ['id,v\n1,"a"b"', "quote inside a quoted field"],
+  ['[{"id":1},', "cut short"],
+  ['{"id":1,"ID":2}', "given twice"],
   ['{"id":1}\n{"id":', "line 2 is not a JSON object"],
   ['{"id":1,"id":2}', "Duplicate key"],
   ['{"v":"\\ud800"}', "string cannot hold"],
@@ -137,7 +113,14 @@ test.each([
   [["1".repeat(39)], "string"],
   [["true", "FALSE"], "boolean"],
   [["2026-03-01"], "date"],
-  [["03/04/2026"], "string"],
+  [["13/04/2026", "1/5/2026"], "date"],
+  [["13/04/2026", "04/13/2026"], "string"],
+  [["1.2.10", "1.3.11"], "string"],
+  [["192.168.100.200"], "string"],
+  [["555 123 456"], "string"],
+  [["20260304"], "bigint"],
+  [["1", "NA"], "bigint"],
+  [["NA", "EU"], "string"],
   [["2026-03-01T09:00:00Z"], "timestamp"],
   [["2026-03-01 09:00:00"], "timestamp_ntz"],
   [["2026-03-01 09:00:00", "2026-03-01T09:00:00Z"], "string"],

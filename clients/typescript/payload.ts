@@ -51,15 +51,16 @@ export async function withPayload<Result>(
 
 /** Arrow's writer ends the stream at a batch of another schema, which would lose the rest without a word. */
 async function* ofOneSchema(batches: AsyncIterable<RecordBatch>): AsyncGenerator<RecordBatch> {
-  const { RecordBatch, util } = await import("apache-arrow");
+  const { RecordBatch } = await import("apache-arrow");
   let first: Schema | undefined;
   for await (const batch of batches) {
     if (!(batch instanceof RecordBatch))
       throw new TypeError("A stream of rows must give Arrow record batches");
     first ??= batch.schema;
-    if (!util.compareSchemas(first, batch.schema))
+    if (String(first) !== String(batch.schema))
       throw new TypeError("The batches of a stream must share one schema");
-    yield batch;
+    // Batches that were built apart number their dictionaries apart.
+    yield new RecordBatch(first, batch.data);
   }
   if (!first) throw new TypeError("A stream of rows must give at least one batch");
 }

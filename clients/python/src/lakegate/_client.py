@@ -1,0 +1,127 @@
+"""The way in."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar
+
+import pyarrow as pa
+from google.protobuf.message import Message
+
+from lakegate._errors import LakegateError
+from lakegate._resend import Clock
+from lakegate._rows import ArrowStream, reader_of
+from lakegate._schema import schema_text
+from lakegate._session import Session, Settings, Tls
+from lakegate._statements import listed
+from lakegate._table import Table
+from lakegate.v1 import table_pb2 as pb
+
+Reply = TypeVar("Reply", bound=Message)
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | Callable[[], str] | None = None,
+    tls: Tls | bool = False,
+    writer: str = "",
+    resend_for: float | None = None,
+    timeout: float | None = None,
+    clock: Clock | None = None,
+) -> "Lakegate":
+    """A client for the server at `HOST:PORT`. It connects on the first call, and again after a break.
+
+    `address` and `token` default to `LAKEGATE_SERVER` and `LAKEGATE_TOKEN`; a function for a token is asked
+    before each call. `writer` is shown in history and to those who conflict with this client. `resend_for`
+    is how many seconds to resend while the server is away or busy (default: 30), and `timeout` is the
+    deadline of each try.
+    """
+    settings = Settings(
+        token=os.environ.get("LAKEGATE_TOKEN") if token is None else token,
+        tls=Tls() if tls is True else tls or None,
+        writer=writer,
+        resend_for=resend_for,
+        timeout=timeout,
+        clock=clock or Clock(),
+    )
+    return Lakegate(Session(address or os.environ.get("LAKEGATE_SERVER") or DEFAULT_ADDRESS, settings))
+
+
+class Lakegate:
+    """Made by `connect`. Threads may share it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def table(self, name: str) -> Table:
+        """The handle stays with this table, and fails if its name is later given to another."""
+        return Table(
+            self._session, self._session.ask(pb.GetTableRequest(table=name), pb.GetTableResponse).table
+        )
+
+    def create_table(
+        self,
+        name: str,
+        schema: str | pa.Schema | ArrowStream,
+        *,
+        format: Literal["delta", "iceberg"] = "delta",
+        partition_by: str | Sequence[str] = (),
+        properties: Mapping[str, str] | None = None,
+        location: str | None = None,
+        if_not_exists: bool = False,
+    ) -> Table:
+        """An empty table. `schema` is text such as `id bigint not null`, an Arrow schema, or a frame."""
+        request = pb.CreateTableRequest(
+            table=name,
+            format=f"TABLE_FORMAT_{format.upper()}",
+            schema=schema if isinstance(schema, str) else schema_text(_schema_of(schema)),
+            partition_by=listed(partition_by),
+            properties=properties,
+            location=location,
+        )
+        try:
+            return Table(self._session, self.call(request, pb.CreateTableResponse).table)
+        except LakegateError as error:
+            if not (if_not_exists and error.code == "ALREADY_EXISTS"):
+                raise
+        return self.table(name)
+
+    def register_table(self, name: str, location: str) -> Table:
+        """Gives a name to a Delta root, or an Iceberg root or metadata file."""
+        request = pb.RegisterTableRequest(table=name, location=location)
+        return Table(self._session, self.call(request, pb.RegisterTableResponse).table)
+
+    def list_tables(self, namespace: str | None = None) -> list[pb.Table]:
+        request = pb.ListTablesRequest(namespace=namespace)
+        tables: list[pb.Table] = []
+        while True:
+            page = self._session.ask(request, pb.ListTablesResponse)
+            tables.extend(page.tables)
+            if not page.next_page_token:
+                return tables
+            request.page_token = page.next_page_token
+
+    def call(self, request: Message, reply: type[Reply]) -> Reply:
+        """Any call of the API that has one reply, sent once and as it is. Messages are in `lakegate.v1`."""
+        return self._session.call(request, reply)
+
+    def stream(self, request: Message, reply: type[Reply]) -> Iterator[Reply]:
+        """The same for a call that streams its replies."""
+        return self._session.replies(request, reply)
+
+    def close(self) -> None:
+        self._session.channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _schema_of(source: Any) -> pa.Schema:
+    # Reading a stream for its schema would use it up.
+    schema = getattr(source, "schema", source)
+    return schema if isinstance(schema, pa.Schema) else reader_of(source).schema

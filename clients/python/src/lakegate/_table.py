@@ -1,0 +1,164 @@
+"""One table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from itertools import chain
+from typing import Any, Literal, TypeVar, Unpack
+
+from lakegate._reader import Reader
+from lakegate._rows import Rows
+from lakegate._session import Session
+from lakegate._statements import (
+    Append,
+    Clause,
+    Delete,
+    Encoded,
+    FileChange,
+    Isolation,
+    Merge,
+    Overwrite,
+    Result,
+    Statement,
+    Update,
+    WriteOptions,
+    encode,
+    fragments_of,
+    listed,
+    read_fields,
+)
+from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, Transaction, TransactionResult, run_transaction
+from lakegate._writer import Writer
+from lakegate.v1 import commit_pb2, statement_pb2, table_pb2
+
+Value = TypeVar("Value")
+
+
+class Table(Reader):
+    """A write commits once, or raises; only an `OutcomeUnknownError` leaves that in doubt.
+
+    `location` is where a job puts the files that it commits.
+    """
+
+    def __init__(self, session: Session, table: table_pb2.Table) -> None:
+        self.name = table.name
+        self.id = table.table_id
+        self.location = table.location
+        self._session = session
+        self._target = {"table": table.name, "table_id": table.table_id}
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name} at {self.location}>"
+
+    def describe(self, version: int | None = None) -> table_pb2.Table:
+        request = table_pb2.GetTableRequest(**self._target, version=version)
+        return self._session.ask(request, table_pb2.GetTableResponse).table
+
+    def append(self, rows: Rows, *, evolve_schema: bool = False, **options: Unpack[WriteOptions]) -> Result:
+        """`evolve_schema` first adds the columns that the rows have and the table lacks."""
+        return self.execute(Append(rows, evolve_schema), **options)
+
+    def overwrite(
+        self,
+        rows: Rows,
+        *,
+        where: str | None = None,
+        dynamic_partitions: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> Result:
+        """Replaces all rows, or those that match `where`, or the partitions that the new rows fall in."""
+        return self.execute(Overwrite(rows, where, dynamic_partitions), **options)
+
+    def merge(
+        self,
+        rows: Rows,
+        *,
+        on: str | Sequence[str],
+        clauses: Sequence[Clause] = (),
+        evolve_schema: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> Result:
+        """For each row, the first clause that applies decides. Without clauses it is an upsert."""
+        return self.execute(Merge(rows, on, clauses, evolve_schema), **options)
+
+    def update(self, where: str, set: Mapping[str, str], **options: Unpack[WriteOptions]) -> Result:
+        """`set` maps a column to SQL over the old row."""
+        return self.execute(Update(where, set), **options)
+
+    def delete(self, where: str, **options: Unpack[WriteOptions]) -> Result:
+        return self.execute(Delete(where), **options)
+
+    def execute(self, statement: Statement, **options: Unpack[WriteOptions]) -> Result:
+        """A statement that is held as a value."""
+        with encode(statement, **self._shared(options)) as encoded:
+            reply = self._write(encoded.request, options, lambda: self._send(encoded))
+        return Result(
+            reply.version, reply.replayed, reply.rows_inserted, reply.rows_updated, reply.rows_deleted
+        )
+
+    def commit(
+        self, changes: Sequence[FileChange], **options: Unpack[WriteOptions]
+    ) -> commit_pb2.CommitResponse:
+        """Commits files that the caller wrote into `location`. A string is the path of a file to add."""
+        request = commit_pb2.CommitRequest(**self._shared(options), fragments=fragments_of(changes))
+        return self._write(request, options, lambda: self._session.call(request, commit_pb2.CommitResponse))
+
+    def status(
+        self, request_id: str, first_sent_at: datetime | None = None
+    ) -> commit_pb2.GetCommitStatusResponse:
+        """What became of a write."""
+        request = commit_pb2.GetCommitStatusRequest(
+            **self._target, request_id=request_id, first_sent_at=first_sent_at
+        )
+        return self._session.ask(request, commit_pb2.GetCommitStatusResponse)
+
+    def transaction(
+        self,
+        body: Callable[[Transaction], Value],
+        *,
+        request_id: str | None = None,
+        isolation: Isolation | None = None,
+        max_attempts: int = DEFAULT_MAX_ATTEMPTS,
+    ) -> TransactionResult[Value]:
+        """Runs `body` on one version and commits what it asks for, and runs it again after a conflict."""
+        return run_transaction(self, body, {"request_id": request_id, "isolation": isolation}, max_attempts)
+
+    def open_writer(
+        self,
+        name: str,
+        *,
+        key_columns: str | Sequence[str] = (),
+        prepared: Literal["commit", "abort", "keep"] = "commit",
+    ) -> Writer:
+        """Takes over a two-phase writer's name, which fences its earlier holders.
+
+        `prepared` says what to do with the epochs that they prepared and did not commit.
+        """
+        return Writer(self._session, {**self._target, "writer": name}, listed(key_columns), prepared)
+
+    def drop(self, *, purge: bool = False) -> None:
+        """Forgets the table. `purge` also deletes its files."""
+        self._session.call(
+            table_pb2.DropTableRequest(**self._target, purge=purge), table_pb2.DropTableResponse
+        )
+
+    def _reading(self, where: str | None, version: int | None, at: datetime | None) -> int | None:
+        return version
+
+    def _shared(self, options: WriteOptions) -> dict[str, Any]:
+        return {**self._target, **read_fields(options, WriteOptions), "writer": self._session.settings.writer}
+
+    def _write(self, request: Any, options: WriteOptions, send: Callable[[], Value]) -> Value:
+        def identify_and_send(request_id: str, first_sent_at: datetime | None) -> Value:
+            request.request_id = request_id
+            if first_sent_at:
+                request.first_sent_at.FromDatetime(first_sent_at)
+            return send()
+
+        return self._session.write(options.get("request_id"), options.get("first_sent_at"), identify_and_send)
+
+    def _send(self, encoded: Encoded) -> Any:
+        if encoded.payload is None or not encoded.payload.is_large:
+            return self._session.call(encoded.request, encoded.reply)
+        first = statement_pb2.UploadRequest(**{encoded.kind: encoded.request})
+        chunks = (statement_pb2.UploadRequest(chunk=chunk) for chunk in encoded.payload.chunks())
+        return self._session.upload(chain([first], chunks), statement_pb2.UploadResponse)

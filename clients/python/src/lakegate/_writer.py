@@ -1,0 +1,135 @@
+"""Exactly-once writing by two-phase commit."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import chain
+from threading import RLock
+from typing import Any, Unpack
+
+from lakegate._errors import ConflictError
+from lakegate._rows import Rows, payload_of
+from lakegate._session import Session
+from lakegate._statements import FileChange, Reads, Statement, encode, fragments_of, read_fields
+from lakegate.v1 import writer_pb2 as pb
+
+
+class Epoch(Reads, total=False):
+    """An epoch holds rows, `files` or a `statement`, or moves only the state."""
+
+    # Where to resume once this epoch has committed, such as a log position.
+    state: str
+    # A column of the rows that holds `c`, `u` or `d`. Default: all rows are inserts.
+    operation_column: str
+    files: Sequence[FileChange]
+    statement: Statement
+    backfill_chunk: str
+    overlap_continues: bool
+
+
+class Writer:
+    """Commits epochs exactly once, each with its position in the source.
+
+    A call that fails may be made again with the same content, and so may a whole process be started again.
+    `status` is as of the last call that succeeded.
+    """
+
+    def __init__(
+        self, session: Session, target: dict[str, Any], key_columns: list[str], prepared: str
+    ) -> None:
+        if prepared not in ("commit", "abort", "keep"):
+            raise ValueError(f'`prepared` is "commit", "abort" or "keep", not {prepared!r}')
+        opened = session.ask(pb.OpenWriterRequest(**target, key_columns=key_columns), pb.OpenWriterResponse)
+        self.fence = opened.fence
+        self.status = opened.status
+        self._session = session
+        self._target = target
+        self._lock = RLock()
+        self._next_epoch = max([self.status.committed_epoch, *self.status.prepared_epochs]) + 1
+        for epoch in [] if prepared == "keep" else list(self.status.prepared_epochs):
+            # An epoch after a gap can never commit.
+            if prepared == "abort" or epoch != self.status.committed_epoch + 1:
+                self.abort(epoch)
+                break
+            self.commit(epoch)
+
+    @property
+    def state(self) -> str:
+        """The state of the last committed epoch, which is where to resume. Empty before the first."""
+        return self.status.state
+
+    def write(self, rows: Rows | None = None, **content: Unpack[Epoch]) -> pb.CommitPreparedResponse:
+        """Prepares and commits the next epoch. After a conflict it is discarded, so that it can be redone."""
+        with self._lock:
+            epoch = self._next_epoch
+            self._prepare(epoch, rows, content)
+            try:
+                reply = self.commit(epoch)
+            except ConflictError:
+                self.abort(epoch)
+                raise
+            # Only now: a write that is made again after a failure must be the same epoch.
+            self._next_epoch = epoch + 1
+            return reply
+
+    def prepare(self, rows: Rows | None = None, **content: Unpack[Epoch]) -> int:
+        """Makes the next epoch durable and invisible, and gives its number."""
+        with self._lock:
+            self._prepare(self._next_epoch, rows, content)
+            self._refresh()
+            self._next_epoch += 1
+            return self._next_epoch - 1
+
+    def commit(self, epoch: int) -> pb.CommitPreparedResponse:
+        with self._lock:
+            request = pb.CommitPreparedRequest(**self._target, fence=self.fence, epoch=epoch)
+            reply = self._session.ask(request, pb.CommitPreparedResponse)
+            self._refresh()
+            return reply
+
+    def abort(self, epoch: int) -> None:
+        """Discards the epoch and all later ones."""
+        with self._lock:
+            request = pb.AbortPreparedRequest(**self._target, fence=self.fence, epoch=epoch)
+            self._session.ask(request, pb.AbortPreparedResponse)
+            self._next_epoch = min(self._next_epoch, epoch)
+            self._refresh()
+
+    def _prepare(self, epoch: int, rows: Rows | None, content: Epoch) -> None:
+        reads = read_fields(content, Epoch)
+        files, statement = content.get("files"), content.get("statement")
+        if sum(each is not None for each in (rows, files, statement)) > 1:
+            raise TypeError("An epoch holds only one of rows, files and statement")
+        request = pb.PrepareRequest(
+            **self._target,
+            **({} if statement else reads),
+            fence=self.fence,
+            epoch=epoch,
+            state=content.get("state"),
+            operation_column=content.get("operation_column"),
+            backfill_chunk=content.get("backfill_chunk"),
+            overlap_continues=content.get("overlap_continues", False),
+            fragments=fragments_of(files or []),
+        )
+        with ExitStack() as stack:
+            payload = None
+            if statement:
+                encoded = stack.enter_context(encode(statement, **reads))
+                getattr(request, encoded.kind).CopyFrom(encoded.request)
+                payload = encoded.payload
+            elif rows is not None:
+                payload = stack.enter_context(payload_of(rows))
+                request.rows.CopyFrom(payload.rows)
+            if payload is None or not payload.is_large:
+                self._session.ask(request, pb.PrepareResponse)
+                return
+
+            def upload() -> pb.UploadEpochResponse:
+                chunks = (pb.UploadEpochRequest(chunk=chunk) for chunk in payload.chunks())
+                return self._session.upload(
+                    chain([pb.UploadEpochRequest(prepare=request)], chunks), pb.UploadEpochResponse
+                )
+
+            self._session.repeatable(upload)
+
+    def _refresh(self) -> None:
+        self.status = self._session.ask(pb.GetWriterRequest(**self._target), pb.GetWriterResponse).status

@@ -1,0 +1,69 @@
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lakegate
+
+
+def test_a_body_runs_again_when_a_row_that_it_only_read_has_changed(create, stored):
+    table = create()
+    table.append([{"id": 1, "v": "a"}, {"id": 2, "v": "b"}])
+    rivals = iter(["id = 1", "id = 2"])
+
+    def copy(transaction):
+        [row] = transaction.rows("id = 1")
+        table.update(next(rivals), {"v": "'x'"})
+        transaction.append([{**row, "id": 3}])
+        return row["v"]
+
+    assert table.transaction(copy) == lakegate.TransactionResult("x", 4, False, attempts=2)
+    assert stored(table) == [(1, "x"), (2, "x"), (3, "x")]
+
+
+def test_a_conflict_names_its_winner(create):
+    table = create()
+
+    def body(transaction):
+        transaction.scan("id < 5")
+        table.append([{"id": 1}])
+        transaction.append([{"id": 9}])
+
+    with pytest.raises(lakegate.ConflictError) as caught:
+        table.transaction(body, max_attempts=1)
+    error = caught.value
+    assert (error.reason, error.winning_version, error.winning_writer) == ("CONCURRENT_APPEND", 1, "job")
+
+
+def test_a_job_commits_its_files_once_for_its_id(create, stored):
+    table = create()
+    table.append([{"id": 1}, {"id": 2}])
+
+    def body(transaction):
+        [file] = transaction.files("id = 1")
+        pq.write_table(pa.table({"id": [3]}), f"{table.location}/new.parquet")
+        transaction.delete_rows(file.path, [0])
+        transaction.add_file("new.parquet")
+
+    assert not table.transaction(body, request_id="r").replayed
+    assert table.transaction(body, request_id="r") == lakegate.TransactionResult(None, 2, True, 0)
+    assert stored(table) == [(2, None), (3, None)]
+
+
+def test_a_writer_that_is_opened_again_finishes_what_was_prepared(create, stored):
+    table = create()
+    old = table.open_writer("w", key_columns="id")
+    old.write([{"id": 1, "v": "a"}], state="1")
+    old.prepare([{"id": 1, "v": "b", "op": "u"}], operation_column="op", state="2")
+    assert stored(table) == [(1, "a")]
+    following = table.open_writer("w")
+    assert following.state == "2"
+    with pytest.raises(lakegate.FencedError):
+        old.write(state="3")
+    following.prepare([{"id": 9}], state="3")
+    last = table.open_writer("w", prepared="abort")
+    last.write([{"id": 2, "v": os.urandom(2_000_000).hex()}], state="3")
+    last.write(statement=lakegate.Update("id = 2", {"v": "'c'"}), state="4")
+    assert stored(table) == [(1, "b"), (2, "c")]
+    assert (last.status.committed_epoch, last.state) == (4, "4")
