@@ -94,7 +94,7 @@ const guarded = () =>
       { name: "base", type: "integer" },
       { name: "twice", type: "integer", metadata: { "delta.generationExpression": "hash(base)" } },
       { name: "at", type: { type: "struct", fields: [{ name: "x y", type: "long", nullable: true }] } },
-      { name: "hash", type: "long", metadata: { big: "BIG" } },
+      { name: "hash", type: "long" },
     ],
     metadata: {
       partitionColumns: ["day"],
@@ -186,6 +186,22 @@ test("alterations that change nothing write no metadata, and lakegate.2pc keeps 
   expect(kindsOf(await table.actions(2))).toEqual(["commitInfo", "metaData", "add"]);
   expect([snapshot.metadataKey, commit.operation]).toEqual([before.metadataKey, "WRITE"]);
   expect((await table.alter(property("x", "1"))).snapshot.metadataKey).not.toBe(before.metadataKey);
+});
+
+test("lakegate.2pc keeps the metadata key of a table with leftover properties too", async () => {
+  const configuration = {
+    "delta.columnMapping.mode": "name",
+    "delta.inCommitTimestampEnablementVersion": "0",
+  };
+  const table = await DeltaTable.handMade({
+    protocol: withFeatures([], ["inCommitTimestamp"]),
+    metadata: { configuration },
+  });
+  const { metadataKey } = await table.log.latest();
+  expect((await table.alter(property("lakegate.2pc", "{}"))).snapshot.metadataKey).toBe(metadataKey);
+  expect((await table.alter(rename("id", "n"))).snapshot.layout.fields).toMatchObject([
+    { physicalName: "id" },
+  ]);
 });
 
 test("the first in-commit timestamp passes the previous file's time, and is recorded", async () => {

@@ -39,14 +39,18 @@ export function nextDefinition(
   const clustering = base.state.domains.get(CLUSTERING_DOMAIN);
   const start = restore ? restoredMetadata(base, asDelta(restore)) : before;
   const draft = new Draft(base.layout.location, start, clusteringColumns(clustering), environment);
+  // A change to other people's properties tidies nothing, so that one to lakegate.2pc aborts no transaction.
+  const mayTidy =
+    restore !== undefined ||
+    alterations.some((each) => each.kind !== "property" || /^delta\./i.test(each.key));
   // Without its feature the property means nothing, and must not come to life through an upgrade.
-  if (!base.rules.features.has("columnMapping") && draft.mappingMode !== "none") {
+  if (mayTidy && !base.rules.features.has("columnMapping") && draft.mappingMode !== "none") {
     draft.properties.delete(MAPPING_MODE);
   }
   for (const alteration of alterations) apply(draft, alteration);
 
   const protocol = changedProtocol(present(base.state.protocol, "a protocol"), draft.needed, draft.ended);
-  recordEnablement(draft, base, inCommitTimestamp);
+  if (mayTidy) recordEnablement(draft, base, inCommitTimestamp);
   const metaData = draft.toMetadata();
   const rules = new Rules(base.layout.location, protocol, metaData, clustering);
   if (rules.refusal && !base.rules.refusal) throw rules.refusal();
