@@ -5,7 +5,6 @@ import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Upload } from "../api/upload.ts";
 import { assertAllowed } from "../commit/commit.ts";
 import { Litter } from "../commit/litter.ts";
-import { NO_EDITS } from "../commit/proposal.ts";
 import type { Job } from "../commit/transaction.ts";
 import { definitionConflict } from "../conflict/conflict.ts";
 import type { Call } from "../context.ts";
@@ -19,7 +18,6 @@ import { EpochReservation } from "./reserved-epochs.ts";
 import { admit, type EpochRequest, existing, heldBy, repeated, withEpoch, withoutEpoch } from "./rules.ts";
 import { isPassing, settledFor } from "./settle.ts";
 import { type Attempt, readVersionOf, stage } from "./stage.ts";
-import { loadFile } from "./stored-file.ts";
 import type { Writer } from "./writer.ts";
 
 /** How often Prepare starts over when the table changes under it. */
@@ -150,9 +148,7 @@ function recording(attempt: Attempt, current: WriterRecord | undefined, epoch: E
 
 /** From here on the files and the reservation are the epoch's, and no longer the call's. */
 function keep({ litter }: Job, { writer, reservation, id }: Attempt, content: EpochContent): void {
-  const { spec } = writer.table.head.layout;
-  const added = [...content.added, ...(content.keys?.files ?? [])].map((file) => loadFile(file, spec));
-  litter.keep({ ...NO_EDITS, added });
+  litter.keepPaths(content.ownPaths);
   writer.writers.reserved.assign(reservation, writer, id);
 }
 

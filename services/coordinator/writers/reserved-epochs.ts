@@ -12,6 +12,8 @@ import { loadReads } from "./stored-reads.ts";
 import type { Writer } from "./writer.ts";
 
 const POLL_MS = 25;
+/** How often the record of a reserved epoch is read, since another coordinator may commit or abort it. */
+const RECHECK_MS = 1_000;
 
 /** One epoch's reservation, from its first try to prepare until it commits, is aborted or runs out of time. */
 export class EpochReservation {
@@ -92,6 +94,13 @@ export class ReservedEpochs {
   assign(own: EpochReservation, writer: Writer, id: string): void {
     own.owner = { writer: writer.name, id };
     if (writer.chain.known) this.releaseEnded(writer.chain.known);
+    const recheck = (): void => {
+      if (!own.reservation?.isHeld) return;
+      this.#table.context.environment.after(RECHECK_MS, () => {
+        if (own.reservation?.isHeld) void writer.read().then(recheck, recheck);
+      });
+    };
+    recheck();
   }
 
   releaseEnded({ name, prepared }: WriterRecord): void {

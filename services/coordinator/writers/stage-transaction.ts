@@ -1,5 +1,5 @@
 import { LakegateError } from "../../../lib/errors.ts";
-import type { Fragment } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
+import type { Fragment, ReadSet } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MergeCase } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import type { PrepareRequest } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { NewFile } from "../../../lib/table/file.ts";
@@ -8,7 +8,7 @@ import type { RowCounts } from "../../../lib/tasks/statement.ts";
 import { type RawRows, rawRows } from "../commit/input.ts";
 import { materialize } from "../commit/materialize.ts";
 import { type Job, NO_INTENT, type Transaction } from "../commit/transaction.ts";
-import { toTransaction as fragmentsToTransaction } from "../commit/writer-commit.ts";
+import { toTransaction as fragmentsToTransaction, readsOf } from "../commit/writer-commit.ts";
 import { planMerge } from "../statements/merge.ts";
 import type { Planner } from "../statements/plan.ts";
 import { planAppend, planDelete, planOverwrite, planUpdate } from "../statements/planners.ts";
@@ -29,6 +29,7 @@ export interface Staged {
 }
 
 const MEMBER = { operation: "epoch" };
+const WHOLE_TABLE: GivenReads = { predicates: ["true"] };
 
 export async function stageStatement(
   job: Job,
@@ -36,6 +37,10 @@ export async function stageStatement(
   statement: EpochStatement,
   rowsOf: () => RawRows,
 ): Promise<Staged> {
+  const { readSet, readVersion } = statement.value;
+  if (readSet && readVersion === undefined)
+    throw new LakegateError("BAD_REQUEST", "readSet needs readVersion");
+  const alsoRead = await readsOf(job, base, readSet, false);
   const plan = await plannerOf(statement, rowsOf)(job, base);
   const { transaction, counts } = await statementToTransaction(
     job,
@@ -44,8 +49,20 @@ export async function stageStatement(
     statement.value.isolation,
     MEMBER,
   );
-  const reads = readsOf(statement, rowsOf, plan.added.length);
-  return { transaction: await withFragments(job, transaction), reads, counts, givenFiles: [] };
+  const own = statementReads(statement, rowsOf, plan.added.length);
+  const also = givenReads(base, readSet);
+  const reads = {
+    ...own,
+    predicates: [...own.predicates, ...also.predicates],
+    keySets: [...(own.keySets ?? []), ...(also.keySets ?? [])],
+  };
+  const whole = {
+    ...transaction,
+    reads: [...transaction.reads, ...alsoRead],
+    // Only an append that read nothing is blind.
+    operation: readSet && plan.operation === "append" ? "merge" : plan.operation,
+  } as const;
+  return { transaction: await withFragments(job, whole), reads, counts, givenFiles: [] };
 }
 
 export async function stageFragments(
@@ -55,18 +72,8 @@ export async function stageFragments(
   fragments: Fragment[],
 ): Promise<Staged> {
   const transaction = await fragmentsToTransaction(job, base, { ...request, fragments }, MEMBER);
-  const { readSet } = request;
-  const reads =
-    readSet && !readSet.wholeTable
-      ? {
-          predicates: readSet.predicates,
-          keySets: readSet.keySets.map(({ columns, rows }) => ({
-            columns,
-            raw: rawRows(base.layout.location, rows),
-            nullsMatch: true,
-          })),
-        }
-      : { predicates: transaction.reads.length > 0 ? ["true"] : [] };
+  const readsAll = !request.readSet && transaction.reads.length > 0;
+  const reads = readsAll ? WHOLE_TABLE : givenReads(base, request.readSet);
   const givenFiles = transaction.intent.added;
   return { transaction: await withFragments(job, transaction), reads, counts: undefined, givenFiles };
 }
@@ -137,7 +144,20 @@ function plannerOf(statement: EpochStatement, rowsOf: () => RawRows): Planner {
   }
 }
 
-function readsOf(statement: EpochStatement, rowsOf: () => RawRows, filesAdded: number): GivenReads {
+function givenReads({ layout }: Snapshot, readSet: ReadSet | undefined): GivenReads {
+  if (readSet?.wholeTable) return WHOLE_TABLE;
+  const { predicates = [], keySets = [] } = readSet ?? {};
+  return {
+    predicates,
+    keySets: keySets.map(({ columns, rows }) => ({
+      columns,
+      raw: rawRows(layout.location, rows),
+      nullsMatch: true,
+    })),
+  };
+}
+
+function statementReads(statement: EpochStatement, rowsOf: () => RawRows, filesAdded: number): GivenReads {
   switch (statement.case) {
     case "append":
       return { predicates: [] };
