@@ -104,7 +104,7 @@ describe("every route of the REST catalog", () => {
     JSON.stringify({
       namespace: ["shop"],
       name: `made_${made++}`,
-      "metadata-location": "/missing/v1.metadata.json",
+      "metadata-location": join(lake.warehouse, "missing/v1.metadata.json"),
       schema: { type: "struct", fields: [] },
       source: identifier("missing"),
       destination: identifier("renamed"),
