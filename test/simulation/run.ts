@@ -29,6 +29,14 @@ export interface Machine {
   readonly scratchFolder: string;
 }
 
+/** Only `work` runs under the faults. */
+export interface Script {
+  prepare?(): Promise<unknown>;
+  readonly faults: FaultPlan;
+  work(): Promise<unknown>;
+  afterwards?(): Promise<unknown>;
+}
+
 export interface Report {
   readonly violations: readonly string[];
   readonly trace: readonly string[];
@@ -102,12 +110,7 @@ export class Run {
     return method === "commit" ? [...reasons, "FILE_VACUUMED"] : reasons;
   }
 
-  /** Runs `prepare` in peace, `work` under faults, and then sees that the table has recovered. */
-  async play(script: {
-    prepare?(): Promise<unknown>;
-    faults: FaultPlan;
-    work(): Promise<unknown>;
-  }): Promise<Report> {
+  async play(script: Script): Promise<Report> {
     const onRejection = (error: unknown) => this.violations.push(`unhandled: ${(error as Error).stack}`);
     process.on("unhandledRejection", onRejection);
     try {
@@ -117,7 +120,7 @@ export class Run {
       [this.world.plan, this.isStormy] = [NO_FAULTS, false];
       await this.#phase("the aftermath", () => this.world.scheduler.sleep(AFTERMATH_MS));
       this.isCalm = true;
-      await this.#phase("recovering", () => this.#recover());
+      await this.#phase("recovering", () => this.#recover(script));
     } finally {
       for (const replica of this.replicas) replica.crash();
       await this.world.scheduler.runUntil(() => this.#database.openSessions === 0, Infinity);
@@ -163,8 +166,9 @@ export class Run {
   }
 
   /** No call may be left hanging, and every replica must write and read again. */
-  async #recover(): Promise<void> {
+  async #recover(script: Script): Promise<void> {
     if (this.#unfinished().length > 0) this.violations.push(`live: ${this.#unfinished()} never finished`);
+    await script.afterwards?.();
     const client = this.newClient();
     await this.writers.finish(client);
     for (const replica of this.replicas) {

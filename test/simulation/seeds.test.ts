@@ -8,6 +8,15 @@ const FIXED_RUNS = { model: 300, real: 10 };
 const machine = await openMachine();
 afterAll(() => machine.close());
 
+/** What takes the place of each seed's own choice. */
+function narrowing(): Partial<Scenario> {
+  const { LAKEGATE_ACTIVITIES: activities, LAKEGATE_FAULTS: faults } = process.env;
+  return {
+    ...(activities && { activities: activities.split(",") }),
+    ...(faults === "none" && { faults: [], hangUpRate: 0 }),
+  } as Partial<Scenario>;
+}
+
 async function runSeeds(rewriter: Scenario["rewriter"]) {
   const first = Number(LAKEGATE_SEED ?? 1);
   const runs = Number(LAKEGATE_RUNS ?? (LAKEGATE_SEED ? 1 : FIXED_RUNS[rewriter]));
@@ -17,7 +26,7 @@ async function runSeeds(rewriter: Scenario["rewriter"]) {
   const failures: string[] = [];
   const counts: Record<string, number> = {};
   for (let seed = first; seed < first + runs && failures.length < Number(LAKEGATE_MAX_FAILURES); seed++) {
-    const report = await simulate(scenarioOf(seed, rewriter), machine);
+    const report = await simulate({ ...scenarioOf(seed, rewriter), ...narrowing() }, machine);
     for (const [what, count] of report.counts) counts[what] = (counts[what] ?? 0) + count;
     if (report.violations.length > 0)
       failures.push(await describeFailure(`LAKEGATE_SEED=${seed} ${rewriter}`, report));

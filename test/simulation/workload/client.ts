@@ -47,7 +47,8 @@ export class Client {
     );
     if (!error) return answer;
 
-    const isDueToFault = isTransient(error) || error.metadata.fallback !== undefined;
+    // The row tier also fails when a vacuum has taken a winner's files.
+const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefined && !run.mayVacuum);
     const mayBeFault = !wasCalm && run.world.injected.size > 0;
     if (isDueToFault ? !mayBeFault : !expected.includes(error.reason))
       run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
