@@ -65,6 +65,7 @@ export function registerMaintenance(program: Command): void {
     .action((table: string, options: VacuumOptions) =>
       withClient(options, async (client) => {
         const { retention, dryRun = false, force } = options;
+        client.run.progress.show("Vacuuming");
         const reply = await client.maintenance.vacuum({ table, retention, dryRun, force }, client.limits);
         await client.show(VacuumResponseSchema, reply, describeVacuum(reply, dryRun));
       }),
@@ -89,16 +90,11 @@ export function registerMaintenance(program: Command): void {
 async function optimize(client: Client, table: string, options: OptimizeOptions): Promise<void> {
   const { where, zorderBy, targetSize: targetFileSizeBytes, purgeDeletes } = options;
   const request = { table, where, zorderBy, targetFileSizeBytes, purgeDeletes };
-  const showsProgress = process.stderr.isTTY && !options.json;
   let last: OptimizeResponse | undefined;
-  try {
-    for await (const { progress } of client.maintenance.optimizeStream(request, client.limits)) {
-      last = progress;
-      if (showsProgress && last)
-        process.stderr.write(`\r${last.binsDone} of ${count(last.binsPlanned, "bin")} done`);
-    }
-  } finally {
-    if (showsProgress && last) process.stderr.write("\n");
+  for await (const { progress } of client.maintenance.optimizeStream(request, client.limits)) {
+    last = progress;
+    if (last)
+      client.run.progress.show(`Optimizing: ${last.binsDone} of ${count(last.binsPlanned, "bin")} done`);
   }
   const result = present(last, "a report of progress");
   const { filesRemoved, filesAdded, bytesRemoved, bytesAdded, version } = result;

@@ -94,7 +94,9 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
     const table = await lake.table(variant, [[A]]);
     await table.overwrite([B]);
     await vacuum(table, NOTHING_OLD);
+    await lake.restart();
     for (const [request, reason] of [
+      [{ startVersion: 0n }, "SNAPSHOT_TOO_OLD"],
       [{ startVersion: 1n }, "SNAPSHOT_TOO_OLD"],
       [{}, "BAD_REQUEST"],
       [{ startVersion: 3n, endVersion: 2n }, "BAD_REQUEST"],

@@ -164,15 +164,15 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
 
   test("a request id is remembered after its version has expired", async () => {
     const properties = {
-      delta: { "delta.logRetentionDuration": "interval 0 seconds", "delta.checkpointInterval": "2" },
-      iceberg: { "history.expire.max-snapshot-age-ms": "1" },
+      "delta.logRetentionDuration": "interval 0 seconds",
+      "delta.checkpointInterval": "2",
     };
-    const table = await lake.table(variant, [], { properties: properties[variant.format] });
+    const table = await lake.table(variant, [], variant.format === "delta" ? { properties } : {});
     await table.append([A], { requestId: "first" });
     for (const row of [B, C, B, C]) await table.overwrite([row]);
     expect((await vacuum(table, NOTHING_OLD)).versionsExpired).toBeGreaterThan(0n);
-    const { commits } = await other.client.tables.listHistory({ table: table.name });
-    expect(commits.map(({ version }) => version)).not.toContain(1n);
+    const oldVersion = other.client.tables.getTable({ table: table.name, version: 1n });
+    expect((await refusal(oldVersion)).reason).toBe("SNAPSHOT_TOO_OLD");
     expect(await table.through(other).append([A], { requestId: "first" })).toMatchObject({
       replayed: true,
       version: 1n,
