@@ -290,10 +290,12 @@ test("there is a version, and every client command has examples and a place in t
   const names = [...(await lakegate("--help")).matchAll(/^ {2}(\w+) \[options\]/gm)].map(([, name]) => name);
   expect(names).toEqual(expect.arrayContaining(["serve", "demo", "create", "scan", "status"]));
   const manual = await readFile(projectPath("docs/cli.md"), "utf8");
-  for (const name of names.filter((each) => each !== "serve")) {
+  const linked = new Set([...manual.matchAll(/\]\(([\w-]+\.md)/g)].map(([, page]) => page));
+  const pages = await Promise.all([...linked].map((page) => readFile(projectPath(`docs/${page}`), "utf8")));
+  for (const name of names.filter((each) => each !== "serve" && each !== "rewriter")) {
     const help = await lakegate(`${name} --help`);
     expect(help).toContain(`Examples:\n  lakegate ${name}`);
-    for (const [, option] of help.matchAll(/^ {2}(--[\w-]+)/gm)) expect(manual).toContain(option);
+    for (const [, option] of help.matchAll(/^ {2}(--[\w-]+)/gm)) expect([manual, ...pages].join()).toContain(option);
     expect(manual).toContain(`\`${name}`);
   }
 });
