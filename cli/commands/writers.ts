@@ -111,5 +111,6 @@ async function drop(client: Client, table: string, writer: string, force: boolea
 }
 
 function phaseOf({ phase }: WriterStatus): string {
-  return phase === WriterPhase.UNSPECIFIED ? "new" : WriterPhase[phase].toLowerCase();
+  if (phase === WriterPhase.UNSPECIFIED) return "new";
+  return phase === WriterPhase.BACKFILL ? "backfill" : "stream";
 }

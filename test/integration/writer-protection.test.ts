@@ -21,7 +21,7 @@ const RECORD = (method: string, location: string) =>
 const vacuum = ({ name }: TestTable) =>
   other.client.maintenance.vacuum({ table: name, retention: { seconds: 0n }, force: true });
 const restore = ({ name }: TestTable, version: bigint, force = false) =>
-  lake.client.maintenance.restore({ table: name, target: { case: "version", value: version }, force });
+  lake.client.maintenance.restore({ table: name, version, force });
 
 describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
   test("vacuum spares what epochs and their parts hold", async () => {
