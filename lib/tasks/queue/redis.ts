@@ -23,10 +23,14 @@ export class RedisLink {
   readonly prefix: string;
   readonly #options: RedisOptions;
   readonly #connections: Redis[] = [];
+  #isClosed = false;
 
   private constructor(settings: RedisSettings, clusterId: string) {
     this.prefix = `lakegate:${clusterId}`;
-    this.#options = optionsFor(settings);
+    // BullMQ makes copies of a connection, and one that is reconnecting would keep a stopped process alive.
+    this.#options = optionsFor(settings, (attempt) =>
+      this.#isClosed ? null : Math.min(attempt * 50, MAX_RECONNECT_DELAY_MS),
+    );
     this.client = this.#connect({
       enableOfflineQueue: false,
       maxRetriesPerRequest: 0,
@@ -70,6 +74,7 @@ export class RedisLink {
   }
 
   close(): void {
+    this.#isClosed = true;
     for (const connection of this.#connections) connection.disconnect();
   }
 
@@ -82,9 +87,8 @@ export class RedisLink {
   }
 }
 
-function optionsFor(settings: RedisSettings): RedisOptions {
+function optionsFor(settings: RedisSettings, backOff: (attempt: number) => number | null): RedisOptions {
   const { hosts, sentinelName, usesTls, ca, database, username, password } = settings;
-  const backOff = (attempt: number): number => Math.min(attempt * 50, MAX_RECONNECT_DELAY_MS);
   const common: RedisOptions = {
     db: database,
     username,
