@@ -18,6 +18,7 @@ const rowsOf = async (rows: number[][]) =>
 /** A job that resends with the same request id, to the next coordinator, until it has an answer. */
 class Writer {
   readonly table: string;
+  readonly kind: string;
   readonly acknowledged: { requestId: string; version: bigint; row?: number }[] = [];
   readonly finished: Promise<void>;
   failure: unknown;
@@ -26,6 +27,7 @@ class Writer {
 
   constructor(table: string, kind: "append" | "increment", clients: Connection[], home: number) {
     this.table = table;
+    this.kind = kind;
     this.finished = this.#run(kind, clients, home).catch((error) => {
       this.failure = error;
     });
@@ -155,8 +157,9 @@ test("every acknowledged commit is there exactly once, whatever is killed, pause
   await killMidTask(rewriters[0]);
   await progress(writers);
 
+  // Without an owner, one of two updates of the same row may lose every race until Redis is back.
   await redis.kill();
-  await progress(writers);
+  await progress(writers.filter(({ kind }) => kind === "append"));
   await redis.revive();
   const tasksBefore = rewriters[1].logs().length;
   await eventually(async () => {
