@@ -54,7 +54,10 @@ async function create(client: Client, name: string, options: CreateOptions): Pro
   const load =
     from === undefined
       ? undefined
-      : await rowsForNewTable(client.run, await openInput(client.run, from, options), needsPlainNames);
+      : await rowsForNewTable(client.run, await openInput(client.run, from, options), {
+          needsPlainNames,
+          hasUuid: options.format === "iceberg",
+        });
   const schema = load ? formatSchema(load.fields) : options.schema;
   if (schema === undefined) throw new UsageError("give the columns with --schema, or a file with --from");
   const request = { table: name, format: FORMATS[options.format], schema, partitionBy, properties, location };

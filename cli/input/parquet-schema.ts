@@ -4,7 +4,7 @@ import type { DuckDBResult } from "@duckdb/node-api";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import { fromDuckDBType } from "../../lib/duckdb/types.ts";
 import { messageOf, present } from "../../lib/errors.ts";
-import type { DataType, Field } from "../../lib/table/schema.ts";
+import type { DataType, Field, SimpleKind } from "../../lib/table/schema.ts";
 import type { Run } from "../run.ts";
 import { badFile, type InputFile } from "./file.ts";
 
@@ -18,15 +18,16 @@ export function fieldsOf(result: DuckDBResult): Field[] {
   }));
 }
 
-/** The columns of a Parquet or Arrow file, in types that both table formats have. */
-export async function readFields(run: Run, input: InputFile): Promise<Field[]> {
+/** The columns of a Parquet or Arrow file, in types that the new table can have. */
+export async function readFields(run: Run, input: InputFile, hasUuid: boolean): Promise<Field[]> {
+  const substitutes: Substitutes = hasUuid ? IN_MICROSECONDS : { ...IN_MICROSECONDS, uuid: "string" };
   const path = input.format === "arrow" ? await firstParquetPart(run, input) : await realpath(input.path);
   return run.withDuckDB(
     async ({ connection }) => {
       const result = await connection.run(`SELECT * FROM ${readParquet([path])} LIMIT 0`).catch((error) => {
         throw badFile(input.name, `cannot be read as Parquet: ${messageOf(error).split("\n")[0]}`);
       });
-      return fieldsOf(result).map(inMicroseconds);
+      return fieldsOf(result).map((field) => withSubstitutes(field, substitutes));
     },
     [dirname(path)],
   );
@@ -46,23 +47,18 @@ async function firstParquetPart(run: Run, input: InputFile): Promise<string> {
 }
 
 /** Data frames often say nanoseconds and hold none. The server refuses a value that would lose digits. */
-function inMicroseconds(field: Field): Field {
-  return { ...field, type: typeInMicroseconds(field.type) };
-}
+const IN_MICROSECONDS: Substitutes = { timestamp_ns: "timestamp", timestamp_ntz_ns: "timestamp_ntz" };
 
-function typeInMicroseconds(type: DataType): DataType {
-  switch (type.kind) {
-    case "timestamp_ns":
-      return { kind: "timestamp" };
-    case "timestamp_ntz_ns":
-      return { kind: "timestamp_ntz" };
-    case "struct":
-      return { ...type, fields: type.fields.map(inMicroseconds) };
-    case "array":
-      return { ...type, element: inMicroseconds(type.element) };
-    case "map":
-      return { ...type, key: inMicroseconds(type.key), value: inMicroseconds(type.value) };
-    default:
-      return type;
-  }
+type Substitutes = Partial<Record<DataType["kind"], SimpleKind>>;
+
+function withSubstitutes(field: Field, substitutes: Substitutes): Field {
+  const { type } = field;
+  const kind = substitutes[type.kind];
+  const inner = (child: Field): Field => withSubstitutes(child, substitutes);
+  if (kind) return { ...field, type: { kind } };
+  if (type.kind === "struct") return { ...field, type: { ...type, fields: type.fields.map(inner) } };
+  if (type.kind === "array") return { ...field, type: { ...type, element: inner(type.element) } };
+  if (type.kind === "map")
+    return { ...field, type: { ...type, key: inner(type.key), value: inner(type.value) } };
+  return field;
 }

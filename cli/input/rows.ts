@@ -44,9 +44,9 @@ export async function rowsForTable(
 export async function rowsForNewTable(
   run: Run,
   input: InputFile,
-  needsPlainNames: boolean,
+  { needsPlainNames, hasUuid }: { needsPlainNames: boolean; hasUuid: boolean },
 ): Promise<{ fields: Field[]; path: string }> {
   if (isText(input)) return (await import("./text.ts")).readAsInferred(run, input, needsPlainNames);
   const { readFields } = await import("./parquet-schema.ts");
-  return { fields: await readFields(run, input), path: input.path };
+  return { fields: await readFields(run, input, hasUuid), path: input.path };
 }

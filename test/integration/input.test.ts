@@ -20,7 +20,7 @@ const lakegate = (line: string, input?: string) =>
 test.each([
   ["delta", "arrow", "string"],
   ["delta", "parquet", "string"],
-  ["iceberg", "arrow", "uuid"],
+  ["iceberg", "parquet", "uuid"],
 ] as const)("a data frame's types reach %s from %s", async (format, form, uuidType) => {
   const id = "f47ac10b-58cc-4372-a567-0e02b2c3d479";
   await python.run(

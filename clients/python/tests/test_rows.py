@@ -60,12 +60,15 @@ def test_a_polars_frame_keeps_its_values(create, stored):
     assert table.to_polars().rows() == [row]
 
 
-def test_a_uuid_stays_one_on_iceberg(create):
+def test_a_uuid_stays_one_on_iceberg_and_is_text_on_delta(create, stored):
     value = uuid.uuid4()
     rows = pa.table({"id": pa.array([value.bytes], pa.uuid())})
     table = create(rows, format="iceberg")
     table.append(rows)
     assert table.rows(f"id = '{value}'") == [{"id": value}]
+    table = create(rows)
+    table.append(rows)
+    assert stored(table) == [(str(value),)]
 
 
 @pytest.mark.parametrize(

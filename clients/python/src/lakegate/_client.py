@@ -76,7 +76,9 @@ class Lakegate:
         request = pb.CreateTableRequest(
             table=name,
             format=f"TABLE_FORMAT_{format.upper()}",
-            schema=schema if isinstance(schema, str) else schema_text(_schema_of(schema)),
+            schema=schema
+            if isinstance(schema, str)
+            else schema_text(_schema_of(schema), format == "iceberg"),
             partition_by=listed(partition_by),
             properties=properties,
             location=location,

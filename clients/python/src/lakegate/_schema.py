@@ -28,13 +28,14 @@ NAMES = {
     "date64": "date",
     "time32": "time",
     "time64": "time",
-    "extension<arrow.uuid>": "uuid",
 }
 
 
-def schema_text(schema: pa.Schema) -> str:
+def schema_text(schema: pa.Schema, has_uuid: bool) -> str:
+    names = {**NAMES, "extension<arrow.uuid>": "uuid" if has_uuid else "string"}
     return ", ".join(
-        f"{_quote(field.name)} {_type_text(field.type, field.name)}{'' if field.nullable else ' not null'}"
+        f"{_quote(field.name)} {_type_text(field.type, field.name, names)}"
+        + ("" if field.nullable else " not null")
         for field in schema
     )
 
@@ -43,23 +44,23 @@ def _quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _type_text(kind: Any, column: str) -> str:
+def _type_text(kind: Any, column: str, names: dict[str, str]) -> str:
     types = pa.types
     if types.is_dictionary(kind):
-        return _type_text(kind.value_type, column)
+        return _type_text(kind.value_type, column, names)
     if types.is_timestamp(kind):
         # Data frames often say nanoseconds and hold none. The server refuses a value that would lose digits.
         return "timestamp" if kind.tz else "timestamp_ntz"
     if types.is_decimal(kind):
         return f"decimal({kind.precision},{kind.scale})"
     if types.is_map(kind):
-        return f"map<{_type_text(kind.key_type, column)}, {_type_text(kind.item_type, column)}>"
+        return f"map<{_type_text(kind.key_type, column, names)}, {_type_text(kind.item_type, column, names)}>"
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return f"array<{_type_text(kind.value_type, column)}>"
+        return f"array<{_type_text(kind.value_type, column, names)}>"
     if types.is_struct(kind):
-        members = (f"{_quote(each.name)}: {_type_text(each.type, column)}" for each in kind)
+        members = (f"{_quote(each.name)}: {_type_text(each.type, column, names)}" for each in kind)
         return f"struct<{', '.join(members)}>"
-    name = NAMES.get(str(kind).split("[")[0])
+    name = names.get(str(kind).split("[")[0])
     if name is None:
         raise TypeError(f"No table type holds the column {column}, which is {kind}; give the schema as text")
     return name
