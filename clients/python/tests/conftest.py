@@ -29,7 +29,7 @@ def stored():
     """The table's rows as delta-rs reads them, in the order of their first column."""
 
     def read(table):
-        rows = deltalake.DeltaTable(table.location).to_pyarrow_table().to_pylist()
+        rows = deltalake.DeltaTable(table.location).to_pyarrow_dataset().to_table().to_pylist()
         return sorted((tuple(row.values()) for row in rows), key=lambda row: row[0])
 
     return read

@@ -70,6 +70,10 @@ def payload_of(rows: Rows) -> Iterator[Payload]:
         yield Payload(spool)
 
 
+def is_empty_list(rows: object) -> bool:
+    return isinstance(rows, list | tuple) and not rows
+
+
 def reader_of(rows: ArrowStream | Sequence[Mapping[str, Any]]) -> pa.RecordBatchReader:
     if "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
         frame: Any = rows
@@ -78,6 +82,12 @@ def reader_of(rows: ArrowStream | Sequence[Mapping[str, Any]]) -> pa.RecordBatch
         return pa.Table.from_pandas(
             frame.reset_index(named) if named else frame, preserve_index=False
         ).to_reader()
+    if (polars := sys.modules.get("polars")) and isinstance(rows, polars.DataFrame):
+        # Its own stream has dictionaries of views, which Arrow cannot write as Parquet.
+        table: pa.Table = rows.to_arrow(compat_level=polars.CompatLevel.oldest())
+        return table.to_reader()
+    if is_empty_list(rows):
+        raise ValueError("An empty list has no columns; give an empty Arrow table or frame")
     if hasattr(rows, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(rows)
     if isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows):

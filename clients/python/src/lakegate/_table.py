@@ -1,12 +1,13 @@
 """One table."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from typing import Any, Literal, TypeVar, Unpack
 
 from lakegate._reader import Reader
-from lakegate._rows import Rows
+from lakegate._rows import Rows, is_empty_list
 from lakegate._session import Session
 from lakegate._statements import (
     Append,
@@ -89,6 +90,8 @@ class Table(Reader):
 
     def execute(self, statement: Statement, **options: Unpack[WriteOptions]) -> Result:
         """A statement that is held as a value."""
+        if isinstance(statement, Append | Overwrite | Merge) and is_empty_list(statement.rows):
+            statement = replace(statement, rows=self.scan("false"))
         with encode(statement, **self._shared(options)) as encoded:
             reply = self._write(encoded.request, options, lambda: self._send(encoded))
         return Result(

@@ -7,7 +7,7 @@ from threading import RLock
 from typing import Any, Unpack
 
 from lakegate._errors import ConflictError
-from lakegate._rows import Rows, payload_of
+from lakegate._rows import Rows, is_empty_list, payload_of
 from lakegate._session import Session
 from lakegate._statements import FileChange, Reads, Statement, encode, fragments_of, read_fields
 from lakegate.v1 import writer_pb2 as pb
@@ -116,7 +116,7 @@ class Writer:
                 encoded = stack.enter_context(encode(statement, **reads))
                 getattr(request, encoded.kind).CopyFrom(encoded.request)
                 payload = encoded.payload
-            elif rows is not None:
+            elif rows is not None and not is_empty_list(rows):
                 payload = stack.enter_context(payload_of(rows))
                 request.rows.CopyFrom(payload.rows)
             if payload is None or not payload.is_large:
