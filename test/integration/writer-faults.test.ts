@@ -11,6 +11,9 @@ import { filesIn, Holder, keyedRows } from "./writer-support.ts";
 const isLong = Number(process.env.LAKEGATE_RUNS ?? 1) > 1;
 const WAYS = ["fails", "lands and loses its reply", "kills the process"] as const;
 
+/** The formats differ most in how they commit, so the short sweep shares out the other operations. */
+const SHORT_SWEEP = { delta: ["open", "commit", "recovery"], iceberg: ["prepare", "commit", "abort"] };
+
 const faults = new Faults();
 let lake: Lake;
 beforeAll(async () => {
@@ -97,7 +100,8 @@ async function sweep(table: TestTable, operation: Operation, way: (typeof WAYS)[
 }
 
 describe.each(isLong ? VARIANTS : [DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
-  const cases = Object.keys(OPERATIONS).flatMap((name) => WAYS.map((way) => [name, way] as const));
+  const names = isLong ? Object.keys(OPERATIONS) : SHORT_SWEEP[variant.format];
+  const cases = names.flatMap((name) => WAYS.map((way) => [name, way] as const));
   test.each(cases)(
     "each epoch is in the table once when any storage call of %s %s",
     { timeout: 600_000 },

@@ -6,14 +6,14 @@ import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, type TestTable } fro
 import { python } from "../support/python.ts";
 import { filesIn, Holder } from "./writer-support.ts";
 
-// Two coordinators on one warehouse, with nothing between them but storage. Only the first meets faults.
+// Two coordinators on one warehouse, with nothing between them but storage.
 
-const faults = new Faults();
+const [faults, secondFaults] = [new Faults(), new Faults()];
 let first: Lake;
 let second: Lake;
 beforeAll(async () => {
   first = await Lake.start({}, faults.seams);
-  second = await Lake.start({ warehouse: first.warehouse });
+  second = await Lake.start({ warehouse: first.warehouse }, secondFaults.seams);
 });
 afterEach(() => faults.clear());
 afterAll(async () => {
@@ -23,6 +23,8 @@ afterAll(async () => {
 
 const RECORD = (method: string, location: string) =>
   method === "create" && location.includes("/_lakegate/writers/");
+const CHAIN_LISTING = (method: string, folder: string) =>
+  method === "list" && folder.includes("/_lakegate/writers/");
 const reasonOf = async (call: Promise<unknown>) => (await refusal(call)).reason;
 
 /** Removes a Delta table's log before a new checkpoint, or an Iceberg table's snapshots but the last. */
@@ -108,6 +110,23 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
     stalled.resume();
     expect(await committing).toBe("WRITER_FENCED");
     expect(await table.rows()).toEqual([[1, "a"]]);
+  });
+
+  test("nor after a drop that broke off, once the name has been used again", async () => {
+    const table = await first.table(variant);
+    const old = await Holder.open(table);
+    await old.prepare(1, { fragments: [fragment.add(await table.writeFile([[1, "deleted later"]]))] });
+    const stalled = faults.pause(PUBLISH);
+    const committing = reasonOf(old.commit(1));
+    await stalled.reached;
+    await old.through(second).status();
+    secondFaults.on(RECORD, (real) => real().finally(() => secondFaults.on(CHAIN_LISTING, fails)));
+    expect(await reasonOf(old.through(second).drop())).toBe("STORAGE_UNAVAILABLE");
+    await (await Holder.open(table.through(second))).write(1, [[2, "new"]]);
+    await table.through(second).delete("id = 1");
+    stalled.resume();
+    expect(await committing).toBe("WRITER_FENCED");
+    expect(await table.rows()).toEqual([[2, "new"]]);
   });
 
   test("a stalled owner does not publish an epoch that another has withdrawn and aborted", async () => {

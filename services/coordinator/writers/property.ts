@@ -34,6 +34,10 @@ export function entryOf(head: Snapshot, { name, generation }: Identity): Entry |
   return entriesOf(head).find((entry) => entry.name === name && entry.generation === generation);
 }
 
+export function generationIn(head: Snapshot, name: string): number | undefined {
+  return entriesOf(head).find((entry) => entry.name === name)?.generation;
+}
+
 export function positionOf(entry: Entry): Position {
   const { epoch, state, phase, dedup_inserts: dedupInserts, backfill_chunks: chunks } = entry;
   return { epoch, state, phase, dedupInserts, chunks };

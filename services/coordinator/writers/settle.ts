@@ -8,7 +8,7 @@ import type { Amend } from "../commit/proposal.ts";
 import type { Reservation } from "../commit/reservations.ts";
 import type { Call } from "../context.ts";
 import { writerMetricsOf } from "./metrics.ts";
-import { advancing, epochIn } from "./property.ts";
+import { advancing, epochIn, generationIn } from "./property.ts";
 import { type Published, publish, StartOver } from "./publish.ts";
 import type { Decision, Epoch, WriterRecord } from "./record.ts";
 import { committed, heldBy, positionAfter } from "./rules.ts";
@@ -35,6 +35,8 @@ interface Decided {
   readonly call: Call;
   /** The table's count of barriers before that reading. */
   readonly barriers: number;
+  /** The table before that reading. */
+  readonly earlier: Snapshot;
 }
 
 /** Whether the same call may well succeed later, so that nothing is to be given up because of it. */
@@ -67,11 +69,12 @@ export function settle(writer: Writer, call: Call): Promise<Settled> {
     try {
       for (;;) {
         const { barriers } = writer.writers;
+        const earlier = writer.table.head;
         const record = await writer.read();
         if (!record?.decision) return { record, refusal };
         call.signal.throwIfAborted();
         const epoch = present(record.prepared[0], "a decided epoch");
-        const decided = { writer, record, decision: record.decision, epoch, call, barriers };
+        const decided = { writer, record, decision: record.decision, epoch, call, barriers, earlier };
         reservation ??= writer.writers.reserved.of(epoch.id);
         patience ??= new Patience(sequencer, context.environment, reservation);
         if (record.decision.isWithdrawn) await completeWithdrawal(decided);
@@ -118,10 +121,12 @@ async function carryOut(decided: Decided, patience: Patience): Promise<LakegateE
  * read. The conditional write makes that true however long this coordinator stalls.
  */
 async function publishEpoch(decided: Decided, patience: Patience): Promise<Published> {
-  const { writer, record, epoch, call, barriers } = decided;
+  const { writer, record, epoch, call, barriers, earlier } = decided;
   const { table, writers, name } = writer;
   const amend: Amend = (head) => {
     if (writers.barriers !== barriers || epochIn(head, record) >= epoch.epoch) throw new StartOver();
+    // A later generation of the name replaces the entry by which this one's epochs are recognized.
+    if (generationIn(head, name) !== generationIn(earlier, name)) throw new StartOver();
     return advancing(head, record, positionAfter(record.position, epoch));
   };
   const content = await writer.store.readEpoch(epoch.id);
