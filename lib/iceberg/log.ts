@@ -27,7 +27,7 @@ import { SnapshotLoader, stepOf } from "./snapshot/loader.ts";
 import { asIceberg, IcebergSnapshot } from "./snapshot/snapshot.ts";
 import { describeCommit } from "./snapshot/summary.ts";
 import { applyUpdates } from "./update/apply.ts";
-import { checkClientRequest, inspectClientCommit } from "./update/client-rules.ts";
+import { checkClientRequest, inspectClientCommit, renumberReplacement } from "./update/client-rules.ts";
 import { addedSnapshots, type CommitRequest } from "./update/request.ts";
 import { checkRequirements } from "./update/requirements.ts";
 
@@ -225,7 +225,7 @@ export class IcebergLog implements TableLog {
   ): Promise<{ request: CommitRequest; objects: NewObject[] }> {
     const isAllowed = base.metadata.properties["lakegate.rest.rebaseAppends"] === "true";
     const append = isAllowed ? staleAppendIn(request, base.metadata) : undefined;
-    if (!append) return { request, objects: [] };
+    if (!append) return { request: renumberReplacement(request, base.metadata), objects: [] };
     const snapshot = await this.#loader.current(base, this.#snapshot);
     this.#snapshot = snapshot;
     const reader = new ManifestReader(this.#storage, this.#root, base.metadata);

@@ -1,7 +1,9 @@
 package org.apache.iceberg.rest;
 
 import java.util.UUID;
+import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
+import org.junit.jupiter.api.AfterEach;
 import org.junit.platform.engine.TestExecutionResult;
 import org.junit.platform.engine.discovery.DiscoverySelectors;
 import org.junit.platform.engine.support.descriptor.MethodSource;
@@ -15,6 +17,20 @@ public final class RunKit implements TestExecutionListener {
   /** The kit's tables with a location of their own go to the property `tables`, not all to one place in /tmp. */
   static final class TableTests extends RESTCompatibilityKitCatalogTests {
     private final String folder = System.getProperty("tables") + "/" + UUID.randomUUID();
+
+    @Override
+    protected boolean supportsNestedNamespaces() {
+      return true;
+    }
+
+    /** Two tests of nesting use this name, and the kit's own cleanup does not know it. */
+    @AfterEach
+    void dropNestedNamespaces() {
+      var parent = Namespace.of("parent");
+      if (!catalog().namespaceExists(parent)) return;
+      catalog().listNamespaces(parent).forEach(catalog()::dropNamespace);
+      catalog().dropNamespace(parent);
+    }
 
     @Override
     protected String baseTableLocation(TableIdentifier identifier) {

@@ -261,6 +261,35 @@ describe("commits", () => {
     expect((await table.describe()).metadataLocation).toBe(metadataLocation);
   });
 
+  test("a replacement made on an older state gets a version of its own, which no transaction crosses", async () => {
+    const table = await lake.table(ICEBERG_COPY, [[[1, "a"]]], {
+      properties: { "lakegate.rest.rebaseAppends": "true" },
+    });
+    const { updates } = await snapshotting(table.name, { "parent-snapshot-id": undefined });
+    await table.append([[2, "b"]]);
+    expect((await commit(table.name, ...updates)).status).toBe(200);
+    expect([await table.version(), await table.rows()]).toEqual([3n, [[1, "a"]]]);
+    expect((await refusal(table.delete("id = 1", { readVersion: 2n }))).reason).toBe("SNAPSHOT_TOO_OLD");
+  });
+
+  test("a rollback cannot bring back a file that vacuum has claimed", async () => {
+    const table = await lake.table(ICEBERG_COPY, [[[1, "a"]]]);
+    const first = (await rest(`GET ${pathOf(table.name)}`)).metadata["current-snapshot-id"];
+    await table.delete("true");
+    const deletion = faults.pause((method, location) => method === "delete" && location.endsWith(".parquet"));
+    const vacuum = lake.client.maintenance.vacuum({
+      table: table.name,
+      retention: { seconds: 0n },
+      force: true,
+    });
+    await deletion.reached;
+    const rollback = { action: "set-snapshot-ref", "ref-name": "main", type: "branch", "snapshot-id": first };
+    expect((await commit(table.name, rollback)).error.message).toMatch(/^FILE_VACUUMED/);
+    deletion.resume();
+    await vacuum;
+    expect(await table.rows()).toEqual([]);
+  });
+
   test("a writer's record stays, and its prepared epoch holds off a change of schema", async () => {
     const table = await lake.table(ICEBERG_COPY);
     const { fence } = await lake.client.writers.openWriter({ table: table.name, writer: "w" });

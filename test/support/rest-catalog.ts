@@ -92,7 +92,7 @@ export function kitCommand(main, properties = {}) {
   return [
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
-    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
     ...Object.entries(properties).map(([key, value]) => `-D${key}=${value}`),
     "-classpath",
     [`${kit}/classes`, `${kit}/jars/*`].join(delimiter),

@@ -125,6 +125,26 @@ describe.each([
     expect(await table.rows()).toEqual([[2, "b"]]);
   });
 
+  test("an outcome is unknown for good once every trace of its place is gone", async () => {
+    const { table, failNextCommit } = await open();
+    const forgetful = {
+      "write.metadata.previous-versions-max": "1",
+      "history.expire.max-snapshot-age-ms": "0",
+    };
+    await table.update({ action: "set-properties", updates: forgetful });
+    const pending = await prepareAppend(table, "a", 1);
+    failNextCommit(loseReply);
+    expect((await pending.publish()).isFinal).toBeUndefined();
+    const other = table.reopen();
+    for (let count = 0; count < 4; count++) await other.commit({});
+    for (let round = 0; round < 2; round++) {
+      other.environment.skip(3 * 3_600_000);
+      await other.log.maintain(await other.log.latest());
+    }
+    expect(await pending.publish()).toMatchObject({ kind: "unknown", isFinal: true });
+    expect(await table.rows()).toEqual([[1, "a"]]);
+  });
+
   test("a write that is silently resent and refused is one success", async () => {
     const { table, failNextCommit } = await open();
     const pending = await prepareAppend(table, "a", 1);

@@ -27,7 +27,9 @@ export function staleAppendIn(request: CommitRequest, metadata: TableMetadata): 
     return undefined;
   const { snapshot } = add;
   const { "parent-snapshot-id": parent, summary = {} } = snapshot;
+  // One that does not care where `main` is replaces the table, whatever its label.
   const isAppend =
+    request.requirements.some(isAboutMain) &&
     move["ref-name"] === "main" &&
     move["snapshot-id"] === snapshot["snapshot-id"] &&
     summary.operation === "append" &&

@@ -1,7 +1,7 @@
 import { hasReason, unsupported } from "../../errors.ts";
 import { confine, normalizeLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { findSnapshot } from "../metadata/lookup.ts";
+import { findSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { TablePaths } from "../paths.ts";
 import { SnapshotLoader } from "../snapshot/loader.ts";
@@ -20,6 +20,23 @@ export function checkClientRequest(request: CommitRequest, root: string): void {
       throw unsupported("set-location", `cannot move the table from ${root}`);
     }
   }
+}
+
+/**
+ * A snapshot that replaces the table has no parent, so the protocol lets it keep a sequence number that others took
+ * meanwhile. Here that number is the version, which must name one snapshot only, so it gets the next.
+ */
+export function renumberReplacement(request: CommitRequest, metadata: TableMetadata): CommitRequest {
+  const [snapshot, ...others] = addedSnapshots(request);
+  const last = metadata["last-sequence-number"];
+  const isReplacement = snapshot && snapshot["parent-snapshot-id"] === undefined && others.length === 0;
+  if (!isReplacement || last === 0n || versionOf(snapshot) > last) return request;
+  const updates = request.updates.map((update) =>
+    update.action === "add-snapshot"
+      ? { ...update, snapshot: { ...snapshot, "sequence-number": last + 1n } }
+      : update,
+  );
+  return { ...request, updates };
 }
 
 /**
