@@ -1,5 +1,6 @@
 import { RoaringBitmap32, roaringLibraryInitialize } from "roaring-wasm";
 import { LakegateError } from "../errors.ts";
+import { isOrdered } from "./roaring-check.ts";
 
 await roaringLibraryInitialize();
 
@@ -79,7 +80,9 @@ export function toArray(positions: Positions): Uint32Array {
 export function parsePositions(bytes: Uint8Array): Positions | undefined {
   try {
     return reading(bytes, (bitmap) =>
-      bitmap.getSerializationSizeInBytes(true) === bytes.length ? serialize(bitmap) : undefined,
+      bitmap.getSerializationSizeInBytes(true) === bytes.length && isOrdered(bytes)
+        ? serialize(bitmap)
+        : undefined,
     );
   } catch {
     return undefined;
