@@ -1,6 +1,7 @@
 // Some Arrow types are changed to equal ones before parquet-wasm sees them. It would write seconds, and dates
 // in milliseconds, as plain integers, and it traps on a dictionary of views, which Polars makes of every
-// categorical column. Polars' times are in nanoseconds, which no table's are.
+// categorical column. Polars' times are in nanoseconds, which no table's are. A UUID would lose its label and
+// pass for bytes, so it becomes its text, which fits a `uuid` and a `string` column alike.
 import * as arrow from "apache-arrow";
 
 const { DataType, DateUnit, TimeUnit } = arrow;
@@ -23,8 +24,30 @@ export function withWritableTypes(stream) {
   return arrow.tableToIPC(new arrow.Table(schema, batches), "stream");
 }
 
+/** @param {arrow.Field | undefined} field */
+function isUuid(field) {
+  return (
+    field?.metadata.get("ARROW:extension:name") === "arrow.uuid" && DataType.isFixedSizeBinary(field.type)
+  );
+}
+
+/** @param {arrow.Data} data */
+function uuidsAsText(data) {
+  const builder = arrow.makeBuilder({ type: new arrow.Utf8(), nullValues: [null] });
+  for (const bytes of new arrow.Vector([data])) {
+    builder.append(
+      bytes &&
+        Buffer.from(bytes)
+          .toString("hex")
+          .replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"),
+    );
+  }
+  return builder.finish().flush();
+}
+
 /** @param {arrow.Field} field */
 function writableField(field) {
+  if (isUuid(field)) return new arrow.Field(field.name, new arrow.Utf8(), field.nullable);
   const type = writableType(field.type);
   return type === field.type ? field : field.clone({ type });
 }
@@ -69,7 +92,9 @@ function convert(data) {
     data.length,
     data.nullCount,
     undefined,
-    data.children.map(convert),
+    data.children.map((child, index) =>
+      isUuid(data.type.children[index]) ? uuidsAsText(child) : convert(child),
+    ),
   );
   if (data.dictionary) result.dictionary = convertDictionary(data.dictionary);
   else if (data.children.length === 0) Object.assign(result, { values: rescale(data, type) });

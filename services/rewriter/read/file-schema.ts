@@ -41,6 +41,9 @@ export function assertFitsTable(layout: Layout, footer: Footer, path: string): v
     }
     const extra = stored.find((each) => !known.has(each));
     if (!extra) return;
+    if (lookup !== byId && fields.some((field) => physicalName(field) === extra.name)) {
+      refuse(`needs field ids, since an earlier column had the name ${prefix}${extra.name}`);
+    }
     const expected = fields.map((field) =>
       lookup === byId ? `${field.name} (id ${field.id})` : physicalName(field),
     );
