@@ -45,9 +45,13 @@ export class RequestLedger {
     this.#journal = new RequestJournal(context, head.layout.location);
   }
 
-  /** If `isNeeded`, waits until every id up to the table's head is known. */
-  async ready(isNeeded = true): Promise<void> {
-    while (isNeeded && !this.#isLoaded) {
+  get isReady(): boolean {
+    return this.#isLoaded;
+  }
+
+  /** Waits until every id up to the table's head is known. */
+  async ready(): Promise<void> {
+    while (!this.#isLoaded) {
       this.#loading ??= this.#load().finally(() => {
         this.#loading = undefined;
       });

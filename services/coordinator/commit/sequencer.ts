@@ -130,11 +130,11 @@ export class Sequencer {
   /** True if storage has shown the head to be the newest version. */
   async #publishNext(): Promise<boolean> {
     await this.#publisher.settle();
-    await this.#ledger.ready(
-      this.#queue.some(({ proposal }) => proposal.members.some((member) => member.requestId)),
-    );
     const { head } = this.timeline;
     for (const extension of this.extensions) await extension.ready?.(head);
+    // No await lies between this test and the group, so no request with an id can slip in unchecked.
+    const hasId = ({ proposal }: Waiting): boolean => proposal.members.some(({ requestId }) => requestId);
+    if (!this.#ledger.isReady && this.#queue.some(hasId)) await this.#ledger.ready();
     const group = new Group(head);
     const members = this.#fill(group);
     if (members.length === 0) return false;
