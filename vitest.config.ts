@@ -9,9 +9,14 @@ export default defineConfig({
         test: {
           ...shared,
           name: "core",
-          include: ["{cli,clients,lib,services}/**/*.test.ts", "test/integration/**/*.test.ts"],
+          include: [
+            "{cli,clients,lib,services}/**/*.test.ts",
+            "test/{compatibility,integration}/**/*.test.ts",
+          ],
         },
       },
+      // A long run of seeds takes as long as it is asked to.
+      { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
       {
         test: {

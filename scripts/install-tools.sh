@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-tools.sh [ruff | grpcurl | spark | servers]...
+# Usage: install-tools.sh [ruff | grpcurl | spark | servers | iceberg-kit]...
 # Installs the heavier test tools (default: all) into .tools/. A tool that is up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -42,10 +42,14 @@ install_servers() {
   bash scripts/install-servers.sh
 }
 
-if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers; fi
+install_iceberg-kit() {
+  bash scripts/install-iceberg-kit.sh
+}
+
+if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers iceberg-kit; fi
 for tool in "$@"; do
   case $tool in
-    ruff | grpcurl | spark | servers) "install_$tool" ;;
-    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark | servers]..." >&2; exit 2 ;;
+    ruff | grpcurl | spark | servers | iceberg-kit) "install_$tool" ;;
+    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark | servers | iceberg-kit]..." >&2; exit 2 ;;
   esac
 done
