@@ -33,7 +33,11 @@ export function readingsOf(
     before: before && referenceTo(before),
     after: after && referenceTo(after),
   }));
-  if (onlyGrows(earlier.fields, layout.fields)) return imageReadings(pairs, layout);
+  if (onlyGrows(earlier.fields, layout.fields)) {
+    // The commit may have removed the last equality deletes that name a dropped column.
+    const retiredFields = [...(layout.retiredFields ?? []), ...(earlier.retiredFields ?? [])];
+    return imageReadings(pairs, { ...layout, retiredFields });
+  }
   // The removed rows may not fit the new columns, so they keep their own, and cancel only by position.
   const isRemoval = ({ after }: ImagePair): boolean => after === undefined;
   return [
