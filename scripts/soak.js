@@ -2,6 +2,7 @@
 // Two real coordinators write the same tables, with no lease between them. One is killed again and again. The
 // other lives throughout, and its memory must level off. In the end, other readers must find the expected rows.
 import { randomInt, randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -44,6 +45,7 @@ const [survivor, victim] = coordinators;
 const tally = { calls: 0, resends: 0, replayed: 0, rebased: 0, conflicts: 0, kills: 0 };
 const samples = [];
 const ended = new AbortController();
+setMaxListeners(0, ended.signal);
 
 async function send(service, method, request) {
   const [id, firstSentAt] = [service === "statements" ? { requestId: randomUUID() } : {}, timestampNow()];

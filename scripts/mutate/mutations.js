@@ -11,7 +11,11 @@ export const MUTATIONS = {
     rule: "weights are summed for each distinct row value",
     activities: "transaction,job",
     edits: [
-      [CHECK, /\$\{columnList\(fields\)\}(?=\s+FROM weighted)/, "any_value(c1) AS c1, any_value(c2) AS c2, any_value(c3) AS c3"],
+      [
+        CHECK,
+        /\$\{columnList\(fields\)\}(?=\s+FROM weighted)/,
+        "any_value(c1) AS c1, any_value(c2) AS c2, any_value(c3) AS c3",
+      ],
       [CHECK, /GROUP BY _winner, .*/, "GROUP BY _winner"],
     ],
   },

@@ -13,6 +13,8 @@ const MERGE_ON_READ = Object.fromEntries(
   ["delete", "update", "merge"].map((each) => [`write.${each}.mode`, "merge-on-read"]),
 );
 
+const AUTO_OPTIMIZE = { "lakegate.optimize.auto": "true", "lakegate.optimize.minFiles": "4" };
+
 export const VARIANTS: readonly Variant[] = [
   { name: "Delta, copy-on-write", format: "delta", properties: {} },
   { name: "Delta, deletion vectors", format: "delta", properties: { "delta.enableDeletionVectors": "true" } },
@@ -66,7 +68,7 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
     seed,
     rewriter,
     variant,
-    properties: { ...variant.properties, ...upkeep },
+    properties: { ...variant.properties, ...upkeep, ...(random.chance(0.1) && AUTO_OPTIMIZE) },
     isPartitioned: random.chance(0.5),
     skewsMs: Array.from({ length: random.pick([1, 2, 2, 3]) }, () => random.between(-skewMs, skewMs)),
     retentionMs: random.pick([0, 0, 200, 3_000]),

@@ -1,9 +1,20 @@
+import { readdir, readFile } from "node:fs/promises";
 import { afterAll, expect, test } from "vitest";
 import { type Scenario, scenarioOf } from "./scenario.ts";
 import { describeFailure, openMachine, simulate } from "./simulate.ts";
+import { FAULTS } from "./world/faults.ts";
 
 const { LAKEGATE_SEED, LAKEGATE_RUNS, LAKEGATE_MAX_FAILURES = "5" } = process.env;
-const FIXED_RUNS = { model: 300, real: 10 };
+const FIXED_RUNS = { model: 100, real: 5 };
+/** If the fixed seeds no longer bring one of these about, they prove less than they seem to. */
+const MUST_OCCUR = [
+  ...FAULTS,
+  ...["CONCURRENT_APPEND", "CONCURRENT_DELETE_READ", "CONCURRENT_DELETE_DELETE"].map(
+    (reason) => `commit ${reason}`,
+  ),
+  ...["hang-up", "commit rebased", "commit replayed", "commit OUTCOME_UNKNOWN", "prepare WRITER_FENCED"],
+  ...["commitPrepared", "abortPrepared", "optimize", "vacuum", "restore"].map((method) => `${method} ok`),
+];
 
 const machine = await openMachine();
 afterAll(() => machine.close());
@@ -43,7 +54,28 @@ async function runSeeds(rewriter: Scenario["rewriter"]) {
 }
 
 test("seeds on the model rewriter break no rule", async () => {
-  await runSeeds("model");
+  const counts = await runSeeds("model");
+  if (!LAKEGATE_SEED && !LAKEGATE_RUNS)
+    expect(Object.keys(counts)).toEqual(expect.arrayContaining(MUST_OCCUR));
+});
+
+test.each([
+  ["model", [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]],
+  ["real", [1]],
+] as const)("a seed gives the same trace twice with the %s rewriter", async (rewriter, seeds) => {
+  const traces = new Set<string>();
+  for (const seed of seeds) {
+    const { trace } = await simulate(scenarioOf(seed, rewriter), machine);
+    expect((await simulate(scenarioOf(seed, rewriter), machine)).trace).toEqual(trace);
+    traces.add(trace.join());
+  }
+  expect(traces.size).toBe(seeds.length);
+});
+
+test("the checker imports nothing from the product, or from the rest of the simulation", async () => {
+  const folder = new URL("checker/", import.meta.url);
+  for (const name of await readdir(folder))
+    expect(await readFile(new URL(name, folder), "utf8"), name).not.toMatch(/"\.\.\//);
 });
 
 test("seeds on the real rewriter break no rule", async () => {

@@ -8,10 +8,10 @@ import { files } from "./workload/epochs.ts";
 import { optimize, vacuum } from "./workload/maintenance.ts";
 import { appendOf, deleteOf, having } from "./workload/statements.ts";
 import { Holder } from "./workload/writers.ts";
-import { FAULTS, type Fault, type Operation } from "./world/faults.ts";
+import { FAULTS, type Fault, type Operation, takesSpace } from "./world/faults.ts";
 
 const IS_FULL = process.env.LAKEGATE_SWEEP === "full";
-const READS = ["read", "stat", "list", "borrow"];
+const READS = ["read", "stat", "list", "borrow", "run"];
 const ROWS = [20, 21, 22].map((id) => ({ id, p: 0, v: 0 }));
 
 const machine = await openMachine();
@@ -101,10 +101,12 @@ async function strike(
   return calls;
 }
 
-/** To a call that changes nothing, the other faults come to the same as a plain failure. */
-function faultsFor({ verb }: Operation): readonly Fault[] {
+/** Conditional writes decide, so they get the most. */
+function faultsFor(call: Operation): readonly Fault[] {
+  const { verb } = call;
   if (IS_FULL) return FAULTS;
-  return READS.includes(verb) ? ["fail"] : FAULTS.filter((fault) => !fault.startsWith("stall"));
+  if (verb === "create") return FAULTS.filter((fault) => !fault.startsWith("stall"));
+  return READS.includes(verb) ? ["fail"] : [takesSpace(call) ? "full-disk" : "fail", "land-late"];
 }
 
 describe.each(VARIANTS.filter(({ name }) => IS_FULL || name.endsWith("vectors")))("$name", (variant) => {

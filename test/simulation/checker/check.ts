@@ -90,7 +90,7 @@ class Check {
         `fresh: ${name} got version ${outcome.version} when ${outcome.newestBefore} existed`,
       );
     const [landing] = landings;
-    if (!landing) this.#judgeAbsent(request, outcome.version);
+    if (!landing) this.#judgeAbsent(request, outcome.newestBefore, outcome.version);
     else if (landing.version !== outcome.version)
       this.#violations.push(
         `once: ${name} was acknowledged as version ${outcome.version}, but is in ${places}`,
@@ -102,10 +102,13 @@ class Check {
       );
   }
 
-  /** An acknowledged request may be in no version only if it had nothing to do at the version in its reply. */
-  #judgeAbsent(request: Request, version: number): void {
+  /** An acknowledged request may be in no version only if it had nothing to do at some moment of the call. */
+  #judgeAbsent(request: Request, first: number, version: number): void {
     const { readVersion, effect } = request.intent;
-    const states = readVersion === undefined ? this.#states[version] : [this.#versions[readVersion].rows];
+    const states =
+      readVersion === undefined
+        ? [this.#versions[first].rows, ...this.#states.slice(first + 1, version + 1).flat()]
+        : [this.#versions[readVersion].rows];
     if (!this.#versions[version] || !states.some((rows) => rowsOf(effect(rows)).length === 0))
       this.#violations.push(`once: ${request.name} was acknowledged as version ${version}, but is in none`);
     else this.#checkReads(request, version + 1, this.#versions[version].rows);

@@ -7,7 +7,10 @@ import type { Write } from "./statements.ts";
 
 /** After these, the try may have committed, or may yet. */
 const IN_DOUBT = ["OUTCOME_UNKNOWN", "NO_ANSWER", "CANCELLED", "REQUEST_EXPIRED"];
+/** The answer to a resend when an earlier one was refused, and that reply was lost. */
+const REFUSED_BEFORE = "CONCURRENT_TRANSACTION";
 const MAX_TRIES = 4;
+const [COMMITTED, NOT_COMMITTED] = [1, 2];
 
 export function isInDoubt({ reason }: Refusal): boolean {
   return IN_DOUBT.includes(reason);
@@ -48,7 +51,7 @@ export class Client {
     if (!error) return answer;
 
     // The row tier also fails when a vacuum has taken a winner's files.
-const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefined && !run.mayVacuum);
+    const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefined && !run.mayVacuum);
     const mayBeFault = !wasCalm && run.world.injected.size > 0;
     if (isDueToFault ? !mayBeFault : !expected.includes(error.reason))
       run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
@@ -70,7 +73,7 @@ const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefine
     for (let tries = 1; tries <= (requestId ? MAX_TRIES : 1); tries++) {
       if (tries > 1) await run.world.scheduler.sleep(random.below(200));
       const sent = { ...fields, requestId, writer: name, ...(tries > 1 && { firstSentAt }) };
-      const { reply, error } = await this.call(method, sent, reasons);
+      const { reply, error } = await this.call(method, sent, isOpen ? [...reasons, REFUSED_BEFORE] : reasons);
       if (!error) {
         request.outcome = {
           kind: "acknowledged",
@@ -86,7 +89,21 @@ const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefine
         : { kind: "refused", refusal: error, newestAfter: observer.newest.number };
       if (!isTransient(error)) break;
     }
+    if (requestId && request.outcome.kind === "unknown") await this.#askAfter(name, firstSentAt);
     return request.outcome;
+  }
+
+  async #askAfter(requestId: string, firstSentAt: object): Promise<void> {
+    const { table, violations } = this.run;
+    const place = () => table.observer.versions.find(({ names }) => names.includes(requestId))?.number;
+    const placeBefore = place();
+    const { reply } = await this.call("getCommitStatus", { requestId, firstSentAt });
+    const isWrong =
+      reply?.state === COMMITTED
+        ? Number(reply.version) !== place()
+        : reply?.state === NOT_COMMITTED && placeBefore;
+    if (isWrong)
+      violations.push(`once: ${requestId} is in version ${place()}, but its status is ${describe(reply)}`);
   }
 
   #send(method: string, fields: object): Promise<Answer> {
