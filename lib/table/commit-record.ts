@@ -26,8 +26,6 @@ const recordSchema = z.object({
   /** Lakegate proved that the commit only moves rows between files. */
   rowsUnchanged: z.boolean().optional(),
   members: z.array(memberSchema),
-  /** Request ids that were refused: a try that began before this commit must not land after it. */
-  refusedIds: z.array(z.string()).optional(),
 });
 
 /** One request in a commit. */

@@ -4,7 +4,7 @@ import { Claim } from "../conflict/claim.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { NO_EDITS, type Proposal } from "./proposal.ts";
 
-export type Announcement = Pick<Proposal, "amend" | "refusedIds"> & {
+export type Announcement = Pick<Proposal, "amend"> & {
   readonly operation: Operation;
   readonly members: readonly CommitMember[];
 };

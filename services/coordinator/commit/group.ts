@@ -56,7 +56,6 @@ export class Group {
     const all = this.#proposals;
     const kind = kindOf(present(all[0], "a proposal in the group"));
     const current = ({ path }: DataFile): DataFile => present(this.#head.files.get(path), "a live file");
-    const refusedIds = all.flatMap((proposal) => proposal.refusedIds ?? []);
     return {
       ...all[0]?.amend?.(this.#head),
       changeFiles: all.flatMap(({ edits }) => edits.changeFiles ?? []),
@@ -73,7 +72,6 @@ export class Group {
         blindAppend: kind === "blind",
         ...(kind === "compact" && { rowsUnchanged: true }),
         members: all.flatMap(({ members }) => members),
-        ...(refusedIds.length > 0 && { refusedIds }),
       },
     };
   }

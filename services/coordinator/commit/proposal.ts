@@ -22,8 +22,6 @@ export interface Proposal {
   readonly members: readonly CommitMember[];
   readonly reservation?: Reservation | undefined;
   readonly amend?: Amend | undefined;
-  /** Request ids whose earlier tries must not land after this commit. */
-  readonly refusedIds?: readonly string[] | undefined;
 }
 
 export type Verdict =

@@ -13,6 +13,9 @@ const KEEP_MS = RESEND_WINDOW_MS + 15 * 60_000;
 /** Past this, the oldest ids go early, and their resends are refused as expired. */
 const MAX_IDS = 2_000_000;
 
+/** The operation of a member that says: no try of this request, with this content, may land any more. */
+export const REFUSED = "refused";
+
 export interface Receipt {
   readonly version: bigint;
   readonly member: CommitMember;
@@ -25,8 +28,6 @@ export class RequestLedger {
   readonly #journal: RequestJournal;
   /** Oldest first, nearly. */
   readonly #entries = new Map<string, JournalEntry>();
-  /** The requests being worked on, and whether another coordinator has refused one meanwhile. */
-  readonly #watched = new Map<string, { isRefused: boolean }>();
   #head: Snapshot;
   #loading: Promise<void> | undefined;
   #isLoaded = false;
@@ -69,24 +70,17 @@ export class RequestLedger {
     return firstSentMs >= Math.max(this.#context.environment.now() - RESEND_WINDOW_MS, this.#completeSinceMs);
   }
 
-  /** Until the returned function is called, a refusal of this id by another coordinator stops it here too. */
-  watch(requestId: string): () => void {
-    this.#watched.set(requestId, { isRefused: false });
-    return () => this.#watched.delete(requestId);
-  }
-
   /** Why a commit with these members must not be published. */
   obstacleTo(members: readonly CommitMember[]): LakegateError | undefined {
-    for (const { requestId } of members) {
+    for (const member of members) {
+      const { requestId } = member;
       if (requestId === undefined) continue;
       if (this.#entries.has(requestId)) {
         return new LakegateError("ALREADY_EXISTS", `the request ${requestId} has already committed`);
       }
-      if (this.#watched.get(requestId)?.isRefused) {
-        return new LakegateError(
-          "CONCURRENT_TRANSACTION",
-          `a resend of the request ${requestId} was refused`,
-        );
+      if (this.#entries.has(keyOf({ ...member, operation: REFUSED }))) {
+        const detail = `a resend of the request ${requestId} was refused; to try again, use a new id`;
+        return new LakegateError("CONCURRENT_TRANSACTION", detail);
       }
     }
     return undefined;
@@ -98,12 +92,7 @@ export class RequestLedger {
       this.#gaps++;
       this.#isLoaded = false;
     }
-    for (const { commit } of steps ?? []) {
-      this.#learn(commit);
-      for (const requestId of commit.record?.refusedIds ?? []) {
-        if (this.#watched.has(requestId)) this.#watched.set(requestId, { isRefused: true });
-      }
-    }
+    for (const { commit } of steps ?? []) this.#learn(commit);
     this.#forgetOld();
   }
 
@@ -184,22 +173,27 @@ export class RequestLedger {
   }
 
   #remember(entry: JournalEntry): boolean {
-    const { requestId } = entry.member;
-    if (requestId === undefined || this.#entries.has(requestId)) return false;
-    this.#entries.set(requestId, entry);
+    const key = keyOf(entry.member);
+    if (entry.member.requestId === undefined || this.#entries.has(key)) return false;
+    this.#entries.set(key, entry);
     return true;
   }
 
   #forgetOld(): void {
     const keepSinceMs = this.#keepSinceMs;
-    for (const [requestId, { timeMs }] of this.#entries) {
+    for (const [key, { timeMs }] of this.#entries) {
       if (timeMs >= keepSinceMs && this.#entries.size <= MAX_IDS) break;
       if (timeMs >= keepSinceMs) this.#completeSinceMs = Math.max(this.#completeSinceMs, timeMs + 1);
-      this.#entries.delete(requestId);
+      this.#entries.delete(key);
     }
     // Only a coordinator that just follows the table gathers more of these than it has ids.
     if (this.#unsaved.length > 2 * this.#entries.size) {
-      this.#unsaved = this.#unsaved.filter(({ member }) => this.#entries.has(member.requestId ?? ""));
+      this.#unsaved = this.#unsaved.filter(({ member }) => this.#entries.has(keyOf(member)));
     }
   }
+}
+
+/** A refusal leaves the id itself free for other content. */
+function keyOf({ requestId = "", digest, operation }: CommitMember): string {
+  return operation === REFUSED ? `${REFUSED}\0${digest}\0${requestId}` : requestId;
 }

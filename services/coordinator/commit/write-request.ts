@@ -9,8 +9,11 @@ import type { OpenTable } from "../tables/open-table.ts";
 import { announce } from "./announce.ts";
 import type { Committed } from "./commit.ts";
 import { Litter } from "./litter.ts";
-import type { Receipt } from "./request-ledger.ts";
+import { REFUSED, type Receipt } from "./request-ledger.ts";
 import type { Job } from "./transaction.ts";
+
+/** The operation of a member that binds the id of a resend which found nothing to change. */
+const UNCHANGED = "unchanged";
 
 /** The fields that all writing requests have. */
 export interface WriteRequest {
@@ -85,7 +88,7 @@ export async function serveWrite(
 
 async function once(
   table: OpenTable,
-  { requestId, firstSentAt }: WriteRequest,
+  { requestId, firstSentAt, readVersion }: WriteRequest,
   member: CommitMember,
   { signal }: Call,
   run: () => Promise<Outcome>,
@@ -94,11 +97,18 @@ async function once(
   while (inFlight.has(requestId)) await inFlight.get(requestId);
   const done = deferred();
   inFlight.set(requestId, done.promise);
-  const stopWatching = ledger.watch(requestId);
   const replayed = async (): Promise<Reply | undefined> => {
     await ledger.ready();
     const receipt = ledger.find(requestId);
     return receipt && replay(receipt, member);
+  };
+  // An earlier try may have stalled anywhere, and would then find another table than this one did. An empty
+  // version takes the place that it may be waiting for, and names the request, so that it can no longer land.
+  const shutOut = async (operation: string): Promise<void> => {
+    const members = [{ requestId, digest: member.digest, operation }];
+    await announce(table, { operation: "empty", members }, signal).catch((error: unknown) => {
+      if (!ledger.obstacleTo(members)) throw error;
+    });
   };
   try {
     // An earlier try may be the write that is in doubt, or may have committed through another coordinator.
@@ -113,19 +123,23 @@ async function once(
     }
     try {
       reply ??= { ...(await run()), replayed: false };
+      if (firstSentAt && readVersion === undefined && !ledger.find(requestId)) {
+        await shutOut(UNCHANGED);
+        if (ledger.find(requestId)?.member.operation !== UNCHANGED) reply = (await replayed()) ?? reply;
+      }
     } catch (error) {
       if (hasReason(error, "OUTCOME_UNKNOWN") || signal.aborted) throw error;
-      if (firstSentAt && isRefusalByDoubt(error) && !ledger.find(requestId)) {
-        // An empty version takes the place that the first try may be waiting for, and tells its sender to stop.
-        await announce(table, { operation: "empty", members: [], refusedIds: [requestId] }, signal);
-      } else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
+      if (firstSentAt && mayDifferByTry(error, readVersion)) await shutOut(REFUSED);
+      else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
       reply = await replayed();
-      if (!reply) throw error;
+      if (!reply) {
+        await ledger.save();
+        throw error;
+      }
     }
     await ledger.save();
     return reply;
   } finally {
-    stopWatching();
     inFlight.delete(requestId);
     done.resolve();
   }
@@ -140,8 +154,12 @@ function replay({ version, member }: Receipt, sent: CommitMember): Reply {
   return { ...unchanged(version), rowsInserted, rowsUpdated, rowsDeleted, unusedFiles, replayed: true };
 }
 
-/** Any other refusal is one that the first try met too. */
-function isRefusalByDoubt(error: unknown): boolean {
+/** Any other refusal is one that every try of the request meets. */
+function mayDifferByTry(error: unknown, readVersion: bigint | undefined): boolean {
   const { reason, metadata } = toLakegateError(error);
-  return reason === "SNAPSHOT_TOO_OLD" || metadata.fallback === "timeout" || metadata.fallback === "error";
+  if (metadata.fallback === "timeout" || metadata.fallback === "error") return true;
+  if (hasReason(error, "SNAPSHOT_TOO_OLD", "WRITER_PREPARED")) return true;
+  const isAboutRows =
+    reason === "CONSTRAINT_VIOLATED" || reason === "DUPLICATE_SOURCE_KEY" || metadata.stage === "rows";
+  return isAboutRows && readVersion === undefined;
 }
