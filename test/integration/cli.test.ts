@@ -295,7 +295,8 @@ test("there is a version, and every client command has examples and a place in t
   for (const name of names.filter((each) => each !== "serve" && each !== "rewriter")) {
     const help = await lakegate(`${name} --help`);
     expect(help).toContain(`Examples:\n  lakegate ${name}`);
-    for (const [, option] of help.matchAll(/^ {2}(--[\w-]+)/gm)) expect([manual, ...pages].join()).toContain(option);
+    for (const [, option] of help.matchAll(/^ {2}(--[\w-]+)/gm))
+      expect([manual, ...pages].join()).toContain(option);
     expect(manual).toContain(`\`${name}`);
   }
 });

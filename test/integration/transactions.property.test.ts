@@ -28,12 +28,10 @@ const predicate = fc.oneof(
   },
   {
     weight: 1,
-    arbitrary: fc
-      .nat(3)
-      .map((k) => ({
-        sql: `id % 4 = ${k} AND v = 1`,
-        test: ([each, v]: ModelRow) => each % 4 === k && v === 1,
-      })),
+    arbitrary: fc.nat(3).map((k) => ({
+      sql: `id % 4 = ${k} AND v = 1`,
+      test: ([each, v]: ModelRow) => each % 4 === k && v === 1,
+    })),
   },
 );
 const step = fc.record({
