@@ -5,6 +5,7 @@ import { describeFailure, openMachine, simulate } from "./simulate.ts";
 import { FAULTS } from "./world/faults.ts";
 
 const { LAKEGATE_SEED, LAKEGATE_RUNS, LAKEGATE_MAX_FAILURES = "5" } = process.env;
+const PROGRESS_INTERVAL = 250;
 const FIXED_RUNS = { model: 100, real: 5 };
 /** If the fixed seeds no longer bring one of these about, they prove less than they seem to. */
 const MUST_OCCUR = [
@@ -39,8 +40,12 @@ async function runSeeds(rewriter: Scenario["rewriter"]) {
   for (let seed = first; seed < first + runs && failures.length < Number(LAKEGATE_MAX_FAILURES); seed++) {
     const report = await simulate({ ...scenarioOf(seed, rewriter), ...narrowing() }, machine);
     for (const [what, count] of report.counts) counts[what] = (counts[what] ?? 0) + count;
-    if (report.violations.length > 0)
+    if (report.violations.length > 0) {
       failures.push(await describeFailure(`LAKEGATE_SEED=${seed} ${rewriter}`, report));
+      console.log(failures.at(-1));
+    }
+    const done = seed - first + 1;
+    if (done % PROGRESS_INTERVAL === 0) console.log(`${done} of ${runs} seeds, ${failures.length} failed`);
   }
   if (LAKEGATE_RUNS)
     console.log(
