@@ -1,4 +1,4 @@
-"""Runs one workload on a peer, or checks a table. Reads its arguments as JSON, and prints its result as JSON."""
+"""Runs one workload on a peer, or checks a table. Its arguments and its result are JSON."""
 
 import json
 import multiprocessing
@@ -37,7 +37,11 @@ def commits(format: str, root: str, file: str, rows: int, count: int, seconds: f
         engine.add_file(paths[len(latencies)], rows)
         latencies.append((time.perf_counter() - started) * 1000)
     cpu_ms = (time.process_time() - cpu) * 1000
-    return {"latenciesMs": latencies, "cpuMs": cpu_ms, "checksum": checksum(ENGINES[format](Path(root)).read())}
+    return {
+        "latenciesMs": latencies,
+        "cpuMs": cpu_ms,
+        "checksum": checksum(ENGINES[format](Path(root)).read()),
+    }
 
 
 def _write(format: str, root: str, statements: list[Json], start: Any, results: Any) -> None:
@@ -65,7 +69,9 @@ def _write(format: str, root: str, statements: list[Json], start: Any, results: 
                 time.sleep(random.uniform(0, min(3.0, 0.25 * 2**attempt)))
         latencies.append((time.monotonic() - started) * 1000)
     cpu_ms = (time.process_time() - cpu) * 1000
-    results.put({"began": began, "ended": time.monotonic(), "cpu": cpu_ms, "each": latencies, "aborts": aborts})
+    results.put(
+        {"began": began, "ended": time.monotonic(), "cpu": cpu_ms, "each": latencies, "aborts": aborts}
+    )
 
 
 def statements(format: str, root: str, files: list[str], writers: list[list[Json]]) -> Json:

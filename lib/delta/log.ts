@@ -2,12 +2,13 @@ import type { Database } from "../duckdb/database.ts";
 import type { Environment } from "../environment.ts";
 import { hasReason } from "../errors.ts";
 import type { CommitSummary, TableChange } from "../table/change.ts";
-import type { Advance, PendingCommit, Retention, Step, TableLog } from "../table/format.ts";
+import type { Advance, PendingCommit, Relocation, Retention, Step, TableLog } from "../table/format.ts";
 import type { Snapshot } from "../table/snapshot.ts";
 import { writeCheckpoint } from "./checkpoint-writer.ts";
 import { commitActions } from "./commit-actions.ts";
 import { summarize } from "./commit-file.ts";
 import { Continuity } from "./continuity.ts";
+import { assertRelocatable, copyStages } from "./copy-plan.ts";
 import { fromSegment, loadSnapshot } from "./loader.ts";
 import { commitName, type LogFolder } from "./log-folder.ts";
 import { PendingDeltaCommit } from "./pending-commit.ts";
@@ -23,6 +24,7 @@ const MAX_STEPS = 10_000;
 
 export class DeltaLog implements TableLog {
   readonly retention: Retention;
+  readonly relocation: Relocation = { assertRelocatable, copyStages };
   readonly #folder: LogFolder;
   readonly #database: Database;
   readonly #environment: Environment;

@@ -1,3 +1,4 @@
+import type { ObjectInfo } from "../storage/storage.ts";
 import type { Commit, CommitSummary, TableChange } from "./change.ts";
 import type { Transform } from "./partition.ts";
 import type { Field } from "./schema.ts";
@@ -72,6 +73,8 @@ export interface TableLog {
   /** Upkeep that has come due, such as a checkpoint. Runs beside commits, one call at a time. */
   maintain(snapshot: Snapshot): Promise<void>;
   readonly retention: Retention;
+  /** Only on a format that has redirects. */
+  readonly relocation?: Relocation;
 }
 
 /**
@@ -87,4 +90,12 @@ export interface Retention {
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>>;
   /** Gives up the history that is not retained, as far as the table's properties allow. Gives how many versions. */
   expire(head: Snapshot, sinceMs: number, options: { readonly dryRun: boolean }): Promise<number>;
+}
+
+/** What moving a table to another folder needs of a format. */
+export interface Relocation {
+  /** Throws `UNSUPPORTED_FEATURE` if a copy would still point at the old place. */
+  assertRelocatable(snapshot: Snapshot): void;
+  /** The objects that a copy as of `version` needs, in stages that must follow one another. */
+  copyStages(objects: readonly ObjectInfo[], version: bigint): ObjectInfo[][];
 }

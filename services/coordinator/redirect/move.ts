@@ -1,9 +1,9 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { allFinished, runsOf, sumBy } from "../../../lib/collections.ts";
-import { assertRelocatable, copyStages } from "../../../lib/delta/copy-plan.ts";
-import { LakegateError } from "../../../lib/errors.ts";
+import { LakegateError, unsupported } from "../../../lib/errors.ts";
 import { type MoveTableResponseSchema, RedirectState } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { haveSameDeletes } from "../../../lib/table/file.ts";
+import type { Relocation } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Call } from "../context.ts";
 import type { Catalog } from "../tables/catalog.ts";
@@ -35,12 +35,12 @@ export async function* moveTable(
     return;
   }
   const original = await beforeRedirect(table, frozen);
-  assertRelocatable(original);
+  relocationOf(table).assertRelocatable(original);
   await claimDestination(storage, destination, frozen);
 
   const listed = await storage.list(table.location, { recursive: true });
   const wanted = listed.filter(({ name }) => !LEFT_BEHIND.some((prefix) => name.startsWith(prefix)));
-  const stages = copyStages(wanted, original.version);
+  const stages = relocationOf(table).copyStages(wanted, original.version);
   const progress = {
     state: RedirectState.ENABLE_IN_PROGRESS,
     destination,
@@ -69,6 +69,11 @@ export async function* moveTable(
   yield { ...progress, state: RedirectState.READY, version };
 }
 
+function relocationOf({ log }: OpenTable): Relocation {
+  if (!log.relocation) throw unsupported("redirect", "is not a feature of this table's format");
+  return log.relocation;
+}
+
 /** Gives the version that is frozen for this move, or already redirected by it. Refuses what it can beforehand. */
 async function freeze(catalog: Catalog, table: OpenTable, move: Move, call: Call): Promise<Snapshot> {
   const head = await table.sequencer.newest();
@@ -78,7 +83,7 @@ async function freeze(catalog: Catalog, table: OpenTable, move: Move, call: Call
     return head;
   }
   nextRedirect(head.redirect, transition);
-  assertRelocatable(head);
+  relocationOf(table).assertRelocatable(head);
   await assertEmpty(catalog.context.storage, move.destination);
   return table.snapshotAt(await setRedirect(catalog, table, transition, call));
 }
