@@ -119,8 +119,10 @@ export function parsedStatisticsSql(jsonSql: string, rules: Rules): string {
 export function parsedPartitionSql(mapSql: string, rules: Rules): string | undefined {
   const members = rules.layout.spec.fields.map(({ name, type }) => {
     const text = `nullif(${mapSql}[${sqlString(name)}], '')`;
+    // A year past 9999 has a sign, which DuckDB does not read.
+    const castable = /^(date|timestamp)/.test(type.kind) ? `ltrim(${text}, '+')` : text;
     const value =
-      type.kind === "binary" ? `encode(${text})` : `CAST(${text} AS ${sqlType(type) ?? "VARCHAR"})`;
+      type.kind === "binary" ? `encode(${text})` : `CAST(${castable} AS ${sqlType(type) ?? "VARCHAR"})`;
     return `${sqlIdentifier(name)} := ${value}`;
   });
   return members.length > 0 ? `struct_pack(${members.join(", ")})` : undefined;

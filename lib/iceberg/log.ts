@@ -6,6 +6,7 @@ import type { CommitSummary, TableChange } from "../table/change.ts";
 import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../table/format.ts";
 import type { Snapshot } from "../table/snapshot.ts";
 import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "./catalog/catalog.ts";
+import { onNewest } from "./catalog/on-newest.ts";
 import { planNextVersion } from "./commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "./commit/rebase-append.ts";
 import type { NewObject } from "./commit/snapshot-files.ts";
@@ -67,25 +68,31 @@ export class IcebergLog implements TableLog {
   }
 
   async latest(): Promise<IcebergSnapshot> {
-    this.#snapshot = await this.#loader.current(await this.state(), this.#snapshot);
+    this.#snapshot = await this.#onNewest((state) => this.#loader.current(state, this.#snapshot));
     return this.#snapshot;
   }
 
-  async snapshotAt(version: bigint): Promise<IcebergSnapshot> {
-    const state = await this.state();
-    const json = snapshotOfVersion(state.metadata, version);
-    if (json === currentSnapshot(state.metadata)) return this.#loader.current(state, this.#snapshot);
-    return (await this.#loader.past(state, json, this.#snapshot)).snapshot;
+  snapshotAt(version: bigint): Promise<IcebergSnapshot> {
+    return this.#onNewest(async (state) => {
+      const json = snapshotOfVersion(state.metadata, version);
+      if (json === currentSnapshot(state.metadata)) return this.#loader.current(state, this.#snapshot);
+      return (await this.#loader.past(state, json, this.#snapshot)).snapshot;
+    });
   }
 
   async advance(from: Snapshot): Promise<Advance> {
     const start = asIceberg(from);
     this.#state ??= start.state;
-    const state = await this.state();
-    if (isSameState(state, start.state) && start.isCurrent) return { snapshot: from, steps: [] };
-    const advance = await this.#loader.advance(start, state);
-    this.#remember(advance.snapshot);
-    return advance;
+    return this.#onNewest(async (state) => {
+      if (isSameState(state, start.state) && start.isCurrent) return { snapshot: from, steps: [] };
+      const advance = await this.#loader.advance(start, state);
+      this.#remember(advance.snapshot);
+      return advance;
+    });
+  }
+
+  #onNewest<Result>(work: (state: TableState) => Promise<Result>): Promise<Result> {
+    return onNewest(() => this.state(), work);
   }
 
   /** Goes on through the snapshots that Lakegate expired lately, although those can no longer be read. */

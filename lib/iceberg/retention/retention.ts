@@ -7,6 +7,7 @@ import type { Retention } from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { Catalog, TableState } from "../catalog/catalog.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
+import { onNewest } from "../catalog/on-newest.ts";
 import { requirementsOf } from "../commit/next-version.ts";
 import type { Manifest } from "../manifest/manifest.ts";
 import { ManifestReader } from "../manifest/reader.ts";
@@ -16,7 +17,7 @@ import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { asIceberg } from "../snapshot/snapshot.ts";
 import { applyUpdates } from "../update/apply.ts";
 import { listArchives, planExpiry, readArchive } from "./archive.ts";
-import { DepartureRecords, departuresIn, removedBy } from "./departures.ts";
+import { DepartureRecords, departuresIn, ifSwept, removedBy } from "./departures.ts";
 import { retainedSnapshots } from "./expiry.ts";
 import { deleteManifests } from "./sweep.ts";
 
@@ -52,10 +53,16 @@ export class IcebergRetention implements Retention {
     return !isHidden && !path.startsWith(`${METADATA_FOLDER}/`) && !METADATA_FILE.test(path);
   }
 
+  neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>> {
+    return onNewest(
+      () => this.#collectableState(),
+      ({ metadata }) => this.#neededPaths(metadata, head, sinceMs),
+    );
+  }
+
   /** Reads the table, its archives and its records in the order in which a snapshot's traces move through them. */
-  async neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>> {
+  async #neededPaths(metadata: TableMetadata, head: Snapshot, sinceMs: number): Promise<Set<string>> {
     const { storage, root, environment } = this.#options;
-    const { metadata } = await this.#collectableState();
     const reader = new ManifestReader(storage, root, metadata);
     const retained = retainedSnapshots(metadata, sinceMs, environment.now());
     const needed = await livePaths(reader, retained, asIceberg(head).contents.manifests);
@@ -92,7 +99,12 @@ export class IcebergRetention implements Retention {
     const waiting = archived
       .flat()
       .filter((snapshot) => !goneIds.has(snapshot["snapshot-id"]) && snapshot["timestamp-ms"] >= sinceMs);
-    await deleteManifests(storage, new ManifestReader(storage, root, metadata), { metadata, waiting, gone });
+    // If another vacuum has gone further meanwhile, it is unknown what these snapshots still share, and they stay.
+    await deleteManifests(storage, new ManifestReader(storage, root, metadata), {
+      metadata,
+      waiting,
+      gone,
+    }).catch(ifSwept(undefined));
     return gone.length;
   }
 
