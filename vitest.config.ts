@@ -1,9 +1,13 @@
 import { defineConfig } from "vitest/config";
 
 const shared = { testTimeout: 120_000, hookTimeout: 120_000 };
+/** These replace a module, which would reach other files. */
+const MOCKING = ["lib/storage/local.test.ts"];
 
 export default defineConfig({
   test: {
+    // The default leaves one core idle, which on two cores is half of them.
+    maxWorkers: "100%",
     projects: [
       {
         test: {
@@ -13,8 +17,12 @@ export default defineConfig({
             "{cli,clients,lib,services}/**/*.test.ts",
             "test/{compatibility,integration}/**/*.test.ts",
           ],
+          exclude: MOCKING,
+          // Loading the server and starting the Python readers again would take longer than most files do.
+          isolate: false,
         },
       },
+      { test: { ...shared, name: "core-mocking", include: MOCKING } },
       // A long run of seeds takes as long as it is asked to.
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
