@@ -12,12 +12,17 @@ const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const SOURCES = ["lib", "services", "test/simulation", "package.json", "tsconfig.json"];
 const MAX_SEEDS = { model: 3_000, real: 300 };
 
+/** With the cache, each run transforms only the file that was changed. */
+function configOf(copy) {
+  return { testTimeout: 0, experimental: { fsModuleCache: true, fsModuleCachePath: join(copy, "cache") } };
+}
+
 function simulate(copy, { rewriter = "model", activities, faults = "" }, seed, runs) {
   const settings = { SEED: seed, RUNS: runs, MAX_FAILURES: 1, ACTIVITIES: activities, FAULTS: faults };
   const env = Object.fromEntries(
     Object.entries(settings).map(([name, value]) => [`LAKEGATE_${name}`, String(value)]),
   );
-  const vitest = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", "--testTimeout=0"];
+  const vitest = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run"];
   const { status, stdout, stderr } = spawnSync(
     process.execPath,
     [...vitest, "seeds", "-t", `on the ${rewriter}`],
@@ -68,6 +73,10 @@ if (!names.every((name) => Object.hasOwn(MUTATIONS, name))) {
 const copy = mkdtempSync(join(tmpdir(), "lakegate-mutant-"));
 try {
   for (const source of SOURCES) cpSync(join(ROOT, source), join(copy, source), { recursive: true });
+  writeFileSync(
+    join(copy, "vitest.config.js"),
+    `export default ${JSON.stringify({ test: configOf(copy) })};`,
+  );
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
   for (const name of names) {
     const heading = `${name} (${MUTATIONS[name].rule})`;

@@ -42,7 +42,7 @@ const coordinators = [0, 1].map(
   (index) => new Coordinator(join(folder, "warehouse"), join(folder, `scratch-${index}`)),
 );
 const [survivor, victim] = coordinators;
-const tally = { calls: 0, resends: 0, replayed: 0, rebased: 0, conflicts: 0, kills: 0 };
+const tally = { calls: 0, resends: 0, replayed: 0, conflicts: 0, kills: 0 };
 const samples = [];
 const ended = new AbortController();
 setMaxListeners(0, ended.signal);
@@ -55,7 +55,7 @@ async function send(service, method, request) {
     try {
       const message = { ...request, ...id, ...(tries > 1 && { firstSentAt }) };
       const reply = await client[service][method](message, { timeoutMs: CALL_TIMEOUT_MS });
-      for (const kind of ["replayed", "rebased"]) if (reply[kind]) tally[kind]++;
+      if (reply.replayed) tally.replayed++;
       return reply;
     } catch (error) {
       if (error.code === "ABORTED") tally.conflicts++;
@@ -77,7 +77,7 @@ async function killVictim() {
 }
 
 function assertLevelMemory() {
-  for (const kind of ["resident", "heap"]) {
+  const growing = Object.keys(samples[0]).filter((kind) => {
     const medians = [0, 1, 2, 3].map((quarter) => {
       const part = samples.slice((quarter * samples.length) / 4, ((quarter + 1) * samples.length) / 4);
       return Math.round(
@@ -85,8 +85,9 @@ function assertLevelMemory() {
       );
     });
     console.log(`${kind} memory, median of each quarter: ${medians.join(", ")} MiB`);
-    if (!(medians[3] <= MAX_GROWTH * medians[2])) throw new Error(`${kind} memory does not level off`);
-  }
+    return !(medians[3] <= MAX_GROWTH * medians[2]);
+  });
+  if (growing.length > 0) throw new Error(`memory does not level off: ${growing}`);
 }
 
 try {
