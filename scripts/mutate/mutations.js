@@ -40,7 +40,7 @@ export const MUTATIONS = {
   "no-request-id-check": {
     rule: "request ids are checked again after a lost race",
     violates: ["once"],
-    activities: "statement",
+    activities: "statement,blindJob",
     edits: [[`${COMMIT}/sequencer.ts`, "if (settled) return settled;", ""]],
   },
   "no-fence": {

@@ -71,7 +71,8 @@ export class Client {
     const reasons = [...expected, ...run.refusalsOf(method, intent)];
     let isOpen = false;
     for (let tries = 1; tries <= (requestId ? MAX_TRIES : 1); tries++) {
-      if (tries > 1) await run.world.scheduler.sleep(random.below(200));
+      // A prompt resend runs beside the try before it.
+      if (tries > 1) await run.world.scheduler.sleep(random.below(random.pick([2, 200])));
       const sent = { ...fields, requestId, writer: name, ...(tries > 1 && { firstSentAt }) };
       const { reply, error } = await this.call(method, sent, isOpen ? [...reasons, REFUSED_BEFORE] : reasons);
       if (!error) {
