@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { LakegateError } from "../../errors.ts";
 import { normalizeLocation } from "../../storage/location.ts";
-import { metadataFromJson } from "../metadata/codec.ts";
+import { metadataFromJson, sharing } from "../metadata/codec.ts";
 import { formatJson } from "../metadata/json.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { addedSnapshots, type CreateRequest } from "../update/request.ts";
@@ -123,8 +123,9 @@ export class RestCatalog implements Catalog {
     const { "metadata-location": location, metadata } = readReply(tableShape, reply);
     if (location && location === known?.metadataLocation) return known;
     const source = `the metadata of ${this.#name}`;
+    const parsed = metadataFromJson(metadata, source);
     return {
-      metadata: metadataFromJson(metadata, source),
+      metadata: known ? sharing(parsed, known.metadata) : parsed,
       metadataLocation: location ?? undefined,
       etag: reply.etag,
     };

@@ -156,7 +156,8 @@ export class StorageCatalog implements Catalog {
     if (!bytes) return undefined;
     const stamp =
       name === this.#origin?.name ? undefined : stampOf(await this.#storage.stat(metadataLocation));
-    return { metadata: decodeMetadata(bytes, metadataLocation), metadataLocation, number, stamp };
+    const metadata = decodeMetadata(bytes, metadataLocation, this.#proved?.state.metadata);
+    return { metadata, metadataLocation, number, stamp };
   }
 
   /** The highest file is always real: only lower names are ever freed. */

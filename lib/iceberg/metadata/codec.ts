@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { gunzipSync } from "node:zlib";
 import { messageOf, unsupported } from "../../errors.ts";
 import { memoize } from "../memo.ts";
@@ -8,12 +9,31 @@ import { FIRST_PARTITION_FIELD_ID, storedMetadataShape, type TableMetadata } fro
 export const MAX_FORMAT_VERSION = 3;
 const MAX_METADATA_BYTES = 256 << 20;
 
-/** Reads a metadata file, plain or gzipped. */
-export function decodeMetadata(bytes: Uint8Array, source: string): TableMetadata {
+/** Reads a metadata file, plain or gzipped. `earlier` is metadata of the same table that is in memory. */
+export function decodeMetadata(bytes: Uint8Array, source: string, earlier?: TableMetadata): TableMetadata {
   const text = new TextDecoder().decode(
     bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzip(bytes, source) : bytes,
   );
-  return metadataFromJson(parseJson(text, "TABLE_CORRUPT", source), source);
+  const metadata = metadataFromJson(parseJson(text, "TABLE_CORRUPT", source), source);
+  return earlier ? sharing(metadata, earlier) : metadata;
+}
+
+/** Each recent version keeps its metadata in memory, so what they have in common must be held only once. */
+export function sharing(metadata: TableMetadata, earlier: TableMetadata): TableMetadata {
+  const shared = <Item>(items: Item[], known: Item[], key: keyof Item): Item[] => {
+    const byKey = new Map(known.map((item) => [item[key], item]));
+    return items.map((item) => {
+      const twin = byKey.get(item[key]);
+      return twin && isDeepStrictEqual(twin, item) ? twin : item;
+    });
+  };
+  return {
+    ...metadata,
+    schemas: shared(metadata.schemas, earlier.schemas, "schema-id"),
+    snapshots: shared(metadata.snapshots, earlier.snapshots, "snapshot-id"),
+    "snapshot-log": shared(metadata["snapshot-log"], earlier["snapshot-log"], "snapshot-id"),
+    "metadata-log": shared(metadata["metadata-log"], earlier["metadata-log"], "metadata-file"),
+  };
 }
 
 function gunzip(bytes: Uint8Array, source: string): Uint8Array {
