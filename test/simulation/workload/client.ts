@@ -90,21 +90,22 @@ export class Client {
         : { kind: "refused", refusal: error, newestAfter: observer.newest.number };
       if (!isTransient(error)) break;
     }
-    if (requestId && request.outcome.kind === "unknown") await this.#askAfter(name, firstSentAt);
+    if (requestId && request.outcome.kind === "unknown")
+      await this.#askAfter(request, firstSentAt, newestBefore);
     return request.outcome;
   }
 
-  async #askAfter(requestId: string, firstSentAt: object): Promise<void> {
+  /** To hear that it committed is as good as an acknowledgement. */
+  async #askAfter(request: Request, firstSentAt: object, newestBefore: number): Promise<void> {
     const { table, violations } = this.run;
-    const place = () => table.observer.versions.find(({ names }) => names.includes(requestId))?.number;
-    const placeBefore = place();
-    const { reply } = await this.call("getCommitStatus", { requestId, firstSentAt });
-    const isWrong =
-      reply?.state === COMMITTED
-        ? Number(reply.version) !== place()
-        : reply?.state === NOT_COMMITTED && placeBefore;
-    if (isWrong)
-      violations.push(`once: ${requestId} is in version ${place()}, but its status is ${describe(reply)}`);
+    const place = table.observer.versions.find(({ names }) => names.includes(request.name));
+    const { reply } = await this.call("getCommitStatus", { requestId: request.name, firstSentAt });
+    if (reply?.state === COMMITTED)
+      request.outcome = { kind: "acknowledged", version: Number(reply.version), newestBefore };
+    if (reply?.state === NOT_COMMITTED && place)
+      violations.push(
+        `once: ${request.name} is in version ${place.number}, but is said not to have committed`,
+      );
   }
 
   #send(method: string, fields: object): Promise<Answer> {
