@@ -34,6 +34,8 @@ export const MUTATIONS = {
   "one-way-bitmap-diff": {
     ...IN_REWRITER,
     rule: "two vectors of one file are compared both ways",
+    // A row that comes back unseen also fails to cancel a removed copy, which refuses a transaction wrongly.
+    violates: ["serial", "needless"],
     activities: "transaction,restore,outsider",
     edits: [[CHECK, "difference(earlier, later)", "difference(earlier, earlier)"]],
   },
