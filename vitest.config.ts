@@ -1,8 +1,6 @@
 import { defineConfig } from "vitest/config";
 
 const shared = { testTimeout: 120_000, hookTimeout: 120_000 };
-/** These replace a module, which would reach other files. */
-const MOCKING = ["lib/storage/local.test.ts"];
 
 export default defineConfig({
   test: {
@@ -12,17 +10,13 @@ export default defineConfig({
       {
         test: {
           ...shared,
-          name: "core",
-          include: [
-            "{cli,clients,lib,services}/**/*.test.ts",
-            "test/{compatibility,integration}/**/*.test.ts",
-          ],
-          exclude: MOCKING,
+          name: "integration",
+          include: ["test/{compatibility,integration}/**/*.test.ts"],
           // Loading the server and starting the Python readers again would take longer than most files do.
           isolate: false,
         },
       },
-      { test: { ...shared, name: "core-mocking", include: MOCKING } },
+      { test: { ...shared, name: "unit", include: ["{cli,clients,lib,services}/**/*.test.ts"] } },
       // A long run of seeds takes as long as it is asked to.
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },

@@ -20,7 +20,7 @@ export function decodeMetadata(bytes: Uint8Array, source: string, earlier?: Tabl
 
 /** Each recent version keeps its metadata in memory, so what they have in common must be held only once. */
 export function sharing(metadata: TableMetadata, earlier: TableMetadata): TableMetadata {
-  const shared = <Item>(items: Item[], known: Item[], key: keyof Item): Item[] => {
+  const shared = <Item>(items: readonly Item[], known: readonly Item[], key: keyof Item): Item[] => {
     const byKey = new Map(known.map((item) => [item[key], item]));
     return items.map((item) => {
       const twin = byKey.get(item[key]);
