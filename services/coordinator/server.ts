@@ -14,9 +14,9 @@ import type { Authenticator } from "./auth/authenticator.ts";
 import type { Caller } from "./auth/caller.ts";
 import { guard } from "./auth/guard.ts";
 import { type ClusterOptions, joinCluster } from "./cluster/cluster.ts";
-import { removeStaleStaging } from "./cluster/staging.ts";
 import type { Context } from "./context.ts";
 import { icebergRest } from "./iceberg-rest/plugin.ts";
+import { sweepStaging } from "./lifecycle/staging.ts";
 import { Catalog } from "./tables/catalog.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
@@ -82,7 +82,9 @@ export async function startCoordinator(
   }
   const listening = { ...options.listen, port: grpc.port };
   membership?.start(listening);
-  const tidying = removeStaleStaging(context, closing.signal);
+  const tidying = sweepStaging(context, false, closing.signal).catch((error: unknown) => {
+    if (!closing.signal.aborted) context.logger.warn({ err: error }, "could not remove old staging files");
+  });
   return {
     address: formatAddress(listening),
     httpAddress: formatAddress({ ...options.http, port: http.port }),

@@ -8,8 +8,9 @@ import type { Amendment } from "../../../lib/table/change.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { announce } from "../commit/announce.ts";
 import { assertAllowed } from "../commit/commit.ts";
-import type { Call, Context } from "../context.ts";
+import type { Call } from "../context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
+import { sweepStaging } from "./staging.ts";
 import { callForEach } from "./storage-calls.ts";
 import { collectableFiles, unneededOf } from "./unused-files.ts";
 import { VACUUM_OPERATION, vacuumListsOf } from "./vacuum-lists.ts";
@@ -20,8 +21,6 @@ const MAX_FILES_PER_VACUUM = 500_000;
 const MAX_PATHS_IN_REPLY = 10_000;
 /** A list outlives its files by this much, for the transactions that saw them before they went. */
 const LIST_LIFETIME_MS = 24 * HOUR_MS;
-/** All tables share the staging folder, so no one table's retention applies to it. */
-const STAGING_LIFETIME_MS = 24 * HOUR_MS;
 
 export async function vacuum(
   table: OpenTable,
@@ -107,18 +106,6 @@ async function dropOldLists(table: OpenTable, remaining: readonly ObjectInfo[]):
     const isOld = modifiedMs < table.context.environment.now() - LIST_LIFETIME_MS;
     if (isOld && !remaining.some((file) => paths.has(file.name))) await lists.narrow(name, []);
   }
-}
-
-async function sweepStaging(
-  { storage, stagingFolder, environment }: Context,
-  dryRun: boolean,
-  signal: AbortSignal,
-): Promise<number> {
-  const beforeMs = environment.now() - STAGING_LIFETIME_MS;
-  const abandoned = (await storage.list(stagingFolder)).filter(({ modifiedMs }) => modifiedMs < beforeMs);
-  if (!dryRun)
-    await callForEach(abandoned, signal, ({ name }) => storage.delete(joinLocation(stagingFolder, name)));
-  return abandoned.length;
 }
 
 function assertVacuumable(head: Snapshot): void {
