@@ -205,7 +205,10 @@ describe("with Lakegate as Spark's catalog", () => {
       table,
       rows.map(([id]) => [id, "last"]),
     );
-    expect(await hasDeletes(table)).toBe(false);
+    // A file whose every row Spark had deleted held nothing to update, and keeps its deletes.
+    const inUse = (await spark.sql(`select distinct _file from ${name}`)).flat();
+    const holdingRows = (await table.files()).filter(({ path }) => inUse.some((uri) => uri.endsWith(path)));
+    expect(holdingRows.map(({ deletes }) => deletes)).toEqual(inUse.map(() => []));
   });
 
   test.each([ICEBERG_COPY, ICEBERG_VECTORS])(

@@ -142,7 +142,7 @@ describe.each([
       await other.log.maintain(await other.log.latest());
     }
     expect(await pending.publish()).toMatchObject({ kind: "unknown", isFinal: true });
-    expect(await table.rows()).toEqual([[1, "a"]]);
+    expect(await other.rows()).toEqual([[1, "a"]]);
   });
 
   test("a write that is silently resent and refused is one success", async () => {
