@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 const shared = { testTimeout: 120_000, hookTimeout: 120_000 };
+const heavy = { testTimeout: 600_000, hookTimeout: 600_000 };
 
 export default defineConfig({
   test: {
@@ -20,14 +21,8 @@ export default defineConfig({
       // A long run of seeds takes as long as it is asked to.
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
-      {
-        test: {
-          name: "tools",
-          include: ["test/tools/**/*.test.ts"],
-          testTimeout: 600_000,
-          hookTimeout: 600_000,
-        },
-      },
+      { test: { ...heavy, name: "tools", include: ["test/tools/**/*.test.ts"] } },
+      { test: { ...heavy, name: "long", include: ["test/long/**/*.test.ts"] } },
     ],
   },
 });

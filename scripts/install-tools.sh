@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: install-tools.sh [ruff | grpcurl | spark | servers | iceberg-kit]...
-# Installs the heavier test tools (default: all) into .tools/. A tool that is up to date is left alone.
+# Installs the heavier test tools (default: all but iceberg-kit) into .tools/. A tool that is up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -46,7 +46,7 @@ install_iceberg-kit() {
   bash scripts/install-iceberg-kit.sh
 }
 
-if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers iceberg-kit; fi
+if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers; fi
 for tool in "$@"; do
   case $tool in
     ruff | grpcurl | spark | servers | iceberg-kit) "install_$tool" ;;

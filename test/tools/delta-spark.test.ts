@@ -22,6 +22,9 @@ afterAll(() => Promise.all([lake.stop(), spark.stop()]));
 
 const nameOf = (table: TestTable) => `delta.\`${table.location}\``;
 const sql = (table: TestTable, text: string) => spark.sql(text.replaceAll("$t", nameOf(table)));
+/** For commands whose reply has no form as rows. */
+const command = (table: TestTable, text: string) =>
+  spark.run("result = len(spark.sql(args).collect())", text.replaceAll("$t", nameOf(table)));
 const ROWS = [
   [1, "a"],
   [2, "b"],
@@ -55,7 +58,7 @@ describe.each([DELTA_COPY, DELTA_VECTORS])("$name", (variant) => {
     const read = { readVersion: await table.version() };
     await sql(table, "DELETE FROM $t WHERE id = 1");
     await sql(table, "UPDATE $t SET v = 'spark' WHERE id = 2");
-    await sql(table, "OPTIMIZE $t");
+    await command(table, "OPTIMIZE $t");
     for (const id of [1, 2]) {
       expect(await refusal(table.update(`id = ${id}`, { v: "'x'" }, read))).toMatchObject({
         reason: "CONCURRENT_DELETE_DELETE",
@@ -157,10 +160,11 @@ test("defaults and generated columns get the values that Spark gives them", asyn
   const table = await fromSpark(DELTA_COPY, "id bigint, at timestamp", async (each) => {
     await spark.run(
       `
-      from delta.tables import DeltaTable
-      (DeltaTable.create(spark).location(args).addColumn("id", "BIGINT").addColumn("at", "TIMESTAMP").addColumn("v", "STRING")
-          .addColumn("day", "DATE", generatedAlwaysAs="CAST(at AS DATE)").addColumn("twice", "BIGINT", generatedAlwaysAs="id * 2")
-          .partitionedBy("day").property("delta.feature.allowColumnDefaults", "supported").execute())
+      tables = spark._jvm.io.delta.tables.DeltaTable
+      generated = lambda name, kind, sql: tables.columnBuilder(name).dataType(kind).generatedAlwaysAs(sql).build()
+      (tables.create().location(args).addColumn("id", "BIGINT").addColumn("at", "TIMESTAMP").addColumn("v", "STRING")
+          .addColumn(generated("day", "DATE", "CAST(at AS DATE)")).addColumn(generated("twice", "BIGINT", "id * 2"))
+          .property("delta.feature.allowColumnDefaults", "supported").execute())
       result = None`,
       each.location,
     );
@@ -208,7 +212,7 @@ test.each([
   );
   await table.append(ROWS.slice(0, 3));
   await table.update("id = 1", { v: "'b'" });
-  await sql(table, upkeep);
+  await command(table, upkeep);
   await sql(table, "INSERT INTO $t VALUES (4, 'd')");
   await table.delete("id = 2");
   const expected = [
