@@ -2,7 +2,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { CommitState, Isolation } from "../../clients/typescript/index.ts";
 import { Faults, fails, isSentTwice, losesReply, PUBLISH, task } from "../support/faults.ts";
 import { readAsJob } from "../support/job.ts";
-import { fragment, Lake, refusal, VARIANTS } from "../support/lake.ts";
+import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, VARIANTS } from "../support/lake.ts";
 import { python } from "../support/python.ts";
 
 // Most of these races were reported against another system. The report is named beside its test.
@@ -151,25 +151,6 @@ describe.each(VARIANTS)("$name", (variant) => {
     expect(await table.append(ABC)).toMatchObject({ version: 1n, replayed: false });
     expect(await table.version()).toBe(1n);
     expect(await table.rows()).toEqual(ABC);
-  });
-
-  // delta-io/delta-rs 3166, apache/iceberg-python 1084, lakekeeper/lakekeeper 949
-  test("50 writers that append 20 rows each, one a commit, from an empty table", async () => {
-    const table = await lake.table(variant);
-    await python.run(
-      "for i in range(1000): write_parquet(f'{args}/{i}.parquet', 'id bigint, v string', [[i, 'x']])",
-      table.location,
-    );
-    await Promise.all(
-      range(50).map(async (writer) => {
-        for (const index of range(20))
-          await table.commit({ fragments: [fragment.add(`${writer * 20 + index}.parquet`)] });
-      }),
-    );
-    expect(await table.rows()).toEqual(range(1000).map((id) => [id, "x"]));
-    const { commits } = await lake.client.tables.listHistory({ table: table.name });
-    const versions = commits.map(({ version }) => Number(version)).filter((version) => version > 0);
-    expect(versions).toEqual(range(versions.length).map((index) => Number(commits[0].version) - index));
   });
 
   // apache/iceberg 4996
@@ -326,5 +307,27 @@ describe.each(VARIANTS)("$name", (variant) => {
     check.resume();
     expect((await slow).version).toBe(4n);
     expect(await table.rows()).toEqual([[3, "x"]]);
+  });
+});
+
+// Appends are the same in both write modes.
+describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
+  // delta-io/delta-rs 3166, apache/iceberg-python 1084, lakekeeper/lakekeeper 949
+  test("50 writers that append 20 rows each, one a commit, from an empty table", async () => {
+    const table = await lake.table(variant);
+    await python.run(
+      "for i in range(1000): write_parquet(f'{args}/{i}.parquet', 'id bigint, v string', [[i, 'x']])",
+      table.location,
+    );
+    await Promise.all(
+      range(50).map(async (writer) => {
+        for (const index of range(20))
+          await table.commit({ fragments: [fragment.add(`${writer * 20 + index}.parquet`)] });
+      }),
+    );
+    expect(await table.rows()).toEqual(range(1000).map((id) => [id, "x"]));
+    const { commits } = await lake.client.tables.listHistory({ table: table.name });
+    const versions = commits.map(({ version }) => Number(version)).filter((version) => version > 0);
+    expect(versions).toEqual(range(versions.length).map((index) => Number(commits[0].version) - index));
   });
 });

@@ -1,8 +1,8 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { LakegateRpcError } from "../../clients/typescript/index.ts";
+import { filesIn, Holder, keyedRows } from "../integration/writer-support.ts";
 import { Faults, fails, losesReply } from "../support/faults.ts";
 import { DELTA_COPY, ICEBERG_COPY, Lake, refusal, type TestTable, VARIANTS } from "../support/lake.ts";
-import { filesIn, Holder, keyedRows } from "./writer-support.ts";
 
 // Each storage call of each operation is struck in turn. Every turn ends with one more epoch committed.
 // After a fault that the server survives, turns alternate between repeating the call and starting afresh.
