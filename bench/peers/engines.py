@@ -59,8 +59,13 @@ class PyIceberg:
         self.data = root / "table" / "data"
         if create:
             catalog.create_namespace("bench")
-            short_log = {"write.metadata.previous-versions-max": "1"}
-            catalog.create_table("bench.table", SCHEMA, (root / "table").as_uri(), properties=short_log)
+            # The written files that it commits have no field ids.
+            mapping = [{"field-id": at + 1, "names": [name]} for at, name in enumerate(SCHEMA.names)]
+            properties = {
+                "write.metadata.previous-versions-max": "1",
+                "schema.name-mapping.default": json.dumps(mapping),
+            }
+            catalog.create_table("bench.table", SCHEMA, (root / "table").as_uri(), properties=properties)
             self.data.mkdir(exist_ok=True)
         self.table: Any = catalog.load_table("bench.table")
 
