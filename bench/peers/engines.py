@@ -20,7 +20,11 @@ class DeltaRs:
         from deltalake import DeltaTable
 
         self.data = root
-        self.table: Any = DeltaTable.create(root, SCHEMA) if create else DeltaTable(root)
+        # Each commit replays the log since the last checkpoint, so frequent ones are faster.
+        settings = {"delta.checkpointInterval": "10", "delta.enableExpiredLogCleanup": "false"}
+        if create:
+            DeltaTable.create(root, SCHEMA, configuration=settings)
+        self.table: Any = DeltaTable(root)
 
     def refresh(self) -> None:
         self.table.update_incremental()
@@ -30,6 +34,8 @@ class DeltaRs:
 
         stats = json.dumps({"numRecords": row_count})
         action = AddAction(path.name, path.stat().st_size, {}, int(time.time() * 1000), True, stats)
+        # This call leaves the handle at its old version, from which the next would lose a race with itself.
+        self.refresh()
         self.table.create_write_transaction([action], "append", SCHEMA)
 
     def append(self, rows: pa.Table) -> None:
