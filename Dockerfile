@@ -18,7 +18,7 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/proto proto
 COPY --from=build /app/dist dist
-RUN ln -s /app/dist/cli/main.js /usr/local/bin/lakegate && install -d -o 1000 -g 1000 /data
+RUN ln -s /app/dist/cli/bin.cjs /usr/local/bin/lakegate && install -d -o 1000 -g 1000 /data
 # By number, so that Kubernetes can verify runAsNonRoot.
 USER 1000:1000
 EXPOSE 50051 8181

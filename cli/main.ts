@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command } from "commander";
 import { registerCommit } from "./commands/commit.ts";
 import { registerCreate } from "./commands/create.ts";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { connect } from "../../dist/clients/typescript/index.js";
 
-const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const MAIN = fileURLToPath(new URL("../../dist/cli/bin.cjs", import.meta.url));
 
 /** A `lakegate serve` process on loopback. */
 export class Coordinator {

@@ -33,7 +33,7 @@ test.each([
         'local': pa.array([1000], pa.timestamp('ns')),
         'n': pa.array([255], pa.uint8())})
     pq.write_table(frame, args[1] + '.parquet')
-    pyarrow.feather.write_feather(frame, args[1] + '.arrow', compression='uncompressed')`,
+    pyarrow.feather.write_feather(frame, args[1] + '.arrow')`,
     [id, join(folder, "frame")],
   );
   const name = `frames.${format}_${form}`;

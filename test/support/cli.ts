@@ -12,7 +12,7 @@ export interface CliOptions {
 /** Starts the built executable, so `npm run build` must have run. No `LAKEGATE_*` variable is inherited. */
 export function spawnCli(args: readonly string[], { input = "", env, cwd }: CliOptions = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("LAKEGATE_"));
-  const child = spawn(process.execPath, [projectPath("dist/cli/main.js"), ...args], {
+  const child = spawn(process.execPath, [projectPath("dist/cli/bin.cjs"), ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
   });

@@ -1,7 +1,7 @@
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { python, sortRows } from "../../../test/support/python.ts";
 import { ArrowConverter } from "./converter.ts";
 
@@ -121,9 +121,34 @@ test("units that Parquet lacks do not become plain integers", async () => {
   ]);
 });
 
-test.each(["lz4", "zstd"])("%s compression is refused by name", async (codec) => {
-  const path = await ipc(numbers, { options: `compression='${codec}'` });
-  await expect(rowsOf(path)).rejects.toMatchObject(refusal(`compressed with ${codec.toUpperCase()}`));
+describe.each(["lz4", "zstd"])("compressed with %s", (codec) => {
+  const options = `compression='${codec}'`;
+
+  test.each(["stream", "file"])("a %s gives the rows that it would uncompressed", async (form) => {
+    const mixed = `[pa.table({
+      'n': range(30_000),
+      'text': [None if n % 7 == 0 else f'row {n * n}' for n in range(30_000)],
+      'kind': pa.array(['a', 'b', None] * 10_000).dictionary_encode(),
+      'view': pa.array(['more than twelve bytes'] * 30_000, pa.string_view()),
+    })]`;
+    expect(await rowsOf(await ipc(mixed, { form, options }))).toEqual(
+      await rowsOf(await ipc(mixed, { form })),
+    );
+    expect(await rowsOf(await ipc(numbers, { form, options }))).toEqual(numberRows);
+    const empty = "[pa.record_batch({'n': pa.array([], pa.int64())})]";
+    expect(await rowsOf(await ipc(empty, { form, options }))).toEqual([]);
+  });
+
+  test.each([
+    [792n, "BAD_FILE"],
+    [808n, "BAD_FILE"],
+    [2n ** 35n, "LIMIT_EXCEEDED"],
+  ])("a buffer of 800 bytes that claims %d is refused", async (claimed, reason) => {
+    const bytes = await readFile(await ipc("[pa.table({'n': range(100)})]", { options }));
+    const magic = Buffer.from(codec === "lz4" ? "04224d18" : "28b52ffd", "hex");
+    bytes.writeBigInt64LE(claimed, bytes.indexOf(magic) - 8);
+    await expect(rowsOf(await fileOf(bytes))).rejects.toMatchObject({ reason });
+  });
 });
 
 test.each(["stream", "file"])("a %s that is cut short is refused", async (form) => {

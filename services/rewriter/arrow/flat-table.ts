@@ -33,13 +33,27 @@ export class FlatTable {
     return at === undefined ? undefined : new FlatTable(this.#bytes, at);
   }
 
-  /** The first field, a long, of each struct in a vector. */
-  *leadingLongs(slot: number, structBytes: number): Generator<bigint> {
+  /** Where each struct of a vector lies in the buffer. */
+  *structs(slot: number, structBytes: number): Generator<number> {
     const at = this.#follow(slot);
     if (at === undefined) return;
-    for (let index = 0; index < this.#bytes.readUInt32LE(at); index++) {
-      yield this.#bytes.readBigInt64LE(at + 4 + index * structBytes);
-    }
+    for (let index = 0; index < this.#bytes.readUInt32LE(at); index++) yield at + 4 + index * structBytes;
+  }
+
+  /** The field must be present. */
+  setLong(slot: number, value: bigint): void {
+    this.#bytes.writeBigInt64LE(value, this.#find(slot) ?? -1);
+  }
+
+  /** A copy of the buffer in which this table lacks a field. It gets a list of slots of its own, as others may share its. */
+  bufferWithout(slot: number): Buffer {
+    const slots = this.position - this.#bytes.readInt32LE(this.position);
+    const own = this.#bytes.subarray(slots, slots + this.#bytes.readUInt16LE(slots));
+    const copy = Buffer.concat([this.#bytes, Buffer.alloc(this.#bytes.length % 2), own]);
+    const ownAt = copy.length - own.length;
+    copy.writeUInt16LE(0, ownAt + 4 + 2 * slot);
+    copy.writeInt32LE(this.position - ownAt, this.position);
+    return copy;
   }
 
   #follow(slot: number): number | undefined {

@@ -1,13 +1,15 @@
 import type { FileHandle } from "node:fs/promises";
 import { LakegateError } from "../../../lib/errors.ts";
+import { type Piece, planInflation } from "./compressed.ts";
 import { FlatTable } from "./flat-table.ts";
 
-/** One framed message of an IPC stream. `bytes` is set when it is not in the file in that form. */
+/** One framed message of an IPC stream. Unless it is in the file in that form, it is `bytes` and then `pieces`. */
 export interface IpcMessage {
   readonly kind: "schema" | "dictionary" | "batch";
   readonly start: number;
   readonly length: number;
   readonly bytes?: Uint8Array;
+  readonly pieces?: readonly Piece[];
   readonly dictionary?: { readonly id: bigint; readonly isDelta: boolean };
 }
 
@@ -16,11 +18,9 @@ const CONTINUATION = -1;
 const MAX_METADATA_BYTES = 64 * 2 ** 20;
 const FOOTER_BLOCK_BYTES = 24;
 const KINDS = [undefined, "schema", "dictionary", "batch"] as const;
-const CODECS = ["LZ4", "ZSTD"];
 const SLOTS = {
   message: { headerType: 1, header: 2, bodyLength: 3 },
   dictionary: { id: 0, data: 1, isDelta: 2 },
-  batch: { compression: 3 },
   footer: { version: 0, schema: 1, dictionaries: 2, batches: 3 },
 } as const;
 
@@ -69,7 +69,8 @@ export class MessageFinder {
     const bytes = await this.#read(tailStart - length, length);
     yield schemaMessage(bytes);
     for (const slot of [SLOTS.footer.dictionaries, SLOTS.footer.batches]) {
-      for (const start of FlatTable.root(bytes).leadingLongs(slot, FOOTER_BLOCK_BYTES)) {
+      for (const at of FlatTable.root(bytes).structs(slot, FOOTER_BLOCK_BYTES)) {
+        const start = bytes.readBigInt64LE(at);
         const found = start > 0n && start < tailStart ? await this.#messageAt(Number(start)) : undefined;
         if (!found?.message) throw badArrow("has a corrupt footer");
         yield found.message;
@@ -87,14 +88,20 @@ export class MessageFinder {
     if (metadataBytes < 0 || metadataBytes > Math.min(MAX_METADATA_BYTES, isMarked ? Infinity : this.#size)) {
       throw badArrow(start === 0 ? "is not an IPC stream or file" : `is corrupt at byte ${start}`);
     }
-    const root = FlatTable.root(await this.#read(metadataStart, metadataBytes));
+    const metadata = await this.#read(metadataStart, metadataBytes);
+    const root = FlatTable.root(metadata);
     const kind = KINDS[root.byte(SLOTS.message.headerType)];
     const header = root.table(SLOTS.message.header);
     const bodyBytes = Number(root.long(SLOTS.message.bodyLength));
     if (!kind || !header || bodyBytes < 0) throw badArrow(`is corrupt at byte ${start}`);
     const end = metadataStart + metadataBytes + bodyBytes;
     this.#expectBytes(end);
-    return { message: { kind, start, length: end - start, ...describe(kind, header) }, end };
+    const message = { kind, start, length: end - start, ...(kind === "dictionary" && dictionaryOf(header)) };
+    const batch = kind === "dictionary" ? header.table(SLOTS.dictionary.data) : header;
+    if (kind === "schema" || !batch) return { message, end };
+    const stored = { metadata, message: root, batch, bodyStart: end - bodyBytes, bodyBytes };
+    const inflated = await planInflation(stored, async (at) => (await this.#read(at, 8)).readBigInt64LE());
+    return { message: { ...message, ...inflated }, end };
   }
 
   async #read(start: number, length: number): Promise<Buffer> {
@@ -108,15 +115,7 @@ export class MessageFinder {
   }
 }
 
-function describe(kind: IpcMessage["kind"], header: FlatTable): Pick<IpcMessage, "dictionary"> {
-  if (kind === "schema") return {};
-  const batch = kind === "batch" ? header : header.table(SLOTS.dictionary.data);
-  const compression = batch?.table(SLOTS.batch.compression);
-  if (compression) {
-    const codec = CODECS[compression.byte(0)] ?? "an unknown codec";
-    throw badArrow(`is compressed with ${codec}; write it uncompressed, or send Parquet`);
-  }
-  if (kind === "batch") return {};
+function dictionaryOf(header: FlatTable): Pick<IpcMessage, "dictionary"> {
   const isDelta = header.byte(SLOTS.dictionary.isDelta) !== 0;
   return { dictionary: { id: header.long(SLOTS.dictionary.id), isDelta } };
 }

@@ -1,6 +1,8 @@
 // JavaScript, because Node 20 starts a thread only from a file that it can run as it stands.
 import { closeSync, openSync, readSync, writeFileSync } from "node:fs";
 import { parentPort } from "node:worker_threads";
+import { Decompress } from "fzstd";
+import lz4 from "lz4js";
 import { Compression, Table, WriterPropertiesBuilder, writeParquet } from "parquet-wasm";
 import { needsOtherTypes, withWritableTypes } from "./writable-types.js";
 
@@ -9,9 +11,10 @@ const ROW_GROUP_ROWS = 122_880;
 
 // Replies with why the data was refused, or with nothing. A fault of the disk is thrown, to end the thread.
 parentPort?.on("message", (/** @type {import("./converter.ts").Job} */ job) => {
-  const stream = gather(job);
+  const { stream, compressed } = gather(job);
   let parquet;
   try {
+    for (const { codec, stored, target } of compressed) inflate(codec, stored, target);
     parquet = toParquet(stream);
   } catch (error) {
     const isTrap = error instanceof Error && error.name === "RuntimeError";
@@ -28,16 +31,49 @@ function gather({ source, messages }) {
   const stream = new Uint8Array(messages.reduce((sum, message) => sum + message.length, 0));
   const file = openSync(source, "r");
   try {
+    /** @param {Uint8Array} into @param {number} start */
+    const read = (into, start) => {
+      if (readSync(file, into, 0, into.length, start) !== into.length) throw new Error(`${source} shrank`);
+      return into;
+    };
+    const compressed = [];
     let offset = 0;
-    for (const { bytes, start, length } of messages) {
+    for (const { bytes, pieces = [], start, length } of messages) {
       if (bytes) stream.set(bytes, offset);
-      else if (readSync(file, stream, offset, length, start) !== length) throw new Error(`${source} shrank`);
+      else read(stream.subarray(offset, offset + length), start);
+      const body = stream.subarray(offset + (bytes?.length ?? 0));
+      for (const piece of pieces) {
+        const target = body.subarray(piece.offset, piece.offset + piece.length);
+        if (piece.codec === "none") read(target, piece.start);
+        else
+          compressed.push({
+            codec: piece.codec,
+            stored: read(new Uint8Array(piece.storedLength), piece.start),
+            target,
+          });
+      }
       offset += length;
     }
-    return stream;
+    return { stream, compressed };
   } finally {
     closeSync(file);
   }
+}
+
+/**
+ * Fills `target` exactly, and stops at its end whatever the data holds.
+ * @param {"lz4" | "zstd"} codec @param {Uint8Array} stored @param {Uint8Array} target
+ */
+function inflate(codec, stored, target) {
+  let length = 0;
+  if (codec === "lz4") length = lz4.decompressFrame(stored, target);
+  else {
+    new Decompress((chunk) => {
+      target.set(chunk, length);
+      length += chunk.length;
+    }).push(stored, true);
+  }
+  if (length !== target.length) throw new Error(`a buffer in ${codec} has not the length that it states`);
 }
 
 /** @param {Uint8Array} stream */
