@@ -2,6 +2,7 @@ import { deepStrictEqual } from "node:assert";
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { copyFile, link, stat } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { type Connection, connect, type Table, TableFormat } from "../clients/typescript/index.ts";
 import { present } from "../lib/errors.ts";
@@ -48,7 +49,9 @@ export class Server {
       ...process.execArgv,
       ...(options.heapMb ? [`--max-old-space-size=${options.heapMb}`] : []),
     ];
-    const child = fork(new URL("serve.js", import.meta.url), [JSON.stringify(options)], { execArgv });
+    // The size that the `lakegate` command gives its pool.
+    const env = { ...process.env, UV_THREADPOOL_SIZE: String(2 * availableParallelism() + 12) };
+    const child = fork(new URL("serve.js", import.meta.url), [JSON.stringify(options)], { execArgv, env });
     const exit = once(child, "exit");
     const [address] = await once(child, "message");
     const server = new Server(child, address);

@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+
 /** A promise together with the means to settle it. */
 export interface Deferred<Result> {
   readonly promise: Promise<Result>;
@@ -25,5 +27,24 @@ export async function watching<Result>(
     return await promise;
   } finally {
     signal.removeEventListener("abort", onAbort);
+  }
+}
+
+/** Runs work that is done for several callers. Its signal fires once all of theirs have. */
+export async function whileAnyWaits<Result>(
+  signals: readonly AbortSignal[],
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const everyoneLeft = new AbortController();
+  setMaxListeners(0, everyoneLeft.signal);
+  const onAbort = (): void => {
+    if (signals.every(({ aborted }) => aborted)) everyoneLeft.abort();
+  };
+  onAbort();
+  for (const signal of signals) signal.addEventListener("abort", onAbort);
+  try {
+    return await work(everyoneLeft.signal);
+  } finally {
+    for (const signal of signals) signal.removeEventListener("abort", onAbort);
   }
 }

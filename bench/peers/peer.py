@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from engines import ENGINES, checksum, read_delta, read_iceberg
+from engines import ENGINES, SCHEMA, checksum, read_delta, read_iceberg
 
 Json = dict[str, Any]
 
@@ -100,13 +100,14 @@ def many_files(root: str, count: int) -> None:
     """A checkpointed Delta table whose files exist only in its log."""
     from deltalake import DeltaTable
 
-    ENGINES["delta"](Path(root), create=True)
+    DeltaTable.create(root, SCHEMA)
     with open(Path(root) / "_delta_log" / f"{1:020}.json", "w") as log:
         for index in range(count):
             bounds = {"minValues": {"id": index * 100}, "maxValues": {"id": index * 100 + 99}}
             stats = json.dumps({"numRecords": 100, **bounds, "nullCount": {"id": 0}})
             add = {"path": f"part-{index:036}.parquet", "size": 1000, "partitionValues": {}, "stats": stats}
             print(json.dumps({"add": {**add, "modificationTime": 0, "dataChange": True}}), file=log)
+    DeltaTable(root).alter.set_table_description("many files")
     DeltaTable(root).create_checkpoint()
 
 

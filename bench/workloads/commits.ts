@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Table } from "../../clients/typescript/index.ts";
 import { sumBy } from "../../lib/collections.ts";
 import type { FormatName } from "../../lib/table/format.ts";
+import { type Commit, onStream } from "../commit-stream.ts";
 import { type Checksum, type Data, rowsOf } from "../data.ts";
 import { peer } from "../peer.ts";
 import { describeRate, FORMAT_NAMES, figure, median, PEER_NAMES, perSecond, type Row } from "../report.ts";
@@ -24,6 +25,7 @@ export async function commitCalls(
   table: Table,
   file: string,
   count: number,
+  commit: Commit = server.client.commits.commit,
 ): Promise<(() => Promise<unknown>)[]> {
   const sizeBytes = BigInt((await stat(file)).size);
   const calls = [];
@@ -32,7 +34,7 @@ export async function commitCalls(
     await link(file, join(table.location, path));
     const value = { path, sizeBytes, rowCount: BigInt(ROWS) };
     calls.push(() =>
-      server.client.commits.commit({
+      commit({
         table: table.name,
         requestId: path,
         fragments: [{ kind: { case: "addFile", value } }],
@@ -52,10 +54,11 @@ async function commitMany(
   format: FormatName,
   count: number,
   writers: number,
+  commit?: Commit,
 ): Promise<Run & { versions: number }> {
   const table = await server.table(format);
   const run = await server.measure(
-    deal(await commitCalls(server, table, await smallFile(data), count), writers),
+    deal(await commitCalls(server, table, await smallFile(data), count, commit), writers),
   );
   await server.check(table, checksumOf(count));
   return {
@@ -90,22 +93,34 @@ export async function* commits(data: Data): AsyncIterable<Row> {
   for (const format of FORMATS) {
     const theirs = await peerCommits(data, format);
     const [name, peerName] = [FORMAT_NAMES[format], PEER_NAMES[format]];
-    const [many, serial] = await Server.during({ warehouse: await data.newFolder() }, async (server) => {
-      await commitMany(server, data, format, 3_000, IN_FLIGHT);
-      return [
-        await commitMany(server, data, format, 5_000, IN_FLIGHT),
-        await commitMany(server, data, format, 1_000, 1),
-      ];
-    });
-    const ratio = perSecond(many) / bestRate(theirs);
-    yield {
-      workload: `${name}: 5,000 commits of written files, 64 in flight`,
-      lakegate: describeRate(many),
-      comparedWith: `${peerName}: ${figure(bestRate(theirs))}/s at best; ${describeRate(theirs)} over ${figure(theirs.latenciesMs.length)}`,
-      result: `${figure(ratio)}×`,
-      target: "10×",
-      isMet: ratio >= 10,
-    };
+    const [unary, streamed, serial] = await Server.during(
+      { warehouse: await data.newFolder() },
+      async (server) => {
+        const many = (commit?: Commit): Promise<Run> =>
+          commitMany(server, data, format, 5_000, IN_FLIGHT, commit);
+        // The first run gives the JIT compiler its time.
+        await many();
+        return [
+          await many(),
+          await onStream(server.client, many),
+          await commitMany(server, data, format, 1_000, 1),
+        ];
+      },
+    );
+    for (const [how, run] of [
+      ["on one `CommitStream`", streamed],
+      ["as `Commit` calls", unary],
+    ] as const) {
+      const ratio = perSecond(run) / bestRate(theirs);
+      yield {
+        workload: `${name}: 5,000 commits of written files, 64 in flight ${how}`,
+        lakegate: describeRate(run),
+        comparedWith: `${peerName}: ${figure(bestRate(theirs))}/s at best; ${describeRate(theirs)} over ${figure(theirs.latenciesMs.length)}`,
+        result: `${figure(ratio)}×`,
+        target: "10×",
+        isMet: ratio >= 10,
+      };
+    }
     const [ours, peers] = [median(serial.latenciesMs), median(theirs.latenciesMs)];
     yield {
       workload: `${name}: one writer, median of 1,000 commits`,

@@ -11,7 +11,7 @@ import { commitCalls, smallFile } from "./commits.ts";
 
 const MANY = 1_000_000;
 /** Enough to pass a checkpoint, and to go on while it is written. */
-const COMMITS = 1_000;
+const COMMITS = 1_800;
 
 async function countFiles({ client }: Server, { name }: Table): Promise<number> {
   let count = 0;
@@ -23,23 +23,26 @@ export async function* manyFiles(data: Data): AsyncIterable<Row> {
   const warehouse = await data.newFolder();
   const measure = async (
     count: number,
-  ): Promise<{ theirsMs: number; oursMs: number; latenciesMs: readonly number[] }> => {
+  ): Promise<{ theirsMs: number; openMs: number; oursMs: number; latenciesMs: readonly number[] }> => {
     const root = join(warehouse, `files_${count}`);
     await peer("many_files", { root, count });
     const theirs = await peer<{ wallMs: number; count: number }>("open_and_list", { root });
     strictEqual(theirs.count, count);
+    const { table: registered } = await Server.during({ warehouse, heapMb: 512 }, ({ client }) =>
+      client.tables.registerTable({ table: `bench.files_${count}`, location: root }),
+    );
+    const table = present(registered, "a table");
     const result = await Server.during({ warehouse, heapMb: 512 }, async (server) => {
       const started = performance.now();
-      const table = present(
-        (await server.client.tables.registerTable({ table: `bench.files_${count}`, location: root })).table,
-        "a table",
-      );
+      await server.client.tables.getTable({ table: table.name });
+      const openMs = performance.now() - started;
       strictEqual(await countFiles(server, table), count);
       const oursMs = performance.now() - started;
-      const { latenciesMs } = await server.measure([
-        await commitCalls(server, table, await smallFile(data), COMMITS),
-      ]);
-      return { theirsMs: theirs.wallMs, oursMs, latenciesMs };
+      const [first, ...calls] = await commitCalls(server, table, await smallFile(data), COMMITS);
+      // This one reads the table's request ids.
+      await first?.();
+      const { latenciesMs } = await server.measure([calls]);
+      return { theirsMs: theirs.wallMs, openMs, oursMs, latenciesMs };
     });
     const checkpoints = (await readdir(join(root, "_delta_log"))).filter((name) =>
       name.includes(".checkpoint."),
@@ -50,8 +53,8 @@ export async function* manyFiles(data: Data): AsyncIterable<Row> {
   };
   const [small, large] = [await measure(1_000), await measure(MANY)];
   yield {
-    workload: "Delta, 1,000,000 files, 512 MiB heap: register and list over gRPC",
-    lakegate: `${figure(large.oursMs / 1000)} s`,
+    workload: "Delta, 1,000,000 files, 512 MiB heap: open, and list over gRPC",
+    lakegate: `${figure(large.oursMs / 1000)} s, of which ${figure(large.openMs / 1000)} s to open`,
     comparedWith: `delta-rs, in its own process: ${figure(large.theirsMs / 1000)} s`,
     result: `${figure(large.oursMs / large.theirsMs)}× the time`,
     target: "2×",
@@ -60,7 +63,7 @@ export async function* manyFiles(data: Data): AsyncIterable<Row> {
   const ratio = median(large.latenciesMs) / median(small.latenciesMs);
   const slowest = Math.max(...large.latenciesMs);
   yield {
-    workload: "The same table: commits, with a checkpoint being written",
+    workload: "The same table: 1,800 commits, with a checkpoint written meanwhile",
     lakegate: `${figure(median(large.latenciesMs))} ms; the slowest ${figure(slowest)} ms`,
     comparedWith: `1,000 files: ${figure(median(small.latenciesMs))} ms`,
     result: `${figure(ratio)}× the time`,

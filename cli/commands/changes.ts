@@ -85,7 +85,7 @@ async function* withSameColumns(
 ): AsyncIterable<ScanResponse> {
   const parts: { version: bigint; path: string }[] = [];
   for await (const { version, parquet } of replies) {
-    const path = await session.scratchPath(".parquet");
+    const path = session.scratchPath(".parquet");
     await writeFile(path, parquet);
     parts.push({ version, path });
   }
@@ -93,7 +93,7 @@ async function* withSameColumns(
   await session.connection.run(`
     CREATE TEMP TABLE no_rows AS FROM read_parquet(${newestFirst}, union_by_name = true, hive_partitioning = false) LIMIT 0`);
   for (const { version, path } of parts) {
-    const widened = await session.scratchPath(".parquet");
+    const widened = session.scratchPath(".parquet");
     await session.connection.run(`
       COPY (FROM no_rows UNION ALL BY NAME FROM ${readParquet([path])}) TO ${sqlString(widened)} (FORMAT parquet)`);
     const parquet = await readFile(widened);

@@ -96,7 +96,7 @@ export class Race {
       this.#limits,
     );
     for (let file = 0; file < FILES; file++) {
-      const path = await this.#session.scratchPath(".parquet");
+      const path = this.#session.scratchPath(".parquet");
       await this.#session.connection.run(`
         COPY (SELECT range AS id, ${OPENING_BALANCE}::BIGINT AS balance FROM range(${file}, ${ROWS}, ${FILES}))
         TO ${sqlString(path)} (FORMAT parquet)`);

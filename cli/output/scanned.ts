@@ -35,7 +35,7 @@ export async function* scannedRows(
   replies: Replies,
 ): AsyncGenerator<{ version: bigint; fields: Field[]; rows: DuckDBValue[][] }> {
   for await (const { version, parquet } of replies) {
-    const path = await session.scratchPath(".parquet");
+    const path = session.scratchPath(".parquet");
     await writeFile(path, parquet);
     // Not streamed: DuckDB's streams end silently on an error, and one message is small.
     const result = await session.connection.run(`SELECT * FROM ${readParquet([path])}`);
@@ -68,11 +68,11 @@ async function* renderText(session: Session, replies: Replies, format: TextForma
 async function* renderParquet(session: Session, replies: Replies, { limit }: ScanOutput) {
   const paths: string[] = [];
   for await (const { parquet } of replies) {
-    const path = await session.scratchPath(".parquet");
+    const path = session.scratchPath(".parquet");
     await writeFile(path, parquet);
     paths.push(path);
   }
-  const merged = await session.scratchPath(".parquet");
+  const merged = session.scratchPath(".parquet");
   const query = `SELECT * FROM ${readParquet(paths)}${limit === undefined ? "" : ` LIMIT ${limit}`}`;
   await session.connection.run(`COPY (${query}) TO ${sqlString(merged)} (FORMAT parquet)`);
   yield* createReadStream(merged);

@@ -16,6 +16,8 @@ export const LIMITS = {
   nameCharacters: 200,
   /** Requests that one table works on, or keeps waiting, at once. */
   requestsPerTable: 10_000,
+  /** The large requests that one coordinator works on at once. */
+  bytesInProgress: 512 * 2 ** 20,
 } as const;
 
 export function assertWithin(amount: number, limit: number, what: string): void {

@@ -3,8 +3,10 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import type { Database } from "../duckdb/database.ts";
 import { readParquet, sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { LakegateError, messageOf } from "../errors.ts";
-import { type Action, corrupt, parseAction, parseActions } from "./actions.ts";
+import { type Action, corrupt, parseActions } from "./actions.ts";
 import { type ActionName, CHECKPOINT_COLUMNS } from "./checkpoint-columns.ts";
+import { encodeActions } from "./commit-file.ts";
+import { blocksOfLines } from "./lines.ts";
 import { type Checkpoint, type LogFolder, SIDECAR_FOLDER } from "./log-folder.ts";
 import { type Column, memberOf, statisticsTextSql } from "./parsed-statistics.ts";
 import { decodeUri } from "./paths.ts";
@@ -15,6 +17,15 @@ const HEADER_ACTIONS: readonly ActionName[] = ["protocol", "metaData", "txn", "d
 
 /** Gets the actions a batch at a time; the next batch is read when it has finished. */
 type Consumer = (actions: readonly Action[]) => void | Promise<void>;
+
+type LineConsumer = (lines: Buffer, location: string) => void | Promise<void>;
+
+const ADD_FALLBACKS: Readonly<Record<string, string>> = {
+  partitionValues: "'{}'",
+  size: "error('an add needs a path and a size')",
+  modificationTime: "'0'",
+  dataChange: "'false'",
+};
 
 /** One checkpoint of any kind: classic, in parts, or v2 with or without sidecars. */
 export class CheckpointReader {
@@ -37,8 +48,8 @@ export class CheckpointReader {
   ): Promise<CheckpointReader> {
     const reader = new CheckpointReader(folder, database, checkpoint);
     for (const name of checkpoint.names) {
-      await reader.#read(folder.locate(name), HEADER_ACTIONS, (actions) => {
-        for (const action of actions) reader.#header.push(action);
+      await reader.#read(folder.locate(name), HEADER_ACTIONS, (lines, location) => {
+        for (const action of parseActions(lines, location)) reader.#header.push(action);
       });
     }
     const { protocol, metadata } = reader.applyHeader(stateOf());
@@ -57,39 +68,51 @@ export class CheckpointReader {
     return replay(this.#folder.table, state, this.#header).state;
   }
 
-  async readFiles(action: "add" | "remove", consume: Consumer): Promise<void> {
+  readFiles(action: "add" | "remove", consume: Consumer): Promise<void> {
+    return this.readLines(action, async (lines, location) => consume(parseActions(lines, location)));
+  }
+
+  /** The same as JSON. Each action's path comes first, and an add has every member that a checkpoint needs. */
+  async readLines(action: "add" | "remove", consume: LineConsumer): Promise<void> {
     const own = this.#checkpoint.names.map((name) => this.#folder.locate(name));
     const sidecars = this.sidecars.map((name) => this.#folder.locate(SIDECAR_FOLDER, name));
     for (const location of [...own, ...sidecars]) await this.#read(location, [action], consume);
   }
 
-  async #read(location: string, wanted: readonly ActionName[], consume: Consumer): Promise<void> {
+  async #read(location: string, wanted: readonly ActionName[], consume: LineConsumer): Promise<void> {
     const { storage } = this.#folder;
     if (location.endsWith(".json")) {
       const bytes = await storage.read(location);
       if (!bytes) throw corrupt(`${location} is missing`);
-      return consume(parseActions(bytes, location).filter((action) => wanted.some((name) => action[name])));
+      const actions = parseActions(bytes, location)
+        .filter((action) => wanted.some((name) => action[name]))
+        .map((action) => (action.add ? { add: { ...action.add, dataChange: false } } : action));
+      return actions.length > 0 ? consume(encodeActions(actions), location) : undefined;
     }
     const copy = await storage.borrow(location);
     if (!copy) throw corrupt(`${location} is missing`);
     try {
-      await this.#database.session(async ({ connection }) => {
-        for await (const lines of this.#lines(connection, copy.path, wanted, location)) {
-          await consume(lines.map((line) => parseAction(line, location)));
-        }
+      await this.#database.session(async ({ connection, scratchPath }) => {
+        const path = scratchPath(".json");
+        if (!(await this.#export(connection, copy.path, wanted, path, location))) return;
+        for await (const lines of blocksOfLines(path)) await consume(lines, location);
       });
     } finally {
       copy.release();
     }
   }
 
-  /** The wanted rows of a Parquet file, in the JSON that a commit would hold. */
-  async *#lines(
+  /**
+   * Writes the wanted rows of a Parquet file in the JSON that a commit would hold. False if it has no such column.
+   * A streamed result would not do: DuckDB's bindings end one quietly when its query fails half way.
+   */
+  async #export(
     connection: DuckDBConnection,
     path: string,
     wanted: readonly ActionName[],
+    target: string,
     location: string,
-  ): AsyncGenerator<string[]> {
+  ): Promise<boolean> {
     try {
       const source = readParquet([path]);
       const empty = await connection.run(`SELECT * FROM ${source} LIMIT 0`);
@@ -98,12 +121,16 @@ export class CheckpointReader {
         const struct = { sql: sqlIdentifier(column), type: empty.columnType(index) };
         return action ? this.#select(action, struct, source) : [];
       });
-      if (selects.length === 0) return;
-      const result = await connection.stream(`${selects.map((sql) => `(${sql})`).join(" UNION ALL ")}`);
-      for await (const chunk of result) yield chunk.getColumnValues(0) as string[];
+      if (selects.length === 0) return false;
+      await connection.run(`
+        COPY (${selects.map((sql) => `(${sql})`).join(" UNION ALL ")}) TO ${sqlString(target)}
+        (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', NEW_LINE '\\n')`);
+      return true;
     } catch (error) {
       if (error instanceof LakegateError) throw error;
-      throw corrupt(`${location} cannot be read: ${messageOf(error)}`, error);
+      const detail = `${location} cannot be read: ${messageOf(error)}`;
+      if (detail.includes(target)) throw new LakegateError("STORAGE_UNAVAILABLE", detail, { cause: error });
+      throw corrupt(detail, error);
     }
   }
 
@@ -111,12 +138,17 @@ export class CheckpointReader {
     const names = Object.keys(CHECKPOINT_COLUMNS[action]);
     const key = memberOf(struct, names[0] as string);
     if (!key) return [];
-    const members = names.flatMap((name) => {
+    // A member that is NULL makes its own piece NULL, which `concat` leaves out.
+    const pieces = names.map((name, index) => {
       const sql = name === "stats" ? this.#statistics(struct) : memberOf(struct, name)?.sql;
-      return sql ? [`${sqlString(name)}: ${sql}`] : [];
+      const isRead = sql && !(action === "add" && name === "dataChange");
+      const json = isRead ? `CASE WHEN ${sql} IS NOT NULL THEN to_json(${sql})::VARCHAR END` : "NULL";
+      const fallback = action === "add" ? ADD_FALLBACKS[name] : undefined;
+      return `'${index > 0 ? "," : ""}"${name}":' || ${fallback ? `coalesce(${json}, ${fallback})` : json}`;
     });
-    const json = `CAST(to_json({${sqlString(action)}: {${members.join(", ")}}}) AS VARCHAR)`;
-    return [`SELECT ${json} FROM ${source} WHERE ${key.sql} IS NOT NULL`];
+    return [
+      `SELECT concat('{"${action}":{', ${pieces.join(", ")}, '}}') FROM ${source} WHERE ${key.sql} IS NOT NULL`,
+    ];
   }
 
   #statistics(add: Column): string | undefined {

@@ -6,8 +6,10 @@ import { hasExpired } from "./applications.ts";
 import { type ActionName, CHECKPOINT_COLUMNS, structTypeOf } from "./checkpoint-columns.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
 import { quoteNumbers } from "./exact-json.ts";
+import type { FileEntry } from "./file.ts";
 import { commitsOf, type Segment } from "./loader.ts";
 import { checkpointName, HINT_NAME, type LogFolder } from "./log-folder.ts";
+import { PackedEntries } from "./packed-entries.ts";
 import { parsedPartitionSql, parsedStatisticsSql } from "./parsed-statistics.ts";
 import { pathFromUri } from "./paths.ts";
 import { isTrue, parseIntervalMs } from "./properties.ts";
@@ -17,7 +19,7 @@ import { vectorId } from "./vector-descriptor.ts";
 
 const WEEK_MS = 7 * 86_400_000;
 /** The event loop gets a turn after this many actions. */
-const BATCH_ACTIONS = 1000;
+const BATCH_ACTIONS = 250;
 const MAX_ACTION_BYTES = 2 ** 25;
 const ROW_GROUP_ROWS = 50_000;
 
@@ -36,7 +38,7 @@ export interface CheckpointJob {
 export function writeCheckpoint(job: CheckpointJob): Promise<void> {
   const { folder, database, snapshot } = job;
   return database.session(async ({ connection, scratchPath }) => {
-    const [lines, parquet] = [await scratchPath(".json"), await scratchPath(".parquet")];
+    const [lines, parquet] = [scratchPath(".json"), scratchPath(".parquet")];
     const size = await writeLines(job, lines);
     await connection.run(`
       COPY (${rowsSql(lines, snapshot.rules)}) TO ${sqlString(parquet)}
@@ -75,7 +77,15 @@ async function writeLines(job: CheckpointJob, path: string): Promise<number> {
     await file.appendFile(batch);
   };
   try {
-    await write(liveActions(job));
+    await write(headerActions(job));
+    const { entries } = job.snapshot.state;
+    const { base, changedPaths, changed } = entries.layers;
+    if (base instanceof PackedEntries && format === formatAction) {
+      const before = count;
+      for (const lines of base.linesWithout(changedPaths)) await file.appendFile(lines);
+      await write(addsOf(changed));
+      count = before + entries.size;
+    } else await write(addsOf(entries.values()));
     await writeTombstones(job, write);
     return count;
   } finally {
@@ -89,7 +99,7 @@ function formatWithQuotedStatistics(action: Action): string {
   return `${formatAction(action).slice(0, -1)},"quotedStats":${JSON.stringify(quoteNumbers(stats))}}`;
 }
 
-function* liveActions({ snapshot, nowMs }: CheckpointJob): Iterable<Action> {
+function* headerActions({ snapshot, nowMs }: CheckpointJob): Iterable<Action> {
   const { state, rules, version } = snapshot;
   if (isV2(rules)) yield { checkpointMetadata: { version: Number(version) } };
   yield { protocol: state.protocol };
@@ -103,7 +113,10 @@ function* liveActions({ snapshot, nowMs }: CheckpointJob): Iterable<Action> {
   }
   for (const txn of state.transactions.values()) if (!hasExpired(txn, rules.properties, nowMs)) yield { txn };
   for (const domainMetadata of state.domains.values()) yield { domainMetadata };
-  for (const { add } of state.entries.values()) yield { add: { ...add, dataChange: false } };
+}
+
+function* addsOf(entries: Iterable<FileEntry>): Iterable<Action> {
+  for (const { add } of entries) yield { add: { ...add, dataChange: false } };
 }
 
 /** The newest remove of each file that is not live again, until its retention ends. */

@@ -197,4 +197,50 @@ test("a table too large to keep as objects reads and changes like a small one", 
     file.rowCount === (Number(file.path.slice(1)) % 2 ? undefined : Number(file.path.slice(1)));
   expect([snapshot.files.size, files.filter(isRight).length]).toEqual([count - 1, count - 1]);
   expect(await table.statistics("é24998", "id")).toEqual({ min: 24998n });
+
+  await table.writeCommit(3, add("%C3%A912", { size: 7 }), add("new"));
+  const rewritten = await pick(await checkpoint(table), "add", '[a["path"], a["size"], a["dataChange"]]');
+  const expected = [...(await table.log.latest()).files.values()].map(({ path, sizeBytes }) => [
+    encodeURI(path),
+    sizeBytes,
+    false,
+  ]);
+  expect(rewritten).toHaveLength(count);
+  expect(rewritten.filter(([path]) => ["%C3%A910", "%C3%A912"].includes(path))).toEqual([
+    ["%C3%A912", 7, false],
+  ]);
+  expect(rewritten.sort()).toEqual(expected.sort());
+});
+
+test("a checkpoint that is damaged after its first rows gives no table with fewer files", async () => {
+  const table = await DeltaTable.handMade({ metadata: { configuration: EVERY_VERSION } });
+  await table.writeCommit(1, ...Array.from({ length: 120_000 }, (_, id) => add(`${id}`)));
+  const path = await checkpoint(table);
+  await python.run(
+    `
+    metadata = pq.read_metadata(args)
+    start = metadata.row_group(metadata.num_row_groups - 1).column(0).data_page_offset
+    with open(args, "r+b") as file:
+        file.seek(start + 100)
+        file.write(bytes([255]) * 2000)`,
+    path,
+  );
+  expect((await table.log.latest()).files.size).toBe(120_000);
+  await table.clean(2);
+  await expect(table.log.latest()).rejects.toMatchObject({ reason: "TABLE_CORRUPT" });
+});
+
+test("the history counts the files of a very large commit", async () => {
+  const table = await DeltaTable.handMade({ metadata: { configuration: EVERY_VERSION } });
+  const adds = (from: number) => Array.from({ length: 10_000 }, (_, id) => add(`${from + id}`));
+  await table.writeCommit(1, ...adds(0), { commitInfo: { operation: "CONVERT" } });
+  await table.writeCommit(2, ...adds(10_000), { remove: { path: "7", dataChange: true } });
+  await checkpoint(table);
+  const counts = [];
+  for await (const commit of table.log.history(await table.log.latest()))
+    counts.push([commit.operation, commit.filesAdded, commit.filesRemoved]);
+  expect(counts.slice(0, 2)).toEqual([
+    ["", 10_000, 1],
+    ["CONVERT", 10_000, 0],
+  ]);
 });

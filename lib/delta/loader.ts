@@ -3,10 +3,9 @@ import { hasReason, LakegateError } from "../errors.ts";
 import { corrupt } from "./actions.ts";
 import { CheckpointReader } from "./checkpoint-reader.ts";
 import { type CommitFile, summarize } from "./commit-file.ts";
-import { type FileEntry, MAX_CACHED_FILES } from "./file.ts";
-import type { Checkpoint, Listing, LogFolder } from "./log-folder.ts";
+import { MAX_CACHED_FILES } from "./file.ts";
+import type { Checkpoint, Listing, LogFolder, Outline } from "./log-folder.ts";
 import { PackedEntries } from "./packed-entries.ts";
-import { pathFromUri } from "./paths.ts";
 import type { RecentVersions } from "./recent-versions.ts";
 import { DeltaSnapshot, type Position } from "./snapshot.ts";
 import { replay, type State, stateOf } from "./state.ts";
@@ -31,16 +30,16 @@ export function loadSnapshot(
   return fromSegment(folder, version, async (segment) => {
     let state = segment.checkpoint ? await loadCheckpoint(folder, database, segment.checkpoint) : stateOf();
     let position: Position | undefined;
-    const pass = (file: CommitFile): void => {
+    const pass = ({ head, summary }: Outline): void => {
       const previous = position;
-      position = { version: file.version, head: file.head, timestampMs: file.timestampMs };
-      recent?.add({ state, position, summary: summarize(file) }, previous);
+      position = { version: summary.version, head, timestampMs: summary.timestampMs };
+      recent?.add({ state, position, summary }, previous);
     };
     for await (const file of commitsOf(folder, segment)) {
       state = replay(folder.table, state, file.actions).state;
-      pass(file);
+      pass({ head: file.head, summary: summarize(file) });
     }
-    const own = position ? undefined : await folder.readCommit(segment.version);
+    const own = position ? undefined : await folder.readOutline(segment.version);
     if (own) pass(own);
     position ??= { version: segment.version, head: undefined, timestampMs: undefined };
     return new DeltaSnapshot(folder.table, state, position);
@@ -111,14 +110,11 @@ function segmentsOf(folder: LogFolder, listing: Listing, wanted: bigint | undefi
 
 async function loadCheckpoint(folder: LogFolder, database: Database, checkpoint: Checkpoint): Promise<State> {
   const reader = await CheckpointReader.open(folder, database, checkpoint);
-  let entries: Map<string, FileEntry> | PackedEntries = new Map();
-  await reader.readFiles("add", (actions) => {
-    for (const { add } of actions) {
-      if (!add) continue;
-      const path = pathFromUri(folder.table, add.path);
-      entries.set(path, { path, add });
-    }
-    if (entries instanceof Map && entries.size > MAX_CACHED_FILES) entries = new PackedEntries(entries);
-  });
+  const packed = new PackedEntries(folder.table);
+  await reader.readLines("add", (lines) => packed.append(lines));
+  const entries =
+    packed.size > MAX_CACHED_FILES
+      ? packed
+      : new Map(Array.from(packed.values(), (entry) => [entry.path, entry]));
   return reader.applyHeader(stateOf(entries));
 }

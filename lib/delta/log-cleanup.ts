@@ -38,7 +38,7 @@ async function firstKeptVersion(
   const old: Checkpoint[] = [];
   // From the old end, so that one writer's slow clock cannot expire the versions before its own.
   for (const checkpoint of checkpoints.toReversed().filter(({ version }) => version <= head.version)) {
-    const commit = await folder.readCommit(checkpoint.version);
+    const commit = (await folder.readOutline(checkpoint.version))?.summary;
     if (commit && commit.timestampMs > cutoffMs) break;
     if (commit && checkpoint.version >= oldest) old.unshift(checkpoint);
   }

@@ -1,7 +1,8 @@
 import { joinLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
-import { corrupt, parseActions } from "./actions.ts";
-import { type CommitFile, HEAD_BYTES, headOf, statedTimeMs } from "./commit-file.ts";
+import type { CommitSummary } from "../table/change.ts";
+import { type Action, corrupt, parseActions } from "./actions.ts";
+import { type CommitFile, HEAD_BYTES, headOf, skim, statedTimeMs, summarize } from "./commit-file.ts";
 
 export const LOG_FOLDER = "_delta_log";
 export const HINT_NAME = "_last_checkpoint";
@@ -24,6 +25,11 @@ export interface Listing {
   readonly commits: readonly bigint[];
   /** Newest first. */
   readonly checkpoints: readonly Checkpoint[];
+}
+
+export interface Outline {
+  readonly head: string;
+  readonly summary: CommitSummary;
 }
 
 function padded(version: bigint): string {
@@ -95,31 +101,65 @@ export class LogFolder {
   }
 
   async readCommit(version: bigint): Promise<CommitFile | undefined> {
-    const location = this.locate(commitName(version));
-    const bytes = await this.storage.read(location);
-    if (!bytes) return undefined;
-    // A writer that is not atomic may still be filling it, so it must not pass for a version that did nothing.
-    if (bytes.length === 0) throw corrupt(`${location} is empty`);
-    const actions = parseActions(bytes, location);
-    const timestampMs = statedTimeMs(actions) ?? (await this.storage.stat(location))?.modifiedMs;
-    return timestampMs === undefined ? undefined : { version, actions, head: headOf(bytes), timestampMs };
+    const bytes = await this.#bytesOf(version);
+    return bytes && this.#dated(version, bytes, parseActions(bytes, this.locate(commitName(version))));
   }
 
-  /**
-   * Commits from `first` to `last`, in either direction, until one is missing. It reads further ahead the more
-   * it finds, so that finding nothing costs one read.
-   */
-  async *commits(first: bigint, last: bigint, stride: 1n | -1n = 1n): AsyncGenerator<CommitFile> {
-    let next = first;
-    for (let width = 1; (last - next) * stride >= 0n; width = Math.min(width * 2, MAX_PARALLEL_READS)) {
-      const reads: Promise<CommitFile | undefined>[] = [];
-      for (; reads.length < width && (last - next) * stride >= 0n; next += stride)
-        reads.push(this.readCommit(next));
-      for (const read of await Promise.allSettled(reads)) {
-        if (read.status === "rejected") throw read.reason;
-        if (!read.value) return;
-        yield read.value;
-      }
+  /** What a commit says of itself. However large it is, its actions are never all in the heap. */
+  async readOutline(version: bigint): Promise<Outline | undefined> {
+    const bytes = await this.#bytesOf(version);
+    if (!bytes) return undefined;
+    const { actions, moreAdds } = await skim(bytes, this.locate(commitName(version)));
+    const file = await this.#dated(version, bytes, actions);
+    if (!file) return undefined;
+    const summary = summarize(file);
+    return { head: file.head, summary: { ...summary, filesAdded: summary.filesAdded + moreAdds } };
+  }
+
+  /** Commits from `first` to `last`, in either direction, until one is missing. */
+  commits(first: bigint, last: bigint, stride: 1n | -1n = 1n): AsyncGenerator<CommitFile> {
+    return readAhead(first, last, stride, (version) => this.readCommit(version));
+  }
+
+  /** From `newest` back, until one is missing. */
+  outlines(newest: bigint): AsyncGenerator<Outline> {
+    return readAhead(newest, 0n, -1n, (version) => this.readOutline(version));
+  }
+
+  async #bytesOf(version: bigint): Promise<Uint8Array | undefined> {
+    const location = this.locate(commitName(version));
+    const bytes = await this.storage.read(location);
+    // A writer that is not atomic may still be filling it, so it must not pass for a version that did nothing.
+    if (bytes?.length === 0) throw corrupt(`${location} is empty`);
+    return bytes;
+  }
+
+  async #dated(
+    version: bigint,
+    bytes: Uint8Array,
+    actions: readonly Action[],
+  ): Promise<CommitFile | undefined> {
+    const timestampMs =
+      statedTimeMs(actions) ?? (await this.storage.stat(this.locate(commitName(version))))?.modifiedMs;
+    return timestampMs === undefined ? undefined : { version, actions, head: headOf(bytes), timestampMs };
+  }
+}
+
+/** It reads further ahead the more it finds, so that finding nothing costs one read. */
+async function* readAhead<Found>(
+  first: bigint,
+  last: bigint,
+  stride: 1n | -1n,
+  read: (version: bigint) => Promise<Found | undefined>,
+): AsyncGenerator<Found> {
+  let next = first;
+  for (let width = 1; (last - next) * stride >= 0n; width = Math.min(width * 2, MAX_PARALLEL_READS)) {
+    const reads: Promise<Found | undefined>[] = [];
+    for (; reads.length < width && (last - next) * stride >= 0n; next += stride) reads.push(read(next));
+    for (const outcome of await Promise.allSettled(reads)) {
+      if (outcome.status === "rejected") throw outcome.reason;
+      if (!outcome.value) return;
+      yield outcome.value;
     }
   }
 }

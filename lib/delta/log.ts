@@ -6,7 +6,6 @@ import type { Advance, PendingCommit, Relocation, Retention, Step, TableLog } fr
 import type { Snapshot } from "../table/snapshot.ts";
 import { writeCheckpoint } from "./checkpoint-writer.ts";
 import { commitActions } from "./commit-actions.ts";
-import { summarize } from "./commit-file.ts";
 import { Continuity } from "./continuity.ts";
 import { assertRelocatable, copyStages } from "./copy-plan.ts";
 import { fromSegment, loadSnapshot } from "./loader.ts";
@@ -18,7 +17,8 @@ import { RecentVersions, type Version } from "./recent-versions.ts";
 import { DeltaRetention } from "./retention.ts";
 import { asDelta, DeltaSnapshot } from "./snapshot.ts";
 
-const DEFAULT_CHECKPOINT_INTERVAL = 100;
+/** Unless the table says, checkpoints are further apart the more files each must hold. */
+const CHECKPOINT_INTERVAL = { least: 100, most: 1_000, filesPerCommit: 1_000 };
 /** Further behind than this, a caller gets the newest snapshot without the steps. */
 const MAX_STEPS = 10_000;
 
@@ -74,9 +74,9 @@ export class DeltaLog implements TableLog {
     const kept = last && (await this.#isInPlace(last)) ? known.map(({ summary }) => summary) : [];
     yield* kept.slice(0, -1);
     let oldest = kept.at(-1);
-    for await (const file of this.#folder.commits(from.version - BigInt(kept.length), 0n, -1n)) {
+    for await (const { summary } of this.#folder.outlines(from.version - BigInt(kept.length))) {
       if (oldest) yield oldest;
-      oldest = summarize(file);
+      oldest = summary;
     }
     if (oldest && (await this.#canStartLog(oldest.version))) yield oldest;
   }
@@ -101,9 +101,9 @@ export class DeltaLog implements TableLog {
   async maintain(newest: Snapshot): Promise<void> {
     const snapshot = asDelta(newest);
     const { tableId, version, state, properties } = snapshot;
-    const interval = BigInt(
-      parseInteger(properties["delta.checkpointInterval"], 1) ?? DEFAULT_CHECKPOINT_INTERVAL,
-    );
+    const { least, most, filesPerCommit } = CHECKPOINT_INTERVAL;
+    const usual = Math.min(Math.max(Math.floor(state.entries.size / filesPerCommit), least), most);
+    const interval = BigInt(parseInteger(properties["delta.checkpointInterval"], 1) ?? usual);
     const known = this.#checkpointed?.tableId === tableId ? this.#checkpointed.version : 0n;
     if (version - known < interval || !state.protocol || unknownToWriter(state.protocol)) return;
 

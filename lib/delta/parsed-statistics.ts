@@ -1,24 +1,17 @@
 import { DuckDBStructType, type DuckDBType } from "@duckdb/node-api";
 import { sqlIdentifier, sqlString } from "../duckdb/sql.ts";
+import { sqlType } from "../duckdb/types.ts";
 import { type DataType, type Field, isFloating, physicalName } from "../table/schema.ts";
 import type { Rules } from "./rules.ts";
 
 // A checkpoint may hold statistics and partition values as typed structs. This is the SQL between those and the
 // text that commits hold. No number passes through a double on the way.
 
-const SQL_TYPES: Partial<Record<DataType["kind"], string>> = {
-  boolean: "BOOLEAN",
-  byte: "TINYINT",
-  short: "SMALLINT",
-  int: "INTEGER",
-  long: "BIGINT",
-  float: "FLOAT",
-  double: "DOUBLE",
-  string: "VARCHAR",
-  date: "DATE",
-  timestamp: "TIMESTAMPTZ",
-  timestamp_ntz: "TIMESTAMP",
-};
+/** The types that a typed struct can hold. */
+const TYPED_KINDS: ReadonlySet<DataType["kind"]> = new Set([
+  ...(["boolean", "byte", "short", "int", "long", "float", "double", "decimal"] as const),
+  ...(["string", "date", "timestamp", "timestamp_ntz"] as const),
+]);
 
 /** A value in a query, and the type that the file gives it. */
 export interface Column {
@@ -78,7 +71,7 @@ function boundText(sql: string, type: DataType): string {
   }
   if (type.kind === "string" || type.kind === "date") return `CAST(to_json(${text}) AS VARCHAR)`;
   if (type.kind === "decimal") return `regexp_replace(${text}, '^(-?)\\.', '\\10.')`;
-  return type.kind in SQL_TYPES ? text : "NULL";
+  return TYPED_KINDS.has(type.kind) ? text : "NULL";
 }
 
 /** NULL if the value is, which leaves the pair out. */
@@ -93,7 +86,7 @@ function braced(pairs: readonly string[]): string {
 /** `stats_parsed`, from JSON whose numbers are all quoted. */
 export function parsedStatisticsSql(jsonSql: string, rules: Rules): string {
   const indexed = new Set(rules.layout.statisticsFieldIds);
-  const structure = (fields: readonly Field[], typeOf: typeof sqlType): object | undefined => {
+  const structure = (fields: readonly Field[], typeOf: typeof typedAs): object | undefined => {
     const members = fields.flatMap((field) => {
       const { id, type } = field;
       const member =
@@ -103,7 +96,7 @@ export function parsedStatisticsSql(jsonSql: string, rules: Rules): string {
     return members.length > 0 ? Object.fromEntries(members) : undefined;
   };
   const bounds = structure(rules.schema.fields, (type) =>
-    type.kind === "boolean" ? undefined : sqlType(type),
+    type.kind === "boolean" ? undefined : typedAs(type),
   );
   const whole = {
     numRecords: "BIGINT",
@@ -122,12 +115,12 @@ export function parsedPartitionSql(mapSql: string, rules: Rules): string | undef
     // A year past 9999 has a sign, which DuckDB does not read.
     const castable = /^(date|timestamp)/.test(type.kind) ? `ltrim(${text}, '+')` : text;
     const value =
-      type.kind === "binary" ? `encode(${text})` : `CAST(${castable} AS ${sqlType(type) ?? "VARCHAR"})`;
+      type.kind === "binary" ? `encode(${text})` : `CAST(${castable} AS ${typedAs(type) ?? "VARCHAR"})`;
     return `${sqlIdentifier(name)} := ${value}`;
   });
   return members.length > 0 ? `struct_pack(${members.join(", ")})` : undefined;
 }
 
-function sqlType(type: DataType): string | undefined {
-  return type.kind === "decimal" ? `DECIMAL(${type.precision},${type.scale})` : SQL_TYPES[type.kind];
+function typedAs(type: DataType): string | undefined {
+  return TYPED_KINDS.has(type.kind) ? sqlType(type) : undefined;
 }

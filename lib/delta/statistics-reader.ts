@@ -10,7 +10,7 @@ import { above, prefixOf } from "./string-bounds.ts";
 type Tree = Readonly<Record<string, unknown>>;
 type Side = "min" | "max";
 
-const LEADING_COUNT = /^\{"numRecords":(\d+)[,}]/;
+const LEADING_COUNT = /^\{\s*"numRecords"\s*:\s*(\d+)\s*[,}]/;
 const MILLISECOND_TICKS = 1000n;
 /** Writers cut strings here unless told otherwise, and a file may be older than the property that tells them. */
 const USUAL_STRING_PREFIX_LENGTH = 32;

@@ -21,8 +21,8 @@ const INTERRUPT_INTERVAL_MS = 20;
 /** One connection and its private files, for one piece of work. Run one query at a time on it. */
 export interface Session {
   readonly connection: DuckDBConnection;
-  /** A fresh local path, in a folder that is removed when the work ends. */
-  scratchPath(suffix: string): Promise<string>;
+  /** A fresh local path. Whatever is there is removed when the work ends. */
+  scratchPath(suffix: string): string;
 }
 
 /** An in-memory DuckDB that downloads nothing and opens only the folders it is given. */
@@ -30,7 +30,7 @@ export class Database {
   readonly #instance: DuckDBInstance;
   readonly #scratch: string;
   readonly #running = new Set<Promise<unknown>>();
-  #sessions = 0;
+  #paths = 0;
 
   private constructor(instance: DuckDBInstance, scratch: string) {
     this.#instance = instance;
@@ -80,13 +80,11 @@ export class Database {
 
   async #run<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     const connection = await this.#instance.connect();
-    const folder = join(this.#scratch, String(this.#sessions++));
-    let made: Promise<void> | undefined;
-    let paths = 0;
-    const scratchPath = async (suffix: string): Promise<string> => {
-      made ??= mkdir(folder);
-      await made;
-      return join(folder, `${paths++}${suffix}`);
+    const paths: string[] = [];
+    const scratchPath = (suffix: string): string => {
+      const path = join(this.#scratch, `${this.#paths++}${suffix}`);
+      paths.push(path);
+      return path;
     };
     // An interrupt reaches only the query that is running, so it is repeated until the work ends.
     let interrupts: NodeJS.Timeout | undefined;
@@ -104,7 +102,7 @@ export class Database {
       signal?.removeEventListener("abort", interrupt);
       clearInterval(interrupts);
       connection.closeSync();
-      if (made) await rm(folder, { recursive: true, force: true });
+      await Promise.all(paths.map((path) => rm(path, { recursive: true, force: true })));
     }
   }
 }

@@ -75,6 +75,12 @@ export function sqlLiteral(value: Value, type: DataType): string {
   return `CAST(${value === null ? "NULL" : sqlString(castableText(value, type as PrimitiveType))} AS ${sqlType(type)})`;
 }
 
+/** A select item that gives one row for each value. They travel as one string, which is quick to plan. */
+export function sqlUnnest(values: readonly Value[], type: DataType): string {
+  const texts = values.map((value) => (value === null ? null : castableText(value, type as PrimitiveType)));
+  return `CAST(unnest(from_json(${sqlString(JSON.stringify(texts))}, '["VARCHAR"]')) AS ${sqlType(type)})`;
+}
+
 /** Text that DuckDB casts to exactly this value. */
 export function castableText(value: NonNullable<Value>, type: PrimitiveType): string {
   const text = formatScalar(value, type);

@@ -1,7 +1,7 @@
 import { bind } from "../duckdb/functions.ts";
 import { sqlString } from "../duckdb/sql.ts";
-import { castableText, sqlLiteral, sqlType } from "../duckdb/types.ts";
-import type { DataType, Field, PrimitiveType } from "../table/schema.ts";
+import { sqlLiteral, sqlUnnest } from "../duckdb/types.ts";
+import type { DataType, Field } from "../table/schema.ts";
 import type { Value } from "../table/value.ts";
 import { renderArithmetic } from "./render-arithmetic.ts";
 import { renderCall } from "./render-call.ts";
@@ -68,6 +68,5 @@ function enclosed(column: string): string {
 
 function renderValues(values: readonly Value[], type: DataType): string {
   if (values.length <= MAX_SPELLED_VALUES) return values.map((value) => sqlLiteral(value, type)).join(", ");
-  const texts = values.map((value) => (value === null ? null : castableText(value, type as PrimitiveType)));
-  return `SELECT CAST(unnest(from_json(${sqlString(JSON.stringify(texts))}, '["VARCHAR"]')) AS ${sqlType(type)})`;
+  return `SELECT ${sqlUnnest(values, type)}`;
 }

@@ -35,6 +35,12 @@ export class FileIndex<File extends { readonly path: string }> implements FileSo
     for (const file of this.#overlay.values()) if (file) yield file;
   }
 
+  /** What it is made of: the base, less the changed paths, and the files that are there now. */
+  get layers(): { base: FileSource<File>; changedPaths: Iterable<string>; changed: Iterable<File> } {
+    const changed = this.#overlay.valueSeq().filter((file) => file !== null);
+    return { base: this.#base, changedPaths: this.#overlay.keySeq(), changed };
+  }
+
   /** Removes first, so a path in both lists ends up replaced. */
   with(removedPaths: Iterable<string>, added: Iterable<File>): FileIndex<File> {
     let size = this.size;

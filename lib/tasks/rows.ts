@@ -1,3 +1,4 @@
+import { sumBy } from "../collections.ts";
 import type { Expression } from "../expression/tree.ts";
 import type { ColumnPath, Field } from "../table/schema.ts";
 
@@ -29,6 +30,20 @@ export interface TableRows {
 
 export const NO_ROWS: TableRows = { parts: [], rowCount: 0, origins: [] };
 
+export function joinRows(all: readonly TableRows[]): TableRows {
+  return {
+    parts: all.flatMap(({ parts }) => parts),
+    rowCount: sumBy(all, ({ rowCount }) => rowCount),
+    origins: [...new Set(all.flatMap(({ origins }) => origins))],
+  };
+}
+
+/** A net change to rows. */
+export interface SignedRows {
+  readonly removed: TableRows;
+  readonly added: TableRows;
+}
+
 /** A table column and the source value, in that column's type, that it must equal. */
 export interface Key {
   readonly column: ColumnPath;
@@ -44,6 +59,8 @@ export interface KeySet {
   readonly cover: Expression;
   /** The cover lists the values, instead of giving their range. */
   readonly isListed: boolean;
+  /** No two rows have the same keys. False where that is not known. */
+  readonly isDistinct: boolean;
 }
 
 /** The rows that a transaction read, or would have read had they existed. */

@@ -5,7 +5,7 @@ import type { Positions } from "../table/positions.ts";
 import type { ColumnPath, Field } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
 import type { LifecycleTasks } from "./lifecycle-tasks.ts";
-import type { InputRows, Key, KeySet, Part, Read, RowCheck, TableRows } from "./rows.ts";
+import type { InputRows, Key, KeySet, Part, Read, RowCheck, SignedRows, TableRows } from "./rows.ts";
 import type { Assignment, RowCounts, RowStatement } from "./statement.ts";
 import type { WriterTasks } from "./writer-tasks.ts";
 
@@ -65,13 +65,18 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
   /** A transaction's own signed change: what is left when equal rows cancel. */
   net: {
     input: { layout: Layout; removed: readonly FileRows[]; added: readonly FileReference[]; rows: TableRows };
-    output: { removed: TableRows; added: TableRows; cancelledRows: number };
+    output: SignedRows & { cancelledRows: number };
   };
   /** The signed pre/post-image check. Gives the gravest finding of the earliest winner that has one. */
   check: {
     input: {
       layout: Layout;
-      winners: readonly { changes: readonly ImagePair[]; checksReads: boolean }[];
+      /** `known` is the winner's net change, which then stands for its files. It may have none yet. */
+      winners: readonly {
+        changes: readonly ImagePair[];
+        checksReads: boolean;
+        known?: SignedRows | undefined;
+      }[];
       reads: readonly Read[];
       ownRows: TableRows;
     };

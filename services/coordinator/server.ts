@@ -1,4 +1,5 @@
 import type { FastifyRequest } from "fastify";
+import { sumBy } from "../../lib/collections.ts";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
 import type { Database } from "../../lib/duckdb/database.ts";
@@ -8,6 +9,7 @@ import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
 import { Entrance } from "./api/entrance.ts";
 import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { credentialsOf, listenHttp } from "./api/http-server.ts";
+import { boundedIntake } from "./api/intake.ts";
 import { layered } from "./api/layers.ts";
 import { publicServices } from "./api/services.ts";
 import type { Authenticator } from "./auth/authenticator.ts";
@@ -17,6 +19,7 @@ import { type ClusterOptions, joinCluster } from "./cluster/cluster.ts";
 import type { Context } from "./context.ts";
 import { icebergRest } from "./iceberg-rest/plugin.ts";
 import { sweepStaging } from "./lifecycle/staging.ts";
+import { batcherOf } from "./statements/batcher.ts";
 import { Catalog } from "./tables/catalog.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
@@ -60,7 +63,9 @@ export async function startCoordinator(
   addTableGauges(context, catalog.tables);
   const entrance = new Entrance({ logger, tracing, tls, authenticator, clusterId: cluster?.id });
   const membership = cluster && joinCluster(context, catalog.tables, { ...cluster, tls, tracing });
-  const layers = [authenticator && guard, membership?.layer].filter((layer) => layer !== undefined);
+  const layers = [authenticator && guard, boundedIntake(), membership?.layer].filter(
+    (layer) => layer !== undefined,
+  );
   const services = publicServices(catalog, logger).map((service) => layered(service, layers, entrance));
   const authenticate = (request: FastifyRequest): Promise<Caller> =>
     entrance.identify(credentialsOf(request));
@@ -101,6 +106,12 @@ export async function startCoordinator(
 function addTableGauges({ metrics: { registry } }: Context, tables: OpenTables): void {
   addGauge(registry, "tables_open", "Tables in memory", () => tables.all.length);
   addGauge(registry, "commit_queue_depth", "Transactions that wait for a version", () =>
-    tables.all.reduce((sum, { sequencer }) => sum + sequencer.queueLength, 0),
+    sumBy(tables.all, ({ sequencer }) => sequencer.queueLength),
+  );
+  addGauge(registry, "statement_queue_depth", "Statements that wait for a batch", () =>
+    sumBy(tables.all, (table) => batcherOf(table).queueLength),
+  );
+  addGauge(registry, "repair_queue_depth", "Small transactions that wait to rewrite a file", () =>
+    sumBy(tables.all, ({ jointRepairs }) => jointRepairs.queueLength),
   );
 }

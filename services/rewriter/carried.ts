@@ -1,6 +1,6 @@
 import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlType } from "../../lib/duckdb/types.ts";
-import type { Field } from "../../lib/table/schema.ts";
+import { type Field, isPrimitive } from "../../lib/table/schema.ts";
 import { type InputRows, type KeySet, NO_ROWS, type Part, type TableRows } from "../../lib/tasks/rows.ts";
 import { columnList, columnName, pathSql, sourceName, sqlOf } from "./columns.ts";
 import type { Workspace } from "./workspace.ts";
@@ -30,19 +30,24 @@ export function keysEqual({ keys, nullsMatch }: KeySet): string {
 
 /** True for a table row that is in the key set. */
 export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<string> {
-  return `EXISTS (FROM ${await readInput(workspace, keySet.rows)} WHERE ${keysEqual(keySet)})`;
+  const rows = await readInput(workspace, keySet.rows);
+  const [only, second] = keySet.keys;
+  // This form is a plain join. The other may hold all the table's rows in memory first.
+  if (only && !second && !keySet.nullsMatch && isPrimitive(only.value.type))
+    return `(${pathSql(only.column)} IN (SELECT ${sqlOf(only.value)} FROM ${rows}))`;
+  return `EXISTS (FROM ${rows} WHERE ${keysEqual(keySet)})`;
 }
 
-/** A query for carried rows: `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
+/** A query for carried rows: `_part` (an index), `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
 export async function readCarried(
   workspace: Workspace,
   fields: readonly Field[],
-  rows: TableRows,
+  rows: Pick<TableRows, "parts">,
 ): Promise<string> {
   const columns = fields.map(
     (field) => `CAST(${columnName(field)} AS ${sqlType(field.type)}) AS ${columnName(field)}`,
   );
-  return `(SELECT _origin, _origin_position, _row_id, ${columns.join(", ")} FROM ${await fromParts(workspace, rows.parts)})`;
+  return `(SELECT file_index::INTEGER AS _part, _origin, _origin_position, _row_id, ${columns.join(", ")} FROM ${await fromParts(workspace, rows.parts)})`;
 }
 
 /**
@@ -56,7 +61,7 @@ export async function carry(
   origins: TableRows["origins"],
   originPosition = "NULL",
 ): Promise<TableRows> {
-  const path = await workspace.scratchPath(".parquet");
+  const path = workspace.scratchPath(".parquet");
   const [[rowCount] = []] = await workspace.rows(`
     COPY (SELECT _origin::VARCHAR AS _origin, ${originPosition}::BIGINT AS _origin_position,
       _row_id::BIGINT AS _row_id, ${columnList(fields)} FROM (${query}))

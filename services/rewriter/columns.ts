@@ -1,4 +1,6 @@
 import { sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
+import { sqlUnnest } from "../../lib/duckdb/types.ts";
+import { joinLists, listedBy } from "../../lib/expression/listed.ts";
 import { render } from "../../lib/expression/render.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
 import { type ColumnPath, childrenOf, type DataType, type Field } from "../../lib/table/schema.ts";
@@ -20,6 +22,18 @@ export function columnList(fields: readonly Field[]): string {
 
 export function sqlOf(expression: Expression): string {
   return `(${render(expression, (field, side) => (side === "source" ? sourceName(field) : columnName(field)))})`;
+}
+
+/**
+ * SQL that is true where any of the conditions is, for a scan of files. A list becomes a join, whose keys DuckDB
+ * tests inside the scan, before it decodes the other columns.
+ */
+export function scanFilters(conditions: readonly Expression[]): string[] {
+  return joinLists(conditions).map((condition) =>
+    condition.kind === "in" && condition.values.length > 1 && listedBy(condition)
+      ? `${sqlOf(condition.operand)} IN (SELECT ${sqlUnnest(condition.values, condition.operand.type)})`
+      : sqlOf(condition),
+  );
 }
 
 export function memberOf(struct: string, name: string): string {

@@ -75,7 +75,7 @@ async function storeVectors(
 
 async function storePositionFile(workspace: Workspace, layout: Layout, mask: Mask): Promise<NewDeletes> {
   const rows = await readSlices(workspace, layout, [{ ...mask, keep: "only" }], []);
-  const localPath = await workspace.scratchPath(".parquet");
+  const localPath = workspace.scratchPath(".parquet");
   await workspace.connection.run(`
     COPY (SELECT ${sqlString(uriOf(mask.file))} AS file_path, _position AS pos FROM ${rows} ORDER BY pos)
     TO ${sqlString(localPath)} (FORMAT parquet, PRESERVE_ORDER true, FIELD_IDS ${POSITION_FILE_IDS})`);

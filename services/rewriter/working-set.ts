@@ -1,20 +1,31 @@
-import { LakegateError } from "../../lib/errors.ts";
-import { type Field, pathName } from "../../lib/table/schema.ts";
+import { sqlUnnest } from "../../lib/duckdb/types.ts";
+import { LakegateError, present } from "../../lib/errors.ts";
+import { INT } from "../../lib/expression/types.ts";
+import { type Field, leafOf, pathName } from "../../lib/table/schema.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";
+import { valueKey } from "../../lib/table/value.ts";
 import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
-import { type Clause, NO_COUNTS, type RowCounts, type RowStatement } from "../../lib/tasks/statement.ts";
+import { type Clause, NO_COUNTS, type RowCounts } from "../../lib/tasks/statement.ts";
 import { keysEqual, readInput } from "./carried.ts";
 import { columnList, columnName, pathSql, sqlOf } from "./columns.ts";
+import type { Numbered } from "./waves.ts";
 import type { Workspace } from "./workspace.ts";
 import { assigned, guard, insertDefault } from "./write/checks.ts";
 
 const ACTIONS = { load: 0, insert: 1, update: 2, delete: 3 } as const;
 
 const APPLIES: Record<Clause["when"], string> = {
-  matched: "_id IS NOT NULL AND _in_source",
+  matched: "_id IS NOT NULL AND _in_source IS NOT NULL",
   "source-only": "_id IS NULL",
   "target-only": "_in_source IS NULL",
 };
+
+/** The rows that a wave meets, each with its statement as `_owner`, and when each clause applies to one. */
+interface Meeting {
+  readonly pairs: string;
+  readonly clauses: readonly Clause[];
+  readonly tests: readonly string[];
+}
 
 /**
  * The rows that a batch of statements can meet, as a log. A statement appends the new form of each row that
@@ -49,8 +60,8 @@ export class WorkingSet {
 
   get #live(): string {
     return `
-      SELECT rowid AS _id, * FROM ${this.#table} earlier WHERE _action <> ${ACTIONS.delete}
-      AND NOT EXISTS (FROM ${this.#table} later WHERE later._replaces = earlier.rowid)`;
+      SELECT rowid AS _id, * FROM ${this.#table} WHERE _action <> ${ACTIONS.delete}
+      AND rowid NOT IN (SELECT _replaces FROM ${this.#table} WHERE _replaces IS NOT NULL)`;
   }
 
   /** A query for the places of the stored rows that were updated or deleted. */
@@ -63,11 +74,14 @@ export class WorkingSet {
     return `${this.#live} AND _statement >= 0`;
   }
 
-  async apply(index: number, { source, clauses }: RowStatement): Promise<void> {
+  /** Applies a wave: one statement, or several that no row concerns more than one of. */
+  async apply(wave: readonly Numbered[]): Promise<void> {
     const { fields } = this.#layout;
-    const choices = clauses.map(
-      ({ when, condition }, at) => `WHEN CASE WHEN ${APPLIES[when]} THEN ${sqlOf(condition)} END THEN ${at}`,
-    );
+    const first = present(wave[0], "a statement");
+    const { pairs, clauses, tests } = first.source
+      ? await this.#withSources(wave, first.source, first.clauses)
+      : this.#alone(wave);
+    const choices = tests.map((test, at) => `WHEN ${test} THEN ${at}`);
     const actions = `[${clauses.map(({ action }) => ACTIONS[action]).join(", ")}][_clause + 1]`;
     // The new values get names of their own first, so that every assignment reads the old row.
     const values = fields.map((field) => `${this.#valueOf(field, clauses)} AS new_${columnName(field)}`);
@@ -75,12 +89,12 @@ export class WorkingSet {
     const checked = guard(this.#layout, this.#checks, "_done");
     await this.#workspace.connection.run(`
       INSERT INTO ${this.#table}
-      SELECT ${index}, CASE WHEN _done = ${ACTIONS.delete} THEN _done ELSE ${checked} END,
+      SELECT _owner, CASE WHEN _done = ${ACTIONS.delete} THEN _done ELSE ${checked} END,
         _id, _slice, _position, _row_id, ${columnList(fields)}
       FROM (
-        SELECT _done, _id, _slice, _position, _row_id, ${renamed.join(", ")} FROM (
-          SELECT ${actions} AS _done, _id, _slice, _position, _row_id, ${values.join(", ")}
-          FROM (SELECT CASE ${choices.join(" ")} END AS _clause, * FROM ${await this.#pairs(source, clauses)})
+        SELECT _owner, _done, _id, _slice, _position, _row_id, ${renamed.join(", ")} FROM (
+          SELECT _owner, ${actions} AS _done, _id, _slice, _position, _row_id, ${values.join(", ")}
+          FROM (SELECT CASE ${choices.join(" ")} END AS _clause, * FROM ${pairs})
           WHERE _clause IS NOT NULL))`);
   }
 
@@ -107,12 +121,45 @@ export class WorkingSet {
     return branches.length > 0 ? `CASE ${branches.join(" ")} ELSE ${before} END` : before;
   }
 
-  /** Live rows and source rows, side by side where their keys are equal. */
-  async #pairs(source: KeySet | undefined, clauses: readonly Clause[]): Promise<string> {
-    if (!source) return `(SELECT NULL::BOOLEAN AS _in_source, * FROM (${this.#live}))`;
+  /** Deletes and updates. In a wave of several, a row's key tells whose it is. */
+  #alone(wave: readonly Numbered[]): Meeting {
+    const { index, keys } = present(wave[0], "a statement");
+    const clauses = wave.flatMap((statement) => statement.clauses);
+    if (wave.length === 1 || !keys) {
+      const tests = clauses.map(({ condition }) => sqlOf(condition));
+      return { pairs: `(SELECT ${index} AS _owner, * FROM (${this.#live}))`, clauses, tests };
+    }
+    const lists = wave.map((each) => [
+      ...new Map(each.keys?.values.map((value) => [valueKey(value), value])).values(),
+    ]);
+    const owners = wave.flatMap((each, at) => lists[at]?.map(() => BigInt(each.index)) ?? []);
+    const pairs = `(${this.#live}) JOIN (
+      SELECT ${sqlUnnest(lists.flat(), leafOf(keys.path).type)} AS _key, ${sqlUnnest(owners, INT)} AS _owner
+    ) ON ${pathSql(keys.path)} = _key`;
+    const tests = wave.flatMap((each) =>
+      each.clauses.map(({ condition }) =>
+        each.keys?.isExact
+          ? `_owner = ${each.index}`
+          : `CASE WHEN _owner = ${each.index} THEN ${sqlOf(condition)} END`,
+      ),
+    );
+    return { pairs, clauses, tests };
+  }
+
+  /** Merges: live rows and source rows, side by side where their keys are equal. */
+  async #withSources(
+    wave: readonly Numbered[],
+    source: KeySet,
+    clauses: readonly Clause[],
+  ): Promise<Meeting> {
     const has = (when: Clause["when"]): boolean => clauses.some((clause) => clause.when === when);
-    const rows = await readInput(this.#workspace, source.rows);
-    if (has("matched") && source.rows.rowCount > 1) await this.#assertOneSourceEach(source, rows);
+    const branches = [];
+    for (const { index, source: own = source } of wave) {
+      const rows = await readInput(this.#workspace, own.rows);
+      if (has("matched") && !own.isDistinct && own.rows.rowCount > 1)
+        await this.#assertOneSourceEach(own, rows);
+      branches.push(`SELECT ${index} AS _in_source, * FROM ${rows}`);
+    }
     const join = has("source-only")
       ? has("target-only")
         ? "FULL"
@@ -120,7 +167,13 @@ export class WorkingSet {
       : has("target-only")
         ? "LEFT"
         : "INNER";
-    return `(${this.#live}) ${join} JOIN (SELECT true AS _in_source, * FROM ${rows}) ON ${keysEqual(source)}`;
+    const pairs = `(
+      SELECT coalesce(_in_source, ${wave[0]?.index}) AS _owner, *
+      FROM (${this.#live}) ${join} JOIN (${branches.join(" UNION ALL ")}) ON ${keysEqual(source)})`;
+    const tests = clauses.map(
+      ({ when, condition }) => `CASE WHEN ${APPLIES[when]} THEN ${sqlOf(condition)} END`,
+    );
+    return { pairs, clauses, tests };
   }
 
   async #assertOneSourceEach(source: KeySet, rows: string): Promise<void> {

@@ -42,7 +42,7 @@ export class Workspace {
     return this.#session.connection;
   }
 
-  scratchPath(suffix: string): Promise<string> {
+  scratchPath(suffix: string): string {
     return this.#session.scratchPath(suffix);
   }
 
@@ -68,7 +68,7 @@ export class Workspace {
     if (part.kind === "staged") return this.#borrow(part.location, "the rows", "STORAGE_UNAVAILABLE");
     let path = this.#spilled.get(part.bytes);
     if (path === undefined) {
-      path = await this.scratchPath(".part");
+      path = this.scratchPath(".part");
       await writeFile(path, part.bytes);
       this.#spilled.set(part.bytes, path);
       this.#names.set(path, "the rows");

@@ -104,6 +104,20 @@ test("a full table says when to come back, and other tables go on", async () => 
   await waiting;
 });
 
+test("past the bytes that a server may hold, large requests are told to come back, and small ones go on", async () => {
+  const large = () => table.delete(`id = 0${" ".repeat(100_000)}`);
+  const busy = await lake.table(DELTA_COPY);
+  Object.assign(LIMITS, { bytesInProgress: 150_000 });
+  const publish = faults.pause(PUBLISH);
+  const waiting = busy.commit({ fragments: times(2_000, (index) => vouched(`${index}`.padStart(40, "x"))) });
+  await publish.reached;
+  expect(await refusal(large())).toMatchObject({ reason: "QUEUE_FULL", metadata: { retryDelayMs: "500" } });
+  expect((await table.delete("id = 0")).rowsDeleted).toBe(0n);
+  publish.resume();
+  await waiting;
+  expect((await large()).rowsDeleted).toBe(0n);
+});
+
 test("one table's backlog of tasks does not stand in front of another's", async () => {
   const hot = await lake.table(DELTA_COPY);
   const paths = [];

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, readdir, readFile, utimes, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
@@ -34,6 +35,24 @@ test("alone, it loads none of the cluster's libraries, and has every gauge that 
   expect(loaded.filter((name) => /ioredis|bullmq|jose|aws-sdk|opentelemetry\/(?!api$)/.test(name))).toEqual(
     [],
   );
+});
+
+test("more long calls than Node's default pool holds leave a thread free for files", async () => {
+  const cwd = await temporaryFolder();
+  execFileSync("mkfifo", [join(cwd, "pipe")]);
+  // Opening a pipe that nobody writes holds a thread, as a query does.
+  await writeFile(
+    join(cwd, "probe.cjs"),
+    `const fs = require("node:fs");
+    setImmediate(() => {
+      for (let count = 0; count < 8; count++) fs.open("pipe", "r", () => {});
+      const end = (word) => (console.log(word), fs.openSync("pipe", "w"));
+      const timer = setTimeout(end, 20_000, "stuck");
+      fs.stat(".", () => (clearTimeout(timer), end("free")));
+    });`,
+  );
+  const { stdout } = await runCli(["--version"], { cwd, env: { NODE_OPTIONS: "--require ./probe.cjs" } });
+  expect(stdout).toContain("free");
 });
 
 test("a taken HTTP port is an error only if somebody chose it", async () => {

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { MergeAction, MergeCase } from "../../clients/typescript/index.ts";
-import { Lake, refusal, VARIANTS } from "../support/lake.ts";
+import { fragment, Lake, refusal, VARIANTS } from "../support/lake.ts";
 import { python } from "../support/python.ts";
 
 let lake: Lake;
@@ -347,4 +347,29 @@ describe("input", () => {
     }
     expect(await table.rows()).toEqual(ABC);
   });
+});
+
+test.each([
+  ["keeps the dictionary of a column that has one", 10_000, true],
+  ["makes none for a column of unique values", 1_000_000, false],
+])("the rewrite of a large file %s", async (_, distinct, hasDictionary) => {
+  const table = await lake.table(VARIANTS[0]);
+  await python.run(
+    `
+    import hashlib
+    texts = [hashlib.sha256(str(n % args[1]).encode()).hexdigest() for n in range(600_000)]
+    pq.write_table(pa.table({"id": range(600_000), "v": texts}), args[0], use_dictionary=["v"] if args[2] else False, compression="none")`,
+    [`${table.location}/large.parquet`, distinct, hasDictionary],
+  );
+  await table.commit({ fragments: [fragment.add("large.parquet")] });
+  expect(await table.delete("id % 100 = 0")).toMatchObject({ rowsDeleted: 6_000n });
+  const [{ path }] = await table.files();
+  const found = await python.run(
+    `
+    file = pq.ParquetFile(args)
+    ids = file.read(["id"])["id"].to_pylist()
+    result = [file.metadata.row_group(0).column(1).has_dictionary_page, sorted(ids) == [n for n in range(600_000) if n % 100]]`,
+    `${table.location}/${path}`,
+  );
+  expect(found).toEqual([hasDictionary, true]);
 });

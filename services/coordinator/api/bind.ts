@@ -6,6 +6,7 @@ import { LakegateError, messageOf } from "../../../lib/errors.ts";
 import { carrierOf } from "../../../lib/telemetry/tracing.ts";
 import { type Entrance, header } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
+import { noteWireBytes } from "./intake.ts";
 import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
 
@@ -68,6 +69,7 @@ async function serve(
   const served = entrance.observe(method, parent, async (visit) => {
     const decode = (bytes: Buffer): object => {
       const message = decodeRequest(method, bytes);
+      noteWireBytes(message, bytes.length);
       visit.request ??= message;
       return message;
     };

@@ -1,26 +1,21 @@
 import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import type { NewFile } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import type { SignedRows } from "../../../lib/tasks/rows.ts";
 import { compact, type Materialized, materialize } from "./materialize.ts";
 import { Patience } from "./patience.ts";
 import { holds, touchedFiles } from "./proposal.ts";
 import { liveHomes, rebase } from "./rebase.ts";
-import { type Job, ownFiles, type RewriteSummary, type Transaction } from "./transaction.ts";
+import { type Committed, type Job, NO_REWRITE, ownFiles, type Transaction } from "./transaction.ts";
 import { Validation } from "./validation.ts";
-
-export interface Committed {
-  readonly version: bigint;
-  readonly rebased: boolean;
-  /** The transaction's added files that the table does not use. */
-  readonly unusedFiles: readonly string[];
-  readonly rewritten: RewriteSummary;
-}
 
 export interface CommitOptions {
   /** Carries a reservation across several tries of the same work. The caller releases it. */
   readonly patience?: Patience;
   /** For work that is cheaper to do again than to repair: changed files are then a conflict. */
   readonly refuseRebase?: boolean;
+  /** The transaction's net change to rows, if the caller has it. */
+  readonly knownChange?: SignedRows;
 }
 
 /** Throws if the table does not allow what the transaction does. */
@@ -44,6 +39,19 @@ export async function commit(
   const patience = options.patience ?? new Patience(table.sequencer, table.context.environment);
   let prepared: Prepared | undefined;
   try {
+    await validation.catchUp();
+    // A rewrite of files that another transaction has reserved would be wasted.
+    if (!options.patience && rewritesFiles(transaction, validation) && patience.mustQueue(claim.homes)) {
+      const joint = await table.jointRepairs.awaitTurn(
+        { job, transaction, validation },
+        patience,
+        (shared, all, knownChange) => commit(shared, all, { patience, refuseRebase: true, knownChange }),
+      );
+      if (joint) {
+        count(job, validation, { rebased: true, rewritten: NO_REWRITE });
+        return joint;
+      }
+    }
     for (;;) {
       await validation.catchUp();
       if (!prepared || !touchedFiles(prepared.edits).every((file) => holds(validation.snapshot, file))) {
@@ -74,7 +82,9 @@ export async function commit(
       });
       if (verdict.kind === "committed") {
         litter.keep(edits);
-        count(job, validation, prepared, verdict.version);
+        if (verdict.isAlone) validation.bequeath(verdict.version, options.knownChange);
+        validation.noteClearedBefore(verdict.version);
+        count(job, validation, prepared);
         return { version: verdict.version, rebased, unusedFiles, rewritten };
       }
       if (verdict.kind === "vacuumed") prepared = undefined;
@@ -83,6 +93,13 @@ export async function commit(
   } finally {
     if (!options.patience) patience.release();
   }
+}
+
+function rewritesFiles({ intent, mode }: Transaction, { snapshot }: Validation): boolean {
+  return (
+    mode === "copy-on-write" &&
+    (intent.thinned.length > 0 || intent.removed.some((file) => !holds(snapshot, file)))
+  );
 }
 
 type Prepared = Materialized & { readonly rebased: boolean };
@@ -111,15 +128,10 @@ async function prepare(
 function count(
   { table }: Job,
   validation: Validation,
-  { rebased, rewritten }: Prepared,
-  version: bigint,
+  { rebased, rewritten }: Pick<Prepared, "rebased" | "rewritten">,
 ): void {
   const { metrics } = table.context;
   const labels = { table: table.label };
-  if (!validation.claim.isEmpty) {
-    const steps = table.sequencer.timeline.stepsAfter(validation.snapshot.version) ?? [];
-    validation.noteCleared(steps.filter(({ commit }) => commit.version < version));
-  }
   if (validation.deepestTier) metrics.conflictsAvoided.inc({ ...labels, tier: validation.deepestTier });
   if (rebased) metrics.rebases.inc(labels);
   if (rewritten.files === 0) return;

@@ -28,6 +28,11 @@ export class Patience {
     return this.#reservation;
   }
 
+  /** Whether another transaction has reserved any of these files, so that a rewrite of them now would be wasted. */
+  mustQueue(paths: Iterable<string>): boolean {
+    return !this.#reservation?.isHeld && this.#sequencer.reservations.covers(paths);
+  }
+
   /** Repairs of one file take turns, since all but one of them would otherwise be wasted. */
   async beforeRepair(paths: Iterable<string>, signal: AbortSignal): Promise<void> {
     if (!this.#reservation?.isHeld) await this.#reserve({ paths, reads: [] }, signal);

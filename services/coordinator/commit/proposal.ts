@@ -25,7 +25,7 @@ export interface Proposal {
 }
 
 export type Verdict =
-  | { readonly kind: "committed"; readonly version: bigint }
+  | { readonly kind: "committed"; readonly version: bigint; readonly isAlone: boolean }
   /** Commits came between that metadata cannot clear, or that changed its files. */
   | { readonly kind: "overtaken" };
 

@@ -68,7 +68,7 @@ export class Publisher {
   }
 
   async finishUpkeep(): Promise<void> {
-    await this.#upkeep;
+    while (this.#upkeep) await this.#upkeep;
   }
 
   #apply(advance: Advance): void {

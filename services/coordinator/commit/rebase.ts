@@ -2,6 +2,7 @@ import { LakegateError, present } from "../../../lib/errors.ts";
 import { type DataFile, referenceTo } from "../../../lib/table/file.ts";
 import { countOf, intersection } from "../../../lib/table/positions.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import type { TableRows } from "../../../lib/tasks/rows.ts";
 import { holds } from "./proposal.ts";
 import { type Intent, type Job, NO_INTENT, type Transaction } from "./transaction.ts";
 import type { Validation } from "./validation.ts";
@@ -40,20 +41,28 @@ async function byPosition(job: Job, intent: Intent, snapshot: Snapshot): Promise
 /** Publishing the transaction's own rewrite beside the winner's would double the rows that both carried over. */
 async function byValue(job: Job, intent: Intent, validation: Validation): Promise<Intent> {
   const { removed, added, cancelledRows } = await validation.ownChange();
-  const { snapshot } = validation;
-  const homes = liveHomes(validation);
-  const input = { layout: snapshot.layout, rows: removed, files: homes.map(referenceTo) };
+  const thinned = await locateRows(job, validation.snapshot, removed, liveHomes(validation));
+  return cancelledRows === 0 ? { ...intent, removed: [], thinned } : { ...NO_INTENT, thinned, rows: added };
+}
+
+/** The place of one live copy of each row. */
+export async function locateRows(
+  job: Job,
+  { layout, version }: Snapshot,
+  rows: TableRows,
+  homes: readonly DataFile[],
+): Promise<Intent["thinned"]> {
+  const input = { layout, rows, files: homes.map(referenceTo) };
   const found =
-    removed.rowCount === 0 ? new Map() : await job.table.context.tasks.run("locate", input, job.signal);
+    rows.rowCount === 0 ? new Map() : await job.table.context.tasks.run("locate", input, job.signal);
   if (!found) {
     throw new LakegateError(
       "CONCURRENT_DELETE_DELETE",
-      `a row that this transaction deletes or changes is gone by version ${snapshot.version}`,
-      { metadata: { tier: "row", winningVersion: String(snapshot.version) } },
+      `a row that this transaction deletes or changes is gone by version ${version}`,
+      { metadata: { tier: "row", winningVersion: String(version) } },
     );
   }
-  const thinned = homes
+  return homes
     .filter(({ path }) => found.has(path))
     .map((file) => ({ file, positions: found.get(file.path) }));
-  return cancelledRows === 0 ? { ...intent, removed: [], thinned } : { ...NO_INTENT, thinned, rows: added };
 }

@@ -72,6 +72,10 @@ export class Reservations {
     return entry.handle;
   }
 
+  covers(paths: Iterable<string>): boolean {
+    return [...paths].some((path) => this.#held.some((entry) => entry.paths.has(path)));
+  }
+
   /** Whether these changes must wait for a reservation that outranks `own`. */
   blocks(changes: () => readonly FileChange[], own: Reservation | undefined): boolean {
     for (const { handle, paths, reads } of this.#held) {

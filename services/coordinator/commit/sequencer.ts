@@ -145,7 +145,7 @@ export class Sequencer {
       if (step) {
         this.#context.metrics.groupSize.observe(group.size);
         for (const { verdict } of members)
-          verdict.resolve({ kind: "committed", version: step.commit.version });
+          verdict.resolve({ kind: "committed", version: step.commit.version, isAlone: members.length === 1 });
         return true;
       }
     } catch (error) {

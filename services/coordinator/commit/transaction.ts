@@ -40,6 +40,16 @@ export interface RewriteSummary {
   readonly bytes: number;
 }
 
+export const NO_REWRITE: RewriteSummary = { files: 0, rows: 0, bytes: 0 };
+
+export interface Committed {
+  readonly version: bigint;
+  readonly rebased: boolean;
+  /** The transaction's added files that the table does not use. */
+  readonly unusedFiles: readonly string[];
+  readonly rewritten: RewriteSummary;
+}
+
 /** One piece of work on one table. */
 export interface Job {
   readonly table: OpenTable;

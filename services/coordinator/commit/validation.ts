@@ -5,7 +5,7 @@ import type { Commit } from "../../../lib/table/change.ts";
 import { referenceTo } from "../../../lib/table/file.ts";
 import type { Step } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
-import { NO_ROWS } from "../../../lib/tasks/rows.ts";
+import { NO_ROWS, type SignedRows } from "../../../lib/tasks/rows.ts";
 import type { Finding } from "../../../lib/tasks/tasks.ts";
 import { Claim, type Screening } from "../conflict/claim.ts";
 import { clashError, definitionConflict, type Fallback, TIERS, type Tier } from "../conflict/conflict.ts";
@@ -57,6 +57,29 @@ export class Validation {
     return this.#ownChange;
   }
 
+  /** Whether it would stay valid if these changes were committed next. */
+  async survives(changes: readonly SignedRows[]): Promise<boolean> {
+    const { reads } = this.claim;
+    const winners = changes.map((known) => ({ changes: [], checksReads: reads.length > 0, known }));
+    const input = {
+      layout: this.#snapshot.layout,
+      winners,
+      reads,
+      ownRows: (await this.ownChange()).removed,
+    };
+    this.#noteTier("row");
+    return (await this.#job.table.context.tasks.run("check", input, this.#job.signal)) === undefined;
+  }
+
+  /** Leaves its change, if that is known, to those who must judge the version that it made alone. */
+  bequeath(version: bigint, change: SignedRows | undefined = this.#ownChange): void {
+    const { sequencer, knownChanges } = this.#job.table;
+    if (!change || this.#transaction.amend) return;
+    const steps = sequencer.timeline.stepsAfter(this.#snapshot.version);
+    const commit = steps?.find((step) => step.commit.version === version)?.commit;
+    if (commit) knownChanges.note(commit, change);
+  }
+
   /** Judges the commits that this coordinator knows of by now. Throws the first conflict. */
   async catchUp(): Promise<void> {
     const { table } = this.#job;
@@ -78,8 +101,10 @@ export class Validation {
   }
 
   /** Counts winners that the sequencer has cleared. */
-  noteCleared(steps: readonly Step[]): void {
-    if (!this.claim.isEmpty) this.#screen(steps);
+  noteClearedBefore(version: bigint): void {
+    if (this.claim.isEmpty) return;
+    const steps = this.#job.table.sequencer.timeline.stepsAfter(this.#snapshot.version) ?? [];
+    this.#screen(steps.filter(({ commit }) => commit.version < version));
   }
 
   #screen(steps: readonly Step[]): Suspect[] {
@@ -135,12 +160,13 @@ export class Validation {
   async #check(suspects: readonly Suspect[], signal: AbortSignal): Promise<Finding | undefined> {
     const mayLoseOwnRows =
       this.claim.homes.size > 0 && suspects.some(({ changes }) => changes.some(({ before }) => before));
-    const winners = suspects.map(({ changes, checksReads }) => ({
+    const winners = suspects.map(({ changes, checksReads, winner }) => ({
       changes: changes.map(({ before, after }) => ({
         before: before && referenceTo(before),
         after: after && referenceTo(after),
       })),
       checksReads,
+      known: this.#job.table.knownChanges.of(winner),
     }));
     const ownRows = mayLoseOwnRows ? (await this.ownChange(signal)).removed : NO_ROWS;
     const input = { layout: this.#transaction.base.layout, winners, reads: this.claim.reads, ownRows };

@@ -7,10 +7,9 @@ import { NO_COUNTS, type RowCounts } from "../../../lib/tasks/statement.ts";
 import type { Call } from "../context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { announce } from "./announce.ts";
-import type { Committed } from "./commit.ts";
 import { Litter } from "./litter.ts";
 import { REFUSED, type Receipt } from "./request-ledger.ts";
-import type { Job } from "./transaction.ts";
+import { type Committed, type Job, NO_REWRITE } from "./transaction.ts";
 
 /** The operation of a member that binds the id of a resend which found nothing to change. */
 const UNCHANGED = "unchanged";
@@ -38,7 +37,7 @@ export function unchanged(version: bigint): Outcome {
     version,
     rebased: false,
     unusedFiles: [],
-    rewritten: { files: 0, rows: 0, bytes: 0 },
+    rewritten: NO_REWRITE,
     ...NO_COUNTS,
   };
 }

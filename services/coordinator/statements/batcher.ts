@@ -1,4 +1,4 @@
-import { type Deferred, deferred, watching } from "../../../lib/deferred.ts";
+import { type Deferred, deferred, watching, whileAnyWaits } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError, present, toLakegateError } from "../../../lib/errors.ts";
 import type { CommitMember } from "../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
@@ -13,6 +13,7 @@ import { definitionConflict } from "../conflict/conflict.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { SETTINGS, settingOf } from "../tables/settings.ts";
 import { type Evaluation, evaluate, runsAlone } from "./evaluation.ts";
+import { Gathering } from "./gathering.ts";
 import type { Plan } from "./plan.ts";
 
 /** The most statements in one working set. */
@@ -42,18 +43,25 @@ export function batcherOf(table: OpenTable): Batcher {
  * which reads and writes each file once. A batch that meets a conflict is done again.
  */
 class Batcher {
+  readonly gathering: Gathering;
   readonly #table: OpenTable;
   #queue: Pending[] = [];
   #isRunning = false;
 
   constructor(table: OpenTable) {
     this.#table = table;
+    this.gathering = new Gathering(table.context.environment);
+  }
+
+  get queueLength(): number {
+    return this.#queue.length;
   }
 
   /** Fails with a conflict only if the table's definition is no longer that of `planned`. */
   run(job: Job, plan: Plan, planned: Snapshot, member: CommitMember): Promise<Outcome> {
     const pending = { job, plan, planned, member, outcome: deferred<Outcome>(), isSuspect: false };
     this.#queue.push(pending);
+    this.gathering.noteArrival();
     if (!this.#isRunning) void this.#drain();
     return watching(job.signal, pending.outcome.promise, () => {
       if (!this.#queue.includes(pending)) return;
@@ -67,13 +75,17 @@ class Batcher {
     const { sequencer, context } = this.#table;
     let patience = new Patience(sequencer, context.environment);
     while (this.#queue.length > 0) {
+      if (this.#queue.length < MAX_BATCH_SIZE) await this.gathering.wait();
       // Only those who asked before storage confirmed the snapshot may be answered from it.
       const asked = this.#queue.splice(0);
       let batch = asked;
       try {
         const snapshot = await sequencer.newest();
         batch = this.#choose(snapshot, asked);
-        if (batch.length > 0 && (await this.#runBatch(snapshot, batch, patience)) === "again") continue;
+        const run = (signal: AbortSignal): Promise<string> =>
+          this.#runBatch(snapshot, batch, patience, signal);
+        const signals = batch.map(({ job }) => job.signal);
+        if (batch.length > 0 && (await whileAnyWaits(signals, run)) === "again") continue;
       } catch (error) {
         for (const { outcome } of batch) outcome.reject(error);
       }
@@ -113,19 +125,16 @@ class Batcher {
     snapshot: Snapshot,
     batch: readonly Pending[],
     patience: Patience,
+    signal: AbortSignal,
   ): Promise<"done" | "again"> {
     const table = this.#table;
-    const everyoneLeft = new AbortController();
-    const onAbort = (): void => {
-      if (batch.every(({ job }) => job.signal.aborted)) everyoneLeft.abort();
-    };
-    for (const { job } of batch) job.signal.addEventListener("abort", onAbort);
     const litter = new Litter(
       table.context,
       table.location,
       batch.map(({ job }) => job.litter),
     );
-    const job = { table, signal: everyoneLeft.signal, litter };
+    const job = { table, signal: signal, litter };
+    const startedMs = table.context.environment.now();
     let evaluation: Evaluation | undefined;
     try {
       evaluation = await evaluate(
@@ -135,6 +144,7 @@ class Batcher {
       );
       const outcomes = await this.#commit(job, snapshot, batch, evaluation, patience);
       await litter.sweep();
+      this.gathering.noteAnswered(batch.length, table.context.environment.now() - startedMs);
       for (const [index, { outcome }] of batch.entries()) {
         const result = present(outcomes[index], "an outcome");
         if (result instanceof LakegateError) outcome.reject(result);
@@ -155,8 +165,6 @@ class Batcher {
       }
       this.#queue.unshift(...batch);
       return "again";
-    } finally {
-      for (const pending of batch) pending.job.signal.removeEventListener("abort", onAbort);
     }
   }
 

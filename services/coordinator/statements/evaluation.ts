@@ -1,6 +1,7 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { fromErrorData, LakegateError, present } from "../../../lib/errors.ts";
 import { or } from "../../../lib/expression/build.ts";
+import { joinLists } from "../../../lib/expression/listed.ts";
 import { mustMatch } from "../../../lib/expression/prune.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { type DataFile, liveRowCount, referenceTo } from "../../../lib/table/file.ts";
@@ -42,7 +43,7 @@ export async function evaluate(job: Job, snapshot: Snapshot, plans: readonly Pla
   const statements = plans.flatMap(({ statement }) =>
     statement ? completeStatement(statement, layout.fields) : [],
   );
-  const reach = or(plans.flatMap(({ reads }) => reads.map(({ cover }) => cover)));
+  const reach = or(joinLists(plans.flatMap(({ reads }) => reads.map(({ cover }) => cover))));
   const condition = plans.length === 1 ? deleteCondition(present(plans[0], "a plan")) : undefined;
   const removed: DataFile[] = [];
   const opened: DataFile[] = [];

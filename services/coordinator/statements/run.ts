@@ -54,18 +54,20 @@ export function runStatement(table: OpenTable, statement: Statement, call: Call)
 async function runOn(
   job: Job,
   base: Snapshot,
-  { request, planner }: Statement,
+  { request, planner, operation }: Statement,
   member: CommitMember,
 ): Promise<Outcome> {
   const alsoRead = await readsOf(job, base, request.readSet, false);
-  const plan = await planner(job, base);
-  if (plan.statement && request.readVersion === undefined)
-    return batcherOf(job.table).run(job, plan, base, member);
+  const isBatched = request.readVersion === undefined && operation !== "append";
+  const batcher = isBatched ? batcherOf(job.table) : undefined;
+  const planning = planner(job, base);
+  const plan = await (batcher?.gathering.whilePlanning(planning) ?? planning);
+  if (batcher) return batcher.run(job, plan, base, member);
   const { transaction, counts } = await toTransaction(job, base, plan, request.isolation, member);
   // Only an append that read nothing is blind.
-  const operation = request.readSet && plan.operation === "append" ? "merge" : plan.operation;
+  const label = request.readSet && plan.operation === "append" ? "merge" : plan.operation;
   const reads = [...transaction.reads, ...alsoRead];
-  return { ...(await commitOrConfirm(job, { ...transaction, reads, operation })), ...counts };
+  return { ...(await commitOrConfirm(job, { ...transaction, reads, operation: label })), ...counts };
 }
 
 /** A statement as a transaction that read `base`. */

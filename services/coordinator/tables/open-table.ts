@@ -4,6 +4,8 @@ import type { Step, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { tableShare } from "../../../lib/tasks/share.ts";
 import { ConflictLog } from "../commit/conflict-log.ts";
+import { JointRepairs } from "../commit/joint-repair.ts";
+import { KnownChanges } from "../commit/known-changes.ts";
 import { RequestLedger } from "../commit/request-ledger.ts";
 import { Sequencer } from "../commit/sequencer.ts";
 import { definitionConflict, historyMissing } from "../conflict/conflict.ts";
@@ -23,6 +25,8 @@ export class OpenTable {
   readonly ledger: RequestLedger;
   readonly sequencer: Sequencer;
   readonly conflicts: ConflictLog;
+  readonly jointRepairs = new JointRepairs();
+  readonly knownChanges = new KnownChanges();
   /** By request id. Each settles when that request has ended. */
   readonly inFlight = new Map<string, Promise<void>>();
   readonly #oldSnapshots = new LRUCache<bigint, Promise<Snapshot>>({ max: MAX_OLD_SNAPSHOTS });

@@ -40,8 +40,10 @@ export async function readFooters(
   const footers = new Map<string, Footer>();
   if (paths.length === 0) return footers;
   const rows = await workspace.rows(`
-    SELECT file_name, name, field_id, type, repetition_type, num_children, duckdb_type, converted_type
-    FROM parquet_schema(${sqlFileList([...new Set(paths)])}) ORDER BY column_id`);
+    SELECT file_name, name, field_id, type, repetition_type, num_children, duckdb_type, converted_type, column_id
+    FROM parquet_schema(${sqlFileList([...new Set(paths)])})`);
+  // Quicker than planning an ORDER BY.
+  rows.sort((left, right) => Number(left.at(-1)) - Number(right.at(-1)));
   const { footerBySignature } = workspace.facilities.caches;
   for (const [path, elements] of groupBy(rows, ([file]) => String(file))) {
     const signature = JSON.stringify(elements.slice(1).map((element) => element.slice(1).map(String)));

@@ -1,4 +1,4 @@
-import { DuckDBDataChunk, UBIGINT } from "@duckdb/node-api";
+import { BIGINT, DuckDBDataChunk } from "@duckdb/node-api";
 import { groupBy, sumBy } from "../../../lib/collections.ts";
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
 import { present, type Reason, unsupported } from "../../../lib/errors.ts";
@@ -144,21 +144,26 @@ function selectList(
 async function positionFilter(workspace: Workspace, group: readonly OpenSlice[]): Promise<string> {
   const count = sumBy(group, (slice) => countOf(slice.positions));
   if (count === 0) return "true";
-  const isOnly = group[0]?.keep === "only";
+  const operator = group[0]?.keep === "only" ? "IN" : "NOT IN";
   // With one file the key is the position itself, which lets DuckDB skip row groups.
   const key = group.length === 1 ? "file_row_number" : "(file_index::BIGINT << 32) + file_row_number";
   if (count <= MAX_LISTED_POSITIONS) {
-    return `${key} ${isOnly ? "IN" : "NOT IN"} (${[...keysOf(group)].flat().join(", ")})`;
+    const listed = `${key} ${operator} (${[...keysOf(group)].flat().join(", ")})`;
+    if (operator !== "IN") return listed;
+    // As a join, this test is made inside the scan, which then decodes few rows.
+    const positions = group.flatMap((slice) => [...toArray(slice.positions)]);
+    return `file_row_number IN (SELECT unnest([${positions.join(", ")}]::BIGINT[])) AND ${listed}`;
   }
-  const table = await workspace.table("SELECT 0::UBIGINT AS place WHERE false");
+  const table = await workspace.table("SELECT 0::BIGINT AS place WHERE false");
   const appender = await workspace.connection.createAppender(table);
   for (const keys of keysOf(group)) {
-    const chunk = DuckDBDataChunk.create([UBIGINT], keys.length);
+    const chunk = DuckDBDataChunk.create([BIGINT], keys.length);
     chunk.setColumnValues(0, keys);
     appender.appendDataChunk(chunk);
   }
   appender.closeSync();
-  return `${isOnly ? "" : "NOT "}EXISTS (FROM ${table} WHERE place::BIGINT = ${key})`;
+  // A correlated subquery would hold all of the file's rows in memory.
+  return `${key} ${operator} (FROM ${table})`;
 }
 
 function* keysOf(group: readonly OpenSlice[]): Generator<bigint[]> {

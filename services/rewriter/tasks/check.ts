@@ -1,9 +1,10 @@
 import { present } from "../../../lib/errors.ts";
 import { difference } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { Part } from "../../../lib/tasks/rows.ts";
 import type { Finding, ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { inKeySet, readCarried } from "../carried.ts";
-import { columnList, rowJson, sqlOf } from "../columns.ts";
+import { columnList, rowJson, scanFilters, sqlOf } from "../columns.ts";
 import { identityOf, sameRow } from "../exact.ts";
 import { deletedPositions, liveSlice } from "../read/deletes.ts";
 import { readSlices, type Slice } from "../read/slices.ts";
@@ -11,38 +12,68 @@ import type { Workspace } from "../workspace.ts";
 
 export type Image = Slice & { readonly weight: 1 | -1 };
 
+interface Side {
+  readonly winner: number;
+  readonly weight: 1 | -1;
+}
+
 /** From the gravest down. */
 const CHANGES = ["own-row-removed", "removed", "added"] as const;
 const MAX_ROW_CHARACTERS = 1_000;
+
+export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+  const finding = await firstFinding(workspace, input);
+  const winner = finding && input.winners[finding.winner];
+  if (!winner?.known || winner.changes.length === 0) return finding;
+  // A known change does not say in which file a row lay.
+  const winners = input.winners.map((each) => (each === winner ? { ...each, known: undefined } : each));
+  return firstFinding(workspace, { ...input, winners });
+}
 
 /**
  * Sums the weights of the rows that matter, for each winner and each distinct row value. Both images are
  * branches of one query, so they are read at the same time, and a failure of either gives no verdict.
  */
-export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+async function firstFinding(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
   const { layout, winners, ownRows } = input;
   const { fields } = layout;
-  const images: (Image & { winner: number })[] = [];
-  for (const [winner, { changes }] of winners.entries()) {
-    for (const pair of changes) {
+  const images: (Image & Side)[] = [];
+  const carried: (Side & { part: Part })[] = [];
+  for (const [winner, { changes, known }] of winners.entries()) {
+    for (const part of known?.removed.parts ?? []) carried.push({ winner, weight: -1, part });
+    for (const part of known?.added.parts ?? []) carried.push({ winner, weight: 1, part });
+    for (const pair of known ? [] : changes) {
       for (const image of await imagesOf(workspace, layout, pair)) images.push({ ...image, winner });
     }
   }
-  if (images.length === 0) return undefined;
+  const sides = [...images, ...carried];
+  const branches =
+    images.length > 0
+      ? [`SELECT _slice, ${columnList(fields)} FROM ${await readSlices(workspace, layout, images)}`]
+      : [];
+  if (carried.length > 0) {
+    const from = await readCarried(workspace, fields, { parts: carried.map(({ part }) => part) });
+    branches.push(`SELECT ${images.length} + _part AS _slice, ${columnList(fields)} FROM ${from}`);
+  }
+  if (branches.length === 0) return undefined;
 
   const reads = [];
   for (const read of input.reads)
     reads.push(read.kind === "keys" ? await inKeySet(workspace, read) : sqlOf(read.cover));
   const isRead = reads.join(" OR ") || "false";
+  const covers = input.reads.map(({ cover }) => cover);
+  const arePredicates = input.reads.length > 0 && input.reads.every(({ kind }) => kind === "predicate");
+  const scanFilter = arePredicates ? scanFilters(covers).join(" OR ") : isRead;
   const own = ownRows.rowCount > 0 ? await readCarried(workspace, fields, ownRows) : undefined;
   const isOwn = own ? `EXISTS (FROM ${own} own WHERE ${sameRow(fields, "own", "image")})` : "false";
   // Own rows nearly always match the read set, which alone can be pushed into the scan: then only the
   // predicates' columns are read of most rows.
-  const unread = own
-    ? await workspace.rows(`SELECT 1 FROM ${own} WHERE (${isRead}) IS NOT TRUE LIMIT 1`)
-    : [];
-  const perImage = (factOf: (image: (typeof images)[number]) => unknown): string =>
-    `[${images.map(factOf).join(", ")}][_slice + 1]`;
+  const readsSuffice =
+    !own ||
+    (images.length > 0 &&
+      (await workspace.rows(`SELECT 1 FROM ${own} WHERE (${isRead}) IS NOT TRUE LIMIT 1`)).length === 0);
+  const perImage = (factOf: (side: Side) => unknown): string =>
+    `[${sides.map(factOf).join(", ")}][_slice + 1]`;
   const firstRead =
     reads.length > 0
       ? `CASE ${reads.map((sql, index) => `WHEN ${sql} THEN ${index}`).join(" ")} END`
@@ -53,8 +84,8 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
       SELECT ${perImage(({ winner }) => winner)} AS _winner, ${perImage(({ weight }) => weight)} AS _weight,
         ${perImage(({ winner }) => winners[winner]?.checksReads)} AS _checks_reads,
         _slice, (${firstRead})::INTEGER AS _read, ${isOwn} AS _own, ${columnList(fields)}
-      FROM ${await readSlices(workspace, layout, images)} image
-      ${unread.length === 0 ? `WHERE ${isRead}` : ""}
+      FROM (${branches.join(" UNION ALL ")}) image
+      ${readsSuffice ? `WHERE ${scanFilter}` : ""}
     ), summed AS (
       SELECT _winner, sum(_weight) AS _sum, bool_or(_own) AS _is_own,
         min(_read) FILTER (_checks_reads) AS _first_read,
@@ -76,7 +107,7 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
     winner: Number(winner),
     change: present(CHANGES[Number(change)], "a kind of change"),
     read: read === null ? undefined : Number(read),
-    path: present(images[Number(slice)], "the row's file").file.path,
+    path: images[Number(slice)]?.file.path ?? "",
     row: String(row),
   };
 }

@@ -15,6 +15,7 @@ export async function cover(workspace: Workspace, input: TaskInput<"cover">): Pr
   const from = await readInput(workspace, input.rows);
   const conditions: Expression[] = [];
   let isListed = true;
+  let isDistinct = false;
   for (const key of input.keys) {
     const target = column(key.column);
     const { type } = target;
@@ -27,6 +28,7 @@ export async function cover(workspace: Workspace, input: TaskInput<"cover">): Pr
       `SELECT DISTINCT ${sql} FROM ${from} LIMIT ${MAX_LISTED_VALUES + 1}`,
     );
     const values = distinct.map(([value = null]) => fromDuckDBValue(value, type));
+    isDistinct ||= values.length === input.rows.rowCount;
     let condition = isIn(
       target,
       values.filter((value) => value !== null),
@@ -45,5 +47,5 @@ export async function cover(workspace: Workspace, input: TaskInput<"cover">): Pr
     }
     conditions.push(hasNull && input.nullsMatch ? or([condition, isNull(target)]) : condition);
   }
-  return { ...input, cover: and(conditions), isListed };
+  return { ...input, cover: and(conditions), isListed, isDistinct };
 }

@@ -1,5 +1,5 @@
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
-import { readParquet, sqlFileList } from "../../../lib/duckdb/sql.ts";
+import { sqlFileList } from "../../../lib/duckdb/sql.ts";
 import { fromDuckDBType, sqlType } from "../../../lib/duckdb/types.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
 import {
@@ -32,10 +32,9 @@ export async function describe(workspace: Workspace, input: TaskInput<"describe"
     }
     return { id: ++lastId, name, type: fromDuckDBType(type, () => ++lastId), nullable: true };
   });
-  const [[rowCount] = []] = await workspace.rows(`SELECT count(*) FROM ${readParquet(paths)}`);
-  const [[bytes] = []] = await workspace.rows(
-    `SELECT sum(total_uncompressed_size) FROM parquet_metadata(${sqlFileList(paths)})`,
-  );
+  const [[rowCount, bytes] = []] = await workspace.rows(`
+    SELECT sum(row_group_num_rows) FILTER (column_id = 0), sum(total_uncompressed_size)
+    FROM parquet_metadata(${sqlFileList(paths)})`);
   assertWithin(Number(bytes), LIMITS.decompressedBytes, "bytes of decompressed rows");
   const rows = { parts, fields, rowCount: Number(rowCount) };
   for (const field of fields) {
@@ -46,7 +45,7 @@ export async function describe(workspace: Workspace, input: TaskInput<"describe"
 }
 
 async function fromArrow(workspace: Workspace, part: Part): Promise<Part[]> {
-  const nextPath = (): Promise<string> => workspace.scratchPath(".parquet");
+  const nextPath = async (): Promise<string> => workspace.scratchPath(".parquet");
   const paths = await workspace.facilities.arrow.convert(
     await workspace.openPart(part),
     nextPath,

@@ -7,10 +7,11 @@ import { NO_ROWS, type TableRows } from "../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import { carry, inKeySet } from "../carried.ts";
-import { sqlOf } from "../columns.ts";
+import { scanFilters } from "../columns.ts";
 import { readLive } from "../read/deletes.ts";
 import { collectPositions } from "../read/positions.ts";
 import { explain } from "../sql-errors.ts";
+import { type Numbered, wavesOf } from "../waves.ts";
 import { WorkingSet } from "../working-set.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -22,7 +23,11 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
   if (clause?.action === "delete" && others.length === 0 && !statements[0]?.source) {
     // A lone delete needs no whole rows.
     const rows = await readLive(workspace, layout, files, referencedFields(clause.condition, "target"));
-    const deleted = await collectPositions(workspace, `FROM ${rows} WHERE ${sqlOf(clause.condition)}`, files);
+    const deleted = await collectPositions(
+      workspace,
+      `FROM ${rows} WHERE ${await reachOf(workspace, statements)}`,
+      files,
+    );
     return {
       results: [{ ...NO_COUNTS, rowsDeleted: sumBy(deleted.values(), countOf) }],
       deleted,
@@ -30,18 +35,20 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
     };
   }
 
-  const filters = [];
-  for (const statement of statements) filters.push(...(await reachOf(workspace, statement)));
-  const reached = `FROM ${await readLive(workspace, layout, files)} WHERE ${filters.join(" OR ")}`;
+  const reached = `FROM ${await readLive(workspace, layout, files)} WHERE ${await reachOf(workspace, statements)}`;
   const set = await WorkingSet.load(workspace, layout, input.checks, reached);
   const failures = new Map<number, ErrorData>();
-  for (const [index, statement] of statements.entries()) {
-    await set.apply(index, statement).catch((error: unknown) => {
+  const apply = async (wave: readonly Numbered[]): Promise<void> => {
+    try {
+      await set.apply(wave);
+    } catch (error) {
       const failure = explain(error, workspace, "BAD_FILE");
       if (failure.status !== "INVALID_ARGUMENT") throw failure;
-      failures.set(index, toErrorData(failure));
-    });
-  }
+      if (wave.length > 1) for (const statement of wave) await apply([statement]);
+      else for (const { index } of wave) failures.set(index, toErrorData(failure));
+    }
+  };
+  for (const wave of wavesOf(statements)) await apply(wave);
   const counts = await set.counts();
   return {
     results: statements.map((_, index) => failures.get(index) ?? counts.get(index) ?? NO_COUNTS),
@@ -50,11 +57,17 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
   };
 }
 
-/** Conditions that together hold for every stored row that the statement may meet. */
-async function reachOf(workspace: Workspace, { source, clauses }: RowStatement): Promise<string[]> {
-  const alone = clauses.filter(({ when }) => when === "target-only").map(({ condition }) => sqlOf(condition));
-  if (!source) return alone;
-  return [...alone, source.isListed ? sqlOf(source.cover) : await inKeySet(workspace, source)];
+/** A condition that holds for every stored row that the statements may meet. */
+async function reachOf(workspace: Workspace, statements: readonly RowStatement[]): Promise<string> {
+  const filters = scanFilters(
+    statements.flatMap(({ source, clauses }) => [
+      ...clauses.filter(({ when }) => when === "target-only").map(({ condition }) => condition),
+      ...(source?.isListed ? [source.cover] : []),
+    ]),
+  );
+  for (const { source } of statements)
+    if (source && !source.isListed) filters.push(await inKeySet(workspace, source));
+  return filters.join(" OR ");
 }
 
 async function newRows(workspace: Workspace, { layout, files }: Input, set: WorkingSet): Promise<TableRows> {

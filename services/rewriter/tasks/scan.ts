@@ -27,7 +27,7 @@ export async function scan(
 /** A query's rows as at least one Parquet file, each of which fits a message. */
 export async function toSmallParts(workspace: Workspace, query: string): Promise<Part[]> {
   const written = await workspace.rows(
-    `COPY (${query}) TO ${sqlString(await workspace.scratchPath(""))} (${SMALL_FILES})`,
+    `COPY (${query}) TO ${sqlString(workspace.scratchPath(""))} (${SMALL_FILES})`,
   );
   const filled = written.filter(([, rowCount]) => rowCount);
   const parts: Part[] = [];
@@ -49,7 +49,7 @@ async function addParts(
   const whole = `${readParquet([String(path)])} WITH ORDINALITY`;
   for (const side of ["<=", ">"]) {
     const query = `SELECT * EXCLUDE (ordinality) FROM ${whole} WHERE ordinality ${side} ${half}`;
-    const target = sqlString(await workspace.scratchPath(".parquet"));
+    const target = sqlString(workspace.scratchPath(".parquet"));
     const [file = []] = await workspace.rows(`COPY (${query}) TO ${target} (FORMAT parquet, RETURN_STATS)`);
     await addParts(workspace, file, parts);
   }

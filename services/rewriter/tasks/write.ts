@@ -9,6 +9,7 @@ import { readSlices } from "../read/slices.ts";
 import type { Workspace } from "../workspace.ts";
 import { assigned, guard, insertDefault } from "../write/checks.ts";
 import { writeDataFiles } from "../write/data-files.ts";
+import { dictionaryEntriesFor } from "../write/dictionaries.ts";
 
 export async function write(
   workspace: Workspace,
@@ -28,14 +29,20 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
   const columns = columnList(layout.fields);
   const slices = [];
   for (const { file, without } of files) slices.push(await liveSlice(workspace, layout, file, without));
-  const queries = [
-    `SELECT _row_id, _row_version, ${columns} FROM ${await readSlices(workspace, layout, slices)}`,
-  ];
+  const queries = [];
+  if (slices.length > 0 || origins.length === 0)
+    queries.push(
+      `SELECT _row_id, _row_version, ${columns} FROM ${await readSlices(workspace, layout, slices)}`,
+    );
   if (origins.length > 0) {
-    const listed = origins.map((origin) => (origin === null ? "NULL" : sqlString(origin))).join(", ");
+    const listed = origins.map((origin) => (origin === null ? "NULL" : sqlString(origin)));
+    const wanted =
+      origins.length === 1
+        ? `WHERE _origin IS NOT DISTINCT FROM ${listed[0]}`
+        : `SEMI JOIN (SELECT unnest([${listed.join(", ")}]) AS wanted) ON _origin IS NOT DISTINCT FROM wanted`;
     queries.push(`
-      SELECT _row_id, NULL, ${columns} FROM ${await readCarried(workspace, layout.fields, input.rows)}
-      SEMI JOIN (SELECT unnest([${listed}]::VARCHAR[]) AS wanted) ON _origin IS NOT DISTINCT FROM wanted`);
+      SELECT _row_id, NULL::BIGINT AS _row_version, ${columns}
+      FROM ${await readCarried(workspace, layout.fields, input.rows)} ${wanted}`);
   }
   // Changed rows may have left their partition, and a file of an older spec may span several of today's.
   const partition = files[0]?.file.partition;
@@ -46,6 +53,10 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
   return writeDataFiles(workspace, layout, `(${queries.join(" UNION ALL ")})`, {
     partition: staysPut ? partition : undefined,
     keepsLineage: true,
+    dictionaryEntries:
+      files.length === 1 && files[0]
+        ? await dictionaryEntriesFor(workspace, layout, files[0].file)
+        : undefined,
     orderBy: input.orderBy?.map(pathSql).join(", "),
   });
 }

@@ -26,6 +26,7 @@ export interface WriteOptions {
   readonly keepsLineage: boolean;
   /** Writes a file even if there are no rows. The partition must be known. */
   readonly keepsEmptyFile?: boolean;
+  readonly dictionaryEntries?: number | undefined;
   /** SQL to sort by. */
   readonly orderBy?: string | undefined;
 }
@@ -56,12 +57,13 @@ export async function writeDataFiles(
   const settings = [
     `FORMAT parquet, RETURN_STATS, COMPRESSION ${layout.compression}, ROW_GROUP_SIZE_BYTES '${ROW_GROUP_BYTES}'`,
     `FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
+    ...(options.dictionaryEntries ? [`DICTIONARY_SIZE_LIMIT ${options.dictionaryEntries}`] : []),
     ...(layout.writtenFieldIds === "none" ? [] : [`FIELD_IDS ${fieldIds(withIds, layout.writtenFieldIds)}`]),
     ...(isSplit ? [`PARTITION_BY (${PARTITION_COLUMN})`] : []),
   ];
   const written = await workspace.rows(`
     COPY (SELECT ${columns.join(", ")} FROM ${from} ${options.orderBy ? `ORDER BY ${options.orderBy}` : ""})
-    TO ${sqlString(await workspace.scratchPath(""))} (${settings.join(", ")})`);
+    TO ${sqlString(workspace.scratchPath(""))} (${settings.join(", ")})`);
 
   const paths = statisticsPaths(layout, fields);
   const files: NewFile[] = [];

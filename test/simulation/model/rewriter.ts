@@ -41,7 +41,7 @@ const TASKS: ModelTasks = {
         unpack(rows).map((row) => BigInt(compute(value, undefined, row) as number)),
       ),
     );
-    return { ...input, rows, cover: and(listed), isListed: true };
+    return { ...input, rows, cover: and(listed), isListed: true, isDistinct: false };
   },
 
   async inspect({ path }, files) {
@@ -71,14 +71,16 @@ const TASKS: ModelTasks = {
 
   async check({ winners, reads, ownRows }, files) {
     const own = unpack(ownRows).map(keyOf);
-    for (const [winner, { changes, checksReads }] of winners.entries()) {
-      const { removed, added } = between(
-        await files.live(changes.flatMap(({ before }) => before ?? [])),
-        await files.live(changes.flatMap(({ after }) => after ?? [])),
-      );
+    for (const [winner, { changes, checksReads, known }] of winners.entries()) {
+      const { removed, added } = known
+        ? between(unpack(known.removed), unpack(known.added))
+        : between(
+            await files.live(changes.flatMap(({ before }) => before ?? [])),
+            await files.live(changes.flatMap(({ after }) => after ?? [])),
+          );
       const wasRead = (row: Row) => checksReads && reads.some((read) => isRead(read, row));
       const found = (change: Finding["change"], row: Row | undefined) =>
-        row && { winner, change, path: (row as StoredRow).path, row: keyOf(row) };
+        row && { winner, change, path: (row as StoredRow).path ?? "", row: keyOf(row) };
       const finding =
         found(
           "own-row-removed",

@@ -1,0 +1,29 @@
+import { LRUCache } from "lru-cache";
+import { sumBy } from "../../../lib/collections.ts";
+import type { Commit } from "../../../lib/table/change.ts";
+import type { SignedRows } from "../../../lib/tasks/rows.ts";
+
+const MAX_BYTES = 2 ** 20;
+const MAX_BYTES_EACH = 2 ** 17;
+
+/** The net row changes of a table's latest small commits, which spare a row check the reading of their files. */
+export class KnownChanges {
+  readonly #byCommitId = new LRUCache<string, SignedRows>({
+    maxSize: MAX_BYTES,
+    maxEntrySize: MAX_BYTES_EACH,
+    // Rows in storage are deleted with their request, so only those in memory are kept.
+    sizeCalculation: ({ removed, added }) =>
+      sumBy([...removed.parts, ...added.parts], (part) =>
+        part.kind === "inline" ? part.bytes.length : MAX_BYTES,
+      ) + 1,
+  });
+
+  /** `change` must be all that the commit did to rows. */
+  note({ record }: Commit, { removed, added }: SignedRows): void {
+    if (record) this.#byCommitId.set(record.commitId, { removed, added });
+  }
+
+  of({ record }: Commit): SignedRows | undefined {
+    return record && this.#byCommitId.get(record.commitId);
+  }
+}
