@@ -6,6 +6,7 @@ import { peer } from "./peer.ts";
 import { formatRow, HEADER } from "./report.ts";
 import { commits, longHistory, slowStorage } from "./workloads/commits.ts";
 import { contention, drawChart } from "./workloads/contention.ts";
+import { growth } from "./workloads/growth.ts";
 import { largeFile, largeStatements } from "./workloads/rewrites.ts";
 import { manyFiles, manyTables } from "./workloads/scale.ts";
 
@@ -18,6 +19,7 @@ const WORKLOADS = {
   largeFile,
   manyFiles,
   manyTables,
+  growth,
 };
 const CHART = "docs/throughput.svg";
 

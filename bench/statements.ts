@@ -23,7 +23,7 @@ export interface Workload {
 /** Gives the call that runs a statement. Any abort fails the benchmark. */
 export type Sender = (server: Server, table: Table, statement: Statement) => Promise<() => Promise<unknown>>;
 
-export const asStatement: Sender = async (
+const asStatement: Sender = async (
   { client: { statements } },
   { name: table },
   { kind, where, value, file },

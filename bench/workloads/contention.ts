@@ -125,7 +125,7 @@ export async function* contention(data: Data): AsyncIterable<Row> {
         rowOf("the same, 64 writers, deletion vectors", await run(many, 64, VECTORS[format]), 50),
         rowOf(
           "the same keys, 8 jobs' own transactions, copy-on-write",
-          await run(await workloadOf(data, 96), 8, {}, asTransaction(data)),
+          await run(some, 8, {}, asTransaction(data)),
           3,
         ),
       ];

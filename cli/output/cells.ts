@@ -30,7 +30,7 @@ export function cellText(value: DuckDBValue, type: DataType): string {
 }
 
 /** Decimals are strings, since most JSON readers would round them. So are the numbers that JSON lacks. */
-export function cellJson(value: DuckDBValue, type: DataType): string {
+function cellJson(value: DuckDBValue, type: DataType): string {
   if (value === null) return "null";
   switch (type.kind) {
     case "struct": {

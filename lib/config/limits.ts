@@ -3,6 +3,8 @@ import { LakegateError } from "../errors.ts";
 /** What one request may bring. Each is far above what jobs really send. */
 export const LIMITS = {
   messageBytes: 64 * 2 ** 20,
+  /** Its nested messages, and the entries of its lists and maps. Eight numbers count as one. */
+  messageItems: 2_000_000,
   uploadBytes: 64 * 2 ** 30,
   /** A caller's rows with their compression undone, as the footers state it. */
   decompressedBytes: 512 * 2 ** 30,

@@ -23,7 +23,7 @@ export function encodeActions(actions: readonly Action[]): Buffer {
   return Buffer.from(`${actions.map(formatAction).join("\n")}\n`);
 }
 
-export function commitInfoOf(actions: readonly Action[]): CommitInfo {
+function commitInfoOf(actions: readonly Action[]): CommitInfo {
   return actions.find((action) => action.commitInfo)?.commitInfo ?? {};
 }
 

@@ -20,7 +20,7 @@ export const MAX_CACHED_FILES = 20_000;
 const NO_DELETES: readonly Deletes[] = [];
 
 /** An entry, read under one schema. */
-export class DeltaFile implements DataFile {
+class DeltaFile implements DataFile {
   readonly path: string;
   readonly sizeBytes: number;
   readonly rowCount: number | undefined;

@@ -21,7 +21,7 @@ export function parseSchema(ddl: string): Field[] {
 }
 
 /** Gives fields new ids in Iceberg's order: all of one level, then what each of them holds. */
-export function numberFields(fields: readonly Field[], nextId: () => number): Field[] {
+function numberFields(fields: readonly Field[], nextId: () => number): Field[] {
   return fields
     .map((field) => ({ ...field, id: nextId() }))
     .map((field) => ({ ...field, type: numberChildren(field.type, nextId) }));

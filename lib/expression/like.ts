@@ -1,8 +1,8 @@
 /** A LIKE pattern, one item a character: text to match, any one character, or any run of them. */
 export type LikePattern = readonly (string | typeof ANY_ONE | typeof ANY_RUN)[];
 
-export const ANY_ONE = 1;
-export const ANY_RUN = 2;
+const ANY_ONE = 1;
+const ANY_RUN = 2;
 
 /** Undefined if the escape character comes before anything but `_`, `%` or itself. */
 export function readLikePattern(pattern: string, escapeCharacter: string): LikePattern | undefined {

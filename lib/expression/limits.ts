@@ -4,7 +4,7 @@ import type { Expression } from "./tree.ts";
 
 export const MAX_TEXT_LENGTH = 8 * 2 ** 20;
 export const MAX_DEPTH = 128;
-export const MAX_TERMS = 100_000;
+const MAX_TERMS = 100_000;
 /** Exact decimal multiplication and division take this much SQL. */
 const DECIMAL_PRODUCT_TERMS = 100;
 /** For the text of one number, date or time. */

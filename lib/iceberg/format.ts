@@ -25,7 +25,7 @@ import type { CommitRequest, CreateRequest } from "./update/request.ts";
 export type { RestCatalogOptions };
 
 /** `catalog:namespace.table` names a table of the configured REST catalog. */
-export const CATALOG_PREFIX = "catalog:";
+const CATALOG_PREFIX = "catalog:";
 
 export interface IcebergOptions {
   readonly storage: Storage;

@@ -8,7 +8,7 @@ import { isAbsolute, normalizeLocation } from "./location.ts";
 import { probeConditionalWrite } from "./probe.ts";
 import type { Storage } from "./storage.ts";
 
-export const DEFAULT_CACHE_BYTES = 2 ** 30;
+const DEFAULT_CACHE_BYTES = 2 ** 30;
 
 export interface StorageOptions {
   /** Where tables may lie besides the warehouse, which may be among them. */

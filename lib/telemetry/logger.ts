@@ -3,7 +3,7 @@ import { NO_TRACING, type Tracing } from "./tracing.ts";
 
 export type { Logger };
 
-export const LOG_LEVELS = ["silent", "error", "warn", "info", "debug"] as const;
+const LOG_LEVELS = ["silent", "error", "warn", "info", "debug"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
 const MAX_CAUSES = 4;

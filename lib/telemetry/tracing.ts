@@ -2,7 +2,7 @@
 export type Carrier = Readonly<Record<string, string>>;
 export type Attributes = Readonly<Record<string, string | number | undefined>>;
 
-export const CARRIER_HEADERS = ["traceparent", "tracestate"] as const;
+const CARRIER_HEADERS = ["traceparent", "tracestate"] as const;
 
 export interface SpanOptions {
   readonly kind: "server" | "client" | "producer" | "consumer" | "internal";

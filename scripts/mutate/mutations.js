@@ -88,13 +88,7 @@ export const MUTATIONS = {
     rule: "a read confirms that its snapshot is the newest",
     violates: ["fresh"],
     activities: "statement,read",
-    edits: [
-      [
-        "services/coordinator/tables/open-table.ts",
-        "undefined) return this.sequencer.newest()",
-        "undefined) return this.head",
-      ],
-    ],
+    edits: [["services/coordinator/tables/reads.ts", "await table.sequencer.newest()", "table.head"]],
   },
   "lost-wake-up": {
     rule: "a transaction that loses a race goes on",

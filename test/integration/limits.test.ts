@@ -37,6 +37,16 @@ test.each([
   ["a message", () => table.append([], { rows: parquet(new Uint8Array(LIMITS.messageBytes + 1)) })],
   ["fragments", () => table.commit({ fragments: times(LIMITS.files + 1, (index) => vouched(`${index}`)) })],
   [
+    "a list of empty fragments",
+    lowered({ messageItems: 1_000 }, () => table.commit({ fragments: times(1_001, () => ({})) })),
+  ],
+  [
+    "a list of positions",
+    lowered({ messageItems: 1_000 }, () =>
+      table.commit({ fragments: [fragment.deleteRows("a", times(8_100, Number))] }),
+    ),
+  ],
+  [
     "predicates",
     () => table.commit({ readVersion: 1n, readSet: { predicates: times(LIMITS.reads + 1, () => "id = 1") } }),
   ],
@@ -64,6 +74,15 @@ test.each([
 ])("past its limit, %s is refused and changes nothing", async (_, call) => {
   expect((await refusal(call())).code).toBe("RESOURCE_EXHAUSTED");
   expect(await table.version()).toBe(1n);
+});
+
+test("a large message with few items is taken", async () => {
+  Object.assign(LIMITS, { messageItems: 10 });
+  const large = await lake.table(DELTA_COPY);
+  expect((await large.append(MANY_ROWS)).rowsInserted).toBe(300n);
+  const statistics = { id: { min: "1", max: "2" } };
+  await large.commit({ fragments: [fragment.add("a", { sizeBytes: 1n, rowCount: 1n, statistics })] });
+  expect((await large.describe()).fileCount).toBe(2n);
 });
 
 test("an expression nested too deeply is refused before it can exhaust the stack", async () => {

@@ -1,38 +1,9 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { lakeWithSpark, nameOf, ROWS } from "../support/delta-spark.ts";
 import { readAsJob } from "../support/job.ts";
-import {
-  DELTA_COPY,
-  DELTA_VECTORS,
-  fragment,
-  Lake,
-  refusal,
-  TestTable,
-  type Variant,
-} from "../support/lake.ts";
-import { type Spark, startSpark } from "../support/spark.ts";
+import { DELTA_COPY, DELTA_VECTORS, fragment, refusal, TestTable, type Variant } from "../support/lake.ts";
 
-// Spark's log store on local disk does not write conditionally, so Spark and Lakegate take turns.
-
-let lake: Lake;
-let spark: Spark;
-beforeAll(async () => {
-  [lake, spark] = await Promise.all([Lake.start(), startSpark()]);
-});
-afterAll(() => Promise.all([lake.stop(), spark.stop()]));
-
-const nameOf = (table: TestTable) => `delta.\`${table.location}\``;
-const sql = (table: TestTable, text: string) => spark.sql(text.replaceAll("$t", nameOf(table)));
-/** For commands whose reply has no form as rows. */
-const command = (table: TestTable, text: string) =>
-  spark.run("result = len(spark.sql(args).collect())", text.replaceAll("$t", nameOf(table)));
-const ROWS = [
-  [1, "a"],
-  [2, "b"],
-  [3, "c"],
-  [4, "d"],
-  [5, "e"],
-  [6, "f"],
-];
+const { lake, spark, sql, command } = await lakeWithSpark();
 
 let made = 0;
 /** A table that Spark creates, by `create`, and Lakegate registers. */

@@ -26,7 +26,7 @@ export async function temporaryFolder() {
 }
 
 /** The system's environment with a clock that a test can move ahead. */
-export function movableClock() {
+function movableClock() {
   let aheadMs = 0;
   return {
     ...systemEnvironment,

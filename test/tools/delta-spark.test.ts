@@ -1,29 +1,8 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { DELTA_COPY, DELTA_VECTORS, Lake, refusal, type TestTable } from "../support/lake.ts";
-import { type Spark, startSpark } from "../support/spark.ts";
+import { describe, expect, test } from "vitest";
+import { lakeWithSpark, ROWS } from "../support/delta-spark.ts";
+import { DELTA_COPY, DELTA_VECTORS, refusal } from "../support/lake.ts";
 
-// Spark's log store on local disk does not write conditionally, so Spark and Lakegate take turns.
-
-let lake: Lake;
-let spark: Spark;
-beforeAll(async () => {
-  [lake, spark] = await Promise.all([Lake.start(), startSpark()]);
-});
-afterAll(() => Promise.all([lake.stop(), spark.stop()]));
-
-const nameOf = (table: TestTable) => `delta.\`${table.location}\``;
-const sql = (table: TestTable, text: string) => spark.sql(text.replaceAll("$t", nameOf(table)));
-/** For commands whose reply has no form as rows. */
-const command = (table: TestTable, text: string) =>
-  spark.run("result = len(spark.sql(args).collect())", text.replaceAll("$t", nameOf(table)));
-const ROWS = [
-  [1, "a"],
-  [2, "b"],
-  [3, "c"],
-  [4, "d"],
-  [5, "e"],
-  [6, "f"],
-];
+const { lake, sql, command } = await lakeWithSpark();
 
 describe.each([DELTA_COPY, DELTA_VECTORS])("$name", (variant) => {
   test("Spark reads what Lakegate wrote and writes to it, and Lakegate judges those commits by their rows", async () => {

@@ -102,7 +102,7 @@ export const sortOrderShape = z.looseObject({
 });
 
 /** −1 and null both mean none. */
-export const optionalId = long.nullish().transform((id) => (id === -1n || id === null ? undefined : id));
+const optionalId = long.nullish().transform((id) => (id === -1n || id === null ? undefined : id));
 
 export const snapshotShape = z.looseObject({
   "snapshot-id": long,

@@ -4,7 +4,7 @@ import type { ReferenceJson, SnapshotJson, TableMetadata } from "../metadata/sha
 import { RECORD_KEY } from "../snapshot/summary.ts";
 
 /** Every commit rewrites the list of snapshots, so without a policy `main` keeps this many. */
-export const KEPT_SNAPSHOTS = 200;
+const KEPT_SNAPSHOTS = 200;
 /** It keeps fewer once their commit records, which grow with the size of a group, pass this. */
 const MAX_RECORD_BYTES = 1 << 20;
 const MIN_KEPT_SNAPSHOTS = 32;

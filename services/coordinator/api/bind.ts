@@ -9,6 +9,7 @@ import type { ServiceBinding } from "./handlers.ts";
 import { noteWireBytes } from "./intake.ts";
 import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
+import { assertFewItems } from "./wire-items.ts";
 
 /** The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. */
 type GrpcCall = ServerDuplexStream<Buffer, object> & { readonly request?: Buffer };
@@ -100,8 +101,10 @@ async function serve(
 
 function decodeRequest({ input }: DescMethod, bytes: Buffer): object {
   try {
+    assertFewItems(input, bytes);
     return fromBinary(input, bytes);
   } catch (error) {
+    if (error instanceof LakegateError) throw error;
     throw new LakegateError("BAD_REQUEST", `the request is no ${input.typeName}: ${messageOf(error)}`);
   }
 }

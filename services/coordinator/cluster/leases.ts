@@ -1,7 +1,7 @@
 import type { RedisLink } from "../../../lib/tasks/queue/redis.ts";
 
 /** A dead owner's tables are free after this long. */
-export const LEASE_MS = 6_000;
+const LEASE_MS = 6_000;
 
 /** Takes each lease that is free, extends each that is ours, and gives the holders. */
 const CLAIM = `

@@ -1,4 +1,4 @@
-import { allFinished } from "../../../lib/collections.ts";
+import { allFinished, runsOf } from "../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
 import type { DeleteRows, Fragment, NewFile } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
@@ -18,6 +18,9 @@ import {
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { resolveNewFile } from "./new-files.ts";
 import { type Intent, type Job, NO_INTENT } from "./transaction.ts";
+
+/** Each file that is being looked at holds memory, and a place in the queue that all file calls share. */
+const FILES_AT_ONCE = 256;
 
 /** Fragments by what they do. */
 export interface SortedFragments {
@@ -61,7 +64,9 @@ export async function toIntent(job: Job, base: Snapshot, fragments: SortedFragme
     const earlier = deletions.get(file.path)?.positions ?? NO_POSITIONS;
     deletions.set(file.path, { file, positions: union(earlier, positionsIn(deletion)) });
   }
-  const added = await allFinished(fragments.added.map((file) => resolveNewFile(job, base, file)));
+  const added = [];
+  for (const run of runsOf(fragments.added, FILES_AT_ONCE))
+    added.push(...(await allFinished(run.map((file) => resolveNewFile(job, base, file)))));
 
   const seen = new Set(deletions.keys());
   for (const { path } of added) {

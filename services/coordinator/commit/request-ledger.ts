@@ -7,7 +7,7 @@ import type { Context } from "../context.ts";
 import { type JournalEntry, RequestJournal } from "./request-journal.ts";
 
 /** How long after it was first sent a request may be sent again. */
-export const RESEND_WINDOW_MS = 60 * 60_000;
+const RESEND_WINDOW_MS = 60 * 60_000;
 /** Ids are kept longer than that, since callers' and other writers' clocks differ from ours. */
 const KEEP_MS = RESEND_WINDOW_MS + 15 * 60_000;
 /** Past this, the oldest ids go early, and their resends are refused as expired. */

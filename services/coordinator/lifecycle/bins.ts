@@ -5,7 +5,7 @@ import { partitionKey } from "../../../lib/table/partition.ts";
 /** Files of one partition that one task rewrites and one commit replaces. */
 export type Bin = readonly DataFile[];
 
-export const MAX_FILES_PER_BIN = 1_000;
+const MAX_FILES_PER_BIN = 1_000;
 /** A file under this share of the target size is merged with others. */
 export const SMALL_SHARE = 0.75;
 /** A larger partition is clustered in several bins, each by itself. */
@@ -16,7 +16,7 @@ export function byPartition(files: Iterable<DataFile>): DataFile[][] {
 }
 
 /** The size that the file would have without its deleted rows, as far as metadata says. */
-export function liveBytes(file: DataFile): number {
+function liveBytes(file: DataFile): number {
   const live = liveRowCount(file);
   return live === undefined || !file.rowCount ? file.sizeBytes : (file.sizeBytes * live) / file.rowCount;
 }

@@ -41,7 +41,7 @@ export async function assertNotVacuumed(table: OpenTable, paths: Iterable<string
  * The files that vacuum has deleted, or may be about to. A list is written first and then announced by a
  * version, so a sequencer reads the lists only when it starts and after such a version.
  */
-export class VacuumLists implements Extension {
+class VacuumLists implements Extension {
   readonly #table: OpenTable;
   readonly #folder: string;
   /** Holds every list that the head or an earlier version announced, unless `#isStale`. */

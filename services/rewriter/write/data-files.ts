@@ -14,7 +14,7 @@ import { returnedStatistics, statisticsPaths, toMap } from "./statistics.ts";
 import { fieldIds, storedColumns, storedFields } from "./stored-form.ts";
 
 /** How many partitions one write may touch. */
-export const MAX_PARTITIONS = 100_000;
+const MAX_PARTITIONS = 100_000;
 /** Rows wait in memory until their row group is full, in each thread. */
 const ROW_GROUP_BYTES = "48MB";
 const PARTITION_COLUMN = "_lakegate_partition";

@@ -12,7 +12,7 @@ const REFUSED_BEFORE = "CONCURRENT_TRANSACTION";
 const MAX_TRIES = 4;
 const [COMMITTED, NOT_COMMITTED] = [1, 2];
 
-export function isInDoubt({ reason }: Refusal): boolean {
+function isInDoubt({ reason }: Refusal): boolean {
   return IN_DOUBT.includes(reason);
 }
 

@@ -10,7 +10,7 @@ import { having, type Write, type WriteMaker } from "./statements.ts";
 const fragment = (kind: string, value: object) => ({ kind: { case: kind, value } });
 
 /** Writes rows into the table's folder, and describes the files. For some, the job vouches. */
-export function newFiles(run: Run, random: Random, rows: readonly Row[]): { path: string }[] {
+function newFiles(run: Run, random: Random, rows: readonly Row[]): { path: string }[] {
   return run.table.writeFiles(rows).map(({ path, sizeBytes, rows: held, partitionValues }) => {
     if (random.chance(0.5)) return { path };
     const statistics = random.some(COLUMNS, 0.7).flatMap((column) => {

@@ -45,7 +45,7 @@ export function deleteOf(where: Predicate): Write {
   return { method: "delete", fields: { where: where.sql }, intent: { reads: [where], effect } };
 }
 
-export function updateOf(where: Predicate, { set, apply }: Edit): Write {
+function updateOf(where: Predicate, { set, apply }: Edit): Write {
   const effect = (rows: readonly Row[]) => {
     const removed = rows.filter(where.matches);
     return { removed, added: removed.map(apply), counts: counts(0, removed.length, 0) };

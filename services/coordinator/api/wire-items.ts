@@ -1,0 +1,41 @@
+import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
+import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+
+/** A number in a list takes about this share of the memory that a nested message does. */
+const NUMBER_WEIGHT = 1 / 8;
+/** An item takes at least this many bytes on the wire. */
+const MIN_ITEM_BYTES = 2;
+
+/**
+ * Two bytes on the wire can become an object of a hundred, so a message of an allowed size could fill the heap while
+ * it is decoded. This counts its items first, and makes nothing.
+ */
+export function assertFewItems(schema: DescMessage, bytes: Uint8Array): void {
+  if (bytes.length <= LIMITS.messageItems * MIN_ITEM_BYTES) return;
+  const reader = new BinaryReader(bytes);
+  let items = 0;
+  const walk = ({ fields }: DescMessage, end: number): void => {
+    while (reader.pos < end && items <= LIMITS.messageItems) {
+      const [number, wireType] = reader.tag();
+      const field = fields.find((each) => each.number === number);
+      if (field?.fieldKind !== "scalar" && field?.fieldKind !== "enum") items++;
+      if (field?.message && wireType === WireType.LengthDelimited) {
+        const length = reader.uint32();
+        // A map's values hold no lists.
+        if (field.fieldKind === "map") reader.pos += length;
+        else walk(field.message, reader.pos + length);
+      } else {
+        const value = reader.skip(wireType, number);
+        if (field && isListOfNumbers(field))
+          for (const byte of value) if (byte < 0x80) items += NUMBER_WEIGHT;
+      }
+    }
+  };
+  walk(schema, bytes.length);
+  assertWithin(Math.floor(items), LIMITS.messageItems, "or more items in the message");
+}
+
+function isListOfNumbers({ fieldKind, scalar }: DescField): boolean {
+  return fieldKind === "list" && scalar !== ScalarType.STRING && scalar !== ScalarType.BYTES;
+}
