@@ -30,7 +30,7 @@ const VECTORS: Record<FormatName, Record<string, string>> = {
 };
 
 /** Each statement has ten keys of its own, all over the shared files. Half of a merge's keys are new. */
-export async function workloadOf(data: Data, count: number): Promise<Workload> {
+async function workloadOf(data: Data, count: number): Promise<Workload> {
   const files = await data.scattered(FILES, ROWS);
   const statements: Statement[] = [];
   const [changed, written] = [[] as number[], [] as string[]];
@@ -57,7 +57,7 @@ export async function workloadOf(data: Data, count: number): Promise<Workload> {
 }
 
 /** A job that finds its rows itself, writes the new ones, and commits positions, a file and its read set. */
-export function asTransaction(data: Data): Sender {
+function asTransaction(data: Data): Sender {
   return async ({ client }, { name: table, location }, { kind, where, value }) =>
     async () => {
       const paths: string[] = [];
