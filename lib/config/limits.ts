@@ -1,10 +1,13 @@
+import { getHeapStatistics } from "node:v8";
 import { LakegateError } from "../errors.ts";
+
+const HEAP_BYTES = getHeapStatistics().heap_size_limit;
 
 /** What one request may bring. Each is far above what jobs really send. */
 export const LIMITS = {
   messageBytes: 64 * 2 ** 20,
   /** Its nested messages, and the entries of its lists and maps. Eight numbers count as one. */
-  messageItems: 2_000_000,
+  messageItems: Math.min(2_000_000, Math.floor(HEAP_BYTES / 1024)),
   uploadBytes: 64 * 2 ** 30,
   /** A caller's rows with their compression undone, as the footers state it. */
   decompressedBytes: 512 * 2 ** 30,
@@ -13,13 +16,16 @@ export const LIMITS = {
   files: 100_000,
   /** Predicates and key sets of a read set. */
   reads: 10_000,
+  /** Of all its predicates together. */
+  readCharacters: 8 * 2 ** 20,
+  readTerms: 1_000_000,
   mergeClauses: 100,
   /** A request id, a writer's name, a table's name. */
   nameCharacters: 200,
   /** Requests that one table works on, or keeps waiting, at once. */
   requestsPerTable: 10_000,
-  /** The large requests that one coordinator works on at once. */
-  bytesInProgress: 512 * 2 ** 20,
+  /** The memory of the large requests that one coordinator works on at once. */
+  bytesInProgress: Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 2)),
 } as const;
 
 export function assertWithin(amount: number, limit: number, what: string): void {

@@ -1,3 +1,4 @@
+import { sumBy } from "../collections.ts";
 import { LakegateError } from "../errors.ts";
 import { operandsOf } from "./inspect.ts";
 import type { Expression } from "./tree.ts";
@@ -36,7 +37,7 @@ export function checkSize(root: Expression): Expression {
     checkDepth(depth);
     if (node.kind === "in") for (const value of node.values) constantsLength += lengthOf(value);
     if (node.kind === "literal") constantsLength += lengthOf(node.value);
-    terms += isDecimalProduct(node) ? DECIMAL_PRODUCT_TERMS : 1;
+    terms += ownTerms(node);
     if (terms > MAX_TERMS || constantsLength > MAX_TEXT_LENGTH) {
       throw tooLarge(
         `the expression expands to more than ${MAX_TERMS} terms or ${MAX_TEXT_LENGTH} characters`,
@@ -49,8 +50,15 @@ export function checkSize(root: Expression): Expression {
   return root;
 }
 
-function isDecimalProduct(node: Expression): boolean {
-  return node.kind === "arithmetic" && node.type.kind === "decimal" && "*/".includes(node.operator);
+/** Of a tree that has passed `checkSize`. */
+export function termsOf(node: Expression): number {
+  return ownTerms(node) + sumBy(operandsOf(node), termsOf);
+}
+
+function ownTerms(node: Expression): number {
+  const isDecimalProduct =
+    node.kind === "arithmetic" && node.type.kind === "decimal" && "*/".includes(node.operator);
+  return isDecimalProduct ? DECIMAL_PRODUCT_TERMS : 1;
 }
 
 function resultLength(node: Expression, lengths: readonly number[]): number {

@@ -3,7 +3,9 @@ import { LIMITS } from "../../lib/config/limits.ts";
 import { deferred } from "../../lib/deferred.ts";
 import { TASKS_PER_TABLE } from "../../lib/tasks/share.ts";
 import { Faults, PUBLISH, task } from "../support/faults.ts";
+import { clientOf } from "../support/headers.ts";
 import { DELTA_COPY, fragment, Lake, refusal, type TestTable } from "../support/lake.ts";
+import { startProcess, temporaryFolder } from "../support/processes.ts";
 
 const faults = new Faults();
 const stated = { ...LIMITS };
@@ -49,6 +51,16 @@ test.each([
   [
     "predicates",
     () => table.commit({ readVersion: 1n, readSet: { predicates: times(LIMITS.reads + 1, () => "id = 1") } }),
+  ],
+  [
+    "the text of a read set",
+    () => table.commit({ readVersion: 1n, readSet: { predicates: times(9, () => "true".padEnd(2 ** 20)) } }),
+  ],
+  [
+    "the terms of a read set",
+    lowered({ readTerms: 29 }, () =>
+      table.commit({ readVersion: 1n, readSet: { predicates: times(10, () => "id = 1") } }),
+    ),
   ],
   ["merge clauses", () => table.merge([[1, "a"]], { clauses: times(LIMITS.mergeClauses + 1, () => ({})) })],
   ["a request id", () => table.delete("true", { requestId: "r".repeat(LIMITS.nameCharacters + 1) })],
@@ -107,6 +119,31 @@ test("a transaction of 10,000 files and 1,000 predicates commits past a winner",
   expect((await large.describe()).fileCount).toBe(10_002n);
 });
 
+test("a read set too long for one query names the predicate that a winner met", async () => {
+  const large = await lake.table(DELTA_COPY, [times(4_000, (id) => [id, "a"])]);
+  const readVersion = await large.version();
+  await large.update("id = 3000", { v: "'b'" });
+  const reading = (skipped: number) =>
+    large.commit({
+      readVersion,
+      readSet: { predicates: times(4_000, (id) => `id = ${id}`).toSpliced(skipped, 1) },
+      fragments: [vouched("a")],
+    });
+  const error = await refusal(reading(5));
+  expect(error).toMatchObject({ code: "ABORTED", metadata: { tier: "row", predicate: "id = 3000" } });
+  expect((await reading(3_000)).version).toBe(readVersion + 2n);
+});
+
+test("a server with a small heap refuses a message that would fill it, and lives", async () => {
+  const env = { NODE_OPTIONS: "--max-old-space-size=96" };
+  const { tables, commits } = clientOf(await startProcess(["serve"], { cwd: await temporaryFolder(), env }));
+  await tables.createTable({ table: "shop.orders", schema: "id bigint" });
+  const commit = (files: number) =>
+    commits.commit({ table: "shop.orders", fragments: times(files, (index) => vouched(`${index}`)) });
+  expect(await refusal(commit(300_000))).toMatchObject({ reason: "LIMIT_EXCEEDED" });
+  expect((await commit(1)).version).toBe(1n);
+});
+
 test("a full table says when to come back, and other tables go on", async () => {
   const hot = await lake.table(DELTA_COPY);
   Object.assign(LIMITS, { requestsPerTable: 1 });
@@ -126,7 +163,7 @@ test("a full table says when to come back, and other tables go on", async () => 
 test("past the bytes that a server may hold, large requests are told to come back, and small ones go on", async () => {
   const large = () => table.delete(`id = 0${" ".repeat(100_000)}`);
   const busy = await lake.table(DELTA_COPY);
-  Object.assign(LIMITS, { bytesInProgress: 150_000 });
+  Object.assign(LIMITS, { bytesInProgress: 1_200_000 });
   const publish = faults.pause(PUBLISH);
   const waiting = busy.commit({ fragments: times(2_000, (index) => vouched(`${index}`.padStart(40, "x"))) });
   await publish.reached;

@@ -1,15 +1,14 @@
 import { once, setMaxListeners } from "node:events";
-import { create, type DescMessage, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMessage, type DescMethod, toBinary } from "@bufbuild/protobuf";
 import type { Server, ServerDuplexStream, sendUnaryData } from "@grpc/grpc-js";
 import { deferred } from "../../../lib/deferred.ts";
 import { LakegateError, messageOf } from "../../../lib/errors.ts";
 import { carrierOf } from "../../../lib/telemetry/tracing.ts";
 import { type Entrance, header } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
-import { noteWireBytes } from "./intake.ts";
+import { takeIn } from "./intake.ts";
 import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
-import { assertFewItems } from "./wire-items.ts";
 
 /** The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. */
 type GrpcCall = ServerDuplexStream<Buffer, object> & { readonly request?: Buffer };
@@ -70,7 +69,6 @@ async function serve(
   const served = entrance.observe(method, parent, async (visit) => {
     const decode = (bytes: Buffer): object => {
       const message = decodeRequest(method, bytes);
-      noteWireBytes(message, bytes.length);
       visit.request ??= message;
       return message;
     };
@@ -101,8 +99,7 @@ async function serve(
 
 function decodeRequest({ input }: DescMethod, bytes: Buffer): object {
   try {
-    assertFewItems(input, bytes);
-    return fromBinary(input, bytes);
+    return takeIn(input, bytes);
   } catch (error) {
     if (error instanceof LakegateError) throw error;
     throw new LakegateError("BAD_REQUEST", `the request is no ${input.typeName}: ${messageOf(error)}`);

@@ -4,15 +4,14 @@ import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 
 /** A number in a list takes about this share of the memory that a nested message does. */
 const NUMBER_WEIGHT = 1 / 8;
-/** An item takes at least this many bytes on the wire. */
-const MIN_ITEM_BYTES = 2;
+/** About what a nested message takes once it is decoded. */
+const ITEM_BYTES = 256;
 
 /**
- * Two bytes on the wire can become an object of a hundred, so a message of an allowed size could fill the heap while
- * it is decoded. This counts its items first, and makes nothing.
+ * Two bytes on the wire can become an object of hundreds, so a message of an allowed size could fill the heap while
+ * it is decoded. This counts its items first, and makes nothing. It gives the memory that the message will take.
  */
-export function assertFewItems(schema: DescMessage, bytes: Uint8Array): void {
-  if (bytes.length <= LIMITS.messageItems * MIN_ITEM_BYTES) return;
+export function weigh(schema: DescMessage, bytes: Uint8Array): number {
   const reader = new BinaryReader(bytes);
   let items = 0;
   const walk = ({ fields }: DescMessage, end: number): void => {
@@ -34,6 +33,7 @@ export function assertFewItems(schema: DescMessage, bytes: Uint8Array): void {
   };
   walk(schema, bytes.length);
   assertWithin(Math.floor(items), LIMITS.messageItems, "or more items in the message");
+  return bytes.length + Math.ceil(items) * ITEM_BYTES;
 }
 
 function isListOfNumbers({ fieldKind, scalar }: DescField): boolean {

@@ -1,6 +1,8 @@
+import { sumBy } from "../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import { TRUE } from "../../../lib/expression/build.ts";
+import { termsOf } from "../../../lib/expression/limits.ts";
 import { parseColumnPath, parsePredicate } from "../../../lib/expression/parse.ts";
 import type { CommitRequest, ReadSet } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Operation } from "../../../lib/table/change.ts";
@@ -96,7 +98,18 @@ export async function readsOf(
   const { predicates = [], keySets = [] } = readSet ?? {};
   assertWithin(predicates.length + keySets.length, LIMITS.reads, "predicates and key sets");
   const { fields, location } = base.layout;
-  const reads = predicates.map((text) => predicateRead(text, parsePredicate(text, { target: fields })));
+  assertWithin(
+    sumBy(predicates, ({ length }) => length),
+    LIMITS.readCharacters,
+    "characters in the predicates",
+  );
+  let terms = 0;
+  const reads = predicates.map((text) => {
+    const predicate = parsePredicate(text, { target: fields });
+    terms += termsOf(predicate);
+    assertWithin(terms, LIMITS.readTerms, "or more terms in the predicates");
+    return predicateRead(text, predicate);
+  });
   for (const keySet of keySets) {
     const columns = keySet.columns.map((name) => parseColumnPath(name, fields));
     const rows = await describeRows(job, rawRows(location, keySet.rows), keyFields(columns));

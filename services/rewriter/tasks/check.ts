@@ -1,7 +1,9 @@
+import { runsOf } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
+import { termsOf } from "../../../lib/expression/limits.ts";
 import { difference } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import type { Part } from "../../../lib/tasks/rows.ts";
+import { NO_ROWS, type Part } from "../../../lib/tasks/rows.ts";
 import type { Finding, ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { inKeySet, readCarried } from "../carried.ts";
 import { columnList, rowJson, scanFilters, sqlOf } from "../columns.ts";
@@ -20,6 +22,8 @@ interface Side {
 /** From the gravest down. */
 const CHANGES = ["own-row-removed", "removed", "added"] as const;
 const MAX_ROW_CHARACTERS = 1_000;
+/** DuckDB gives each term a vector of its own in each thread, outside its memory limit. */
+const TERMS_PER_QUERY = 4_000;
 
 export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
   const finding = await firstFinding(workspace, input);
@@ -30,11 +34,29 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
   return firstFinding(workspace, { ...input, winners });
 }
 
+/** The gravest finding of the earliest winner. A long read set takes several queries. */
+async function firstFinding(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+  const [first = [], ...later] = runsOf(input.reads, TERMS_PER_QUERY, ({ cover }) => termsOf(cover));
+  let best = await findingFor(workspace, { ...input, reads: first });
+  let offset = first.length;
+  for (const reads of later) {
+    const found = await findingFor(workspace, { ...input, reads, ownRows: NO_ROWS });
+    if (found && (!best || rankOf(found) < rankOf(best)))
+      best = { ...found, read: offset + present(found.read, "a read") };
+    offset += reads.length;
+  }
+  return best;
+}
+
+function rankOf({ winner, change }: Finding): number {
+  return winner * CHANGES.length + CHANGES.indexOf(change);
+}
+
 /**
  * Sums the weights of the rows that matter, for each winner and each distinct row value. Both images are
  * branches of one query, so they are read at the same time, and a failure of either gives no verdict.
  */
-async function firstFinding(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+async function findingFor(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
   const { layout, winners, ownRows } = input;
   const { fields } = layout;
   const images: (Image & Side)[] = [];
