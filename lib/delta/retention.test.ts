@@ -82,6 +82,16 @@ test("a writer with a slow clock hides no recent removal, and a link hides no li
   expect(await needed(table, timeOf(4))).toEqual([...filesFrom(4), "linked.parquet"]);
 });
 
+test("a removal by a writer with a slow clock is as recent as the version before it", async () => {
+  const { table, timeOf } = await aged();
+  const slow = { commitInfo: { timestamp: timeOf(6) - 2_000 } };
+  const remove = { path: "6.parquet", deletionTimestamp: timeOf(6) - 2_000, dataChange: true };
+  await table.writeCommit(7, slow, { remove }, add("7.parquet"));
+  await table.writeCommit(8, slow);
+  expect(await needed(table, timeOf(6) - 1_000)).toEqual([...filesFrom(5), "7.parquet"]);
+  expect(await needed(table, timeOf(6))).toEqual(["7.parquet"]);
+});
+
 test("an unknown writer feature stops vacuum and cleanup", async () => {
   const table = await DeltaTable.handMade({ protocol: withFeatures(["vacuumProtocolCheck"], ["future"]) });
   await expect(needed(table, 0)).rejects.toThrow("UNSUPPORTED_FEATURE: future");

@@ -15,6 +15,9 @@ import { CHANGE_FOLDER } from "./rules.ts";
 import { asDelta } from "./snapshot.ts";
 import { deletesOf } from "./vector-descriptor.ts";
 
+/** How far two writers' clocks are taken to differ. S3 refuses a caller whose clock is further off. */
+const CLOCK_SKEW_MS = 15 * 60_000;
+
 type Keep = (actions: readonly Action[]) => void;
 
 export class DeltaRetention implements Retention {
@@ -72,12 +75,25 @@ export class DeltaRetention implements Retention {
   /** Walks back to the version that was the newest at `sinceMs`. What later ones removed, an earlier one held. */
   async #keepHistory(newest: bigint, sinceMs: number, keep: Keep): Promise<void> {
     let next = newest;
-    for await (const { actions, timestampMs } of this.#folder.commits(newest, 0n, -1n)) {
-      if (timestampMs <= sinceMs) return keep(actions.filter((action) => action.cdc));
+    let recent: bigint | undefined;
+    for await (const { version, actions, timestampMs } of this.#folder.commits(newest, 0n, -1n)) {
+      if (timestampMs <= sinceMs && (recent === undefined || version < recent)) {
+        recent = await this.#recentBefore(version, sinceMs);
+        if (recent === undefined) return keep(actions.filter((action) => action.cdc));
+      }
       keep(actions);
       next--;
     }
     if (next >= 0n) await this.#keepUndated(next, keep);
+  }
+
+  /** Writers' clocks differ, so a recent version may lie behind one that looks old. That one is recent too. */
+  async #recentBefore(version: bigint, sinceMs: number): Promise<bigint | undefined> {
+    for await (const { summary } of this.#folder.outlines(version - 1n)) {
+      if (summary.timestampMs > sinceMs) return summary.version;
+      if (summary.timestampMs <= sinceMs - CLOCK_SKEW_MS) break;
+    }
+    return undefined;
   }
 
   /** A commit is missing, so nothing dates the versions up to it: whatever is left of them counts. */
@@ -93,7 +109,7 @@ export class DeltaRetention implements Retention {
     }
   }
 
-  /** Writers' clocks differ, so a recent removal may lie behind a commit that looks old. */
+  /** A removal has a time of its own, which counts however old its commit looks. */
   #keepTombstones(version: bigint, sinceMs: number, keep: Keep): Promise<void> {
     const keepRecent: Keep = (actions) =>
       keep(actions.filter(({ remove }) => remove && (remove.deletionTimestamp ?? 0) > sinceMs));

@@ -86,7 +86,7 @@ export class IcebergReader implements LogReader {
       ({ data_file: { content, partition, referenced_data_file: target }, sequence_number }) =>
         content !== CONTENT.data &&
         (content === CONTENT.positions ? sequence_number >= sequence : sequence_number > sequence) &&
-        (partition.p ?? p) === p &&
+        (!("p" in partition) || partition.p === p) &&
         (target ?? file.file_path) === file.file_path,
     );
     if (applying.filter(({ data_file }) => data_file.content_offset).length > 1)

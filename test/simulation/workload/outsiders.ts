@@ -103,11 +103,21 @@ function commitToIceberg(run: Run, reader: IcebergReader, commit: OutsideCommit)
   };
 
   const entries = icebergEntries(run, reader, commit, id);
-  const manifests = [0, 1].flatMap((content) => {
-    const own = entries.filter(({ data_file }) => Math.min(data_file.content, 1) === content);
+  // An equality delete for the whole table has a partition spec of its own, which has no fields.
+  const isForAll = ({ data_file }: AvroRecord) => run.scenario.isPartitioned && !("p" in data_file.partition);
+  const manifests = [
+    [0, 0],
+    [1, 0],
+    [1, 1],
+  ].flatMap(([content, spec]) => {
+    const own = entries.filter(
+      (entry) => Math.min(entry.data_file.content, 1) === content && Number(isForAll(entry)) === spec,
+    );
     if (own.length === 0) return [];
-    const model = reader.manifests.find((manifest) => manifest.content === content);
-    const { location, length } = store(String(content), locationOf(model.manifest_path), own);
+    const model = reader.manifests.find(
+      (manifest) => manifest.content === content && manifest.partition_spec_id === spec,
+    );
+    const { location, length } = store(`${content}-${spec}`, locationOf(model.manifest_path), own);
     const tallies = Object.entries(STATUS).flatMap(([word, status]) => {
       const files = own.filter((entry) => entry.status === status);
       const rows = files.reduce((sum, { data_file }) => sum + data_file.record_count, 0n);
