@@ -53,9 +53,8 @@ export class PackedEntries implements FileSource<FileEntry> {
 
   *values(): Iterable<FileEntry> {
     for (const run of this.linesWithout([])) {
-      for (const line of run.toString().split("\n")) {
-        if (line === "") continue;
-        const add = parseAction(line, this.#table).add as Add;
+      for (let start = 0; start < run.length; start = run.indexOf(NEWLINE, start) + 1) {
+        const add = this.#addAt(run, start);
         yield { path: pathFromUri(this.#table, add.path), add };
       }
     }

@@ -10,8 +10,11 @@ import { takeIn } from "./intake.ts";
 import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
 
-/** The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. */
-type GrpcCall = ServerDuplexStream<Buffer, object> & { readonly request?: Buffer };
+/**
+ * The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. Replies
+ * leave as bytes, so that those which wait for a slow reader are no work for the garbage collector.
+ */
+type GrpcCall = ServerDuplexStream<Buffer, Buffer> & { readonly request?: Buffer };
 
 interface Route {
   readonly method: DescMethod;
@@ -40,8 +43,8 @@ export function bind(
     server.register(
       `/${fullNameOf(method)}`,
       (grpcCall: unknown, reply?: unknown) =>
-        void serve(route, grpcCall as GrpcCall, reply as sendUnaryData<object> | undefined),
-      (message: object) => encode(method.output, message),
+        void serve(route, grpcCall as GrpcCall, reply as sendUnaryData<Buffer> | undefined),
+      (bytes: Buffer) => bytes,
       (bytes: Buffer) => bytes,
       GRPC_KINDS[method.methodKind],
     );
@@ -56,7 +59,7 @@ export function encode(schema: DescMessage, message: object): Buffer {
 async function serve(
   route: Route,
   grpcCall: GrpcCall,
-  reply: sendUnaryData<object> | undefined,
+  reply: sendUnaryData<Buffer> | undefined,
 ): Promise<void> {
   const { method, handler, entrance } = route;
   const controller = new AbortController();
@@ -78,9 +81,9 @@ async function serve(
       const request = grpcCall.request
         ? decode(grpcCall.request)
         : requestsOf(route, grpcCall, decode, signal);
-      if (reply) return reply(null, await (handler(request, rpc) as Promise<object>));
+      if (reply) return reply(null, encode(method.output, await (handler(request, rpc) as Promise<object>)));
       for await (const message of handler(request, rpc) as AsyncIterable<object>) {
-        if (!grpcCall.write(message)) await once(grpcCall, "drain", { signal });
+        if (!grpcCall.write(encode(method.output, message))) await once(grpcCall, "drain", { signal });
         signal.throwIfAborted();
       }
       grpcCall.end();

@@ -23,7 +23,8 @@ import { Litter } from "../commit/litter.ts";
 import type { Call } from "../context.ts";
 import type { OpenTable } from "./open-table.ts";
 
-const FILES_PER_PLAN_MESSAGE = 1_000;
+/** Few enough that a message's objects die young, which makes them cheap to collect. */
+const FILES_PER_PLAN_MESSAGE = 250;
 /** One scan task reads files up to this size. A file counts for at least its share of `FILES_PER_SCAN`. */
 const BYTES_PER_SCAN = 32 * 2 ** 20;
 const FILES_PER_SCAN = 256;
@@ -95,8 +96,8 @@ function toPlannedFile(
   return {
     path: file.path,
     sizeBytes: BigInt(file.sizeBytes),
-    ...(file.rowCount !== undefined && { rowCount: BigInt(file.rowCount) }),
-    ...(deleted !== undefined && { deletedRowCount: BigInt(deleted) }),
+    rowCount: file.rowCount === undefined ? undefined : BigInt(file.rowCount),
+    deletedRowCount: deleted === undefined ? undefined : BigInt(deleted),
     partitionValues: Object.fromEntries(
       spec.fields.flatMap(({ name, type }, index) => {
         const value = values[index] ?? null;
