@@ -92,11 +92,12 @@ export async function* manyTables(data: Data): AsyncIterable<Row> {
       for (const table of tables) strictEqual(await countFiles(server, table), 5);
       return (await server.usage()).peakMb;
     });
-  const [few, many] = [await peakMb(250, 100), await peakMb(1_000, 100)];
+  // With fewer than about 1,000 tables, the run ends before V8's heap has reached its working size.
+  const [few, many] = [await peakMb(1_000, 100), await peakMb(3_000, 100)];
   yield {
-    workload: "1,000 tables written at once, `--max-open-tables 100`",
+    workload: "3,000 tables written at once, `--max-open-tables 100`",
     lakegate: `${figure(many)} MiB resident at most`,
-    comparedWith: `250 tables: ${figure(few)} MiB`,
+    comparedWith: `1,000 tables: ${figure(few)} MiB`,
     result: `${figure(many / few)}× the memory`,
     target: "bounded: 1.25×",
     isMet: many / few <= 1.25,
