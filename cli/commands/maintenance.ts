@@ -12,7 +12,7 @@ import { present } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
 import { UsageError } from "../failure.ts";
 import { collectList, examples, parseInstant, parseVersion, whereOption } from "../options.ts";
-import { count } from "../output/terminal.ts";
+import { count, describeFiles } from "../output/terminal.ts";
 import { describeCommit, type WriteOptions, write } from "../write.ts";
 import { registerAlter, withRequestOptions } from "./alter.ts";
 import { registerChanges } from "./changes.ts";
@@ -131,10 +131,6 @@ async function restore(client: Client, table: string, options: RestoreOptions): 
     ? ""
     : `: the table is as it was at version ${reply.restoredVersion} (${files})`;
   await client.show(RestoreResponseSchema, reply, [`${describeCommit(reply)}${detail}.`]);
-}
-
-function describeFiles(files: bigint, bytes: bigint): string {
-  return `${count(files, "file")} (${count(bytes, "byte")})`;
 }
 
 /** A bare number could be hours or days, and the wrong guess deletes history. */

@@ -13,6 +13,7 @@ import { type Client, type ClientOptions, clientCommand, getTable, withClient } 
 import { UsageError } from "../failure.ts";
 import { examples, splitList } from "../options.ts";
 import { listFacts } from "../output/columns.ts";
+import { describeFiles } from "../output/terminal.ts";
 
 const STATES = new Map([
   ["none", RedirectState.NONE],
@@ -121,7 +122,7 @@ async function move(
   const line =
     reply.filesPlanned === 0n
       ? `${table} is at ${reply.destination} already.`
-      : `Moved ${table} to ${reply.destination}: ${reply.filesDone} files, ${reply.bytesDone} bytes. The old files stay.`;
+      : `Moved ${table} to ${reply.destination}: ${describeFiles(reply.filesDone, reply.bytesDone)}. The old files stay.`;
   await client.show(MoveTableResponseSchema, reply, [line]);
 }
 

@@ -30,6 +30,10 @@ export function count(amount: number | bigint, noun: string): string {
   return `${amount.toLocaleString("en-US")} ${noun}${Number(amount) === 1 ? "" : "s"}`;
 }
 
+export function describeFiles(files: bigint, bytes: bigint): string {
+  return `${count(files, "file")} (${count(bytes, "byte")})`;
+}
+
 export function formatInstant(time: Timestamp | undefined): string {
   return time
     ? timestampDate(time)

@@ -76,7 +76,9 @@ export function errorFromStatus(status: Status): LakegateRpcError {
 
 export function errorFromCall({ code, details, metadata }: StatusObject): LakegateRpcError {
   const [trailer] = metadata.get("grpc-status-details-bin");
-  return typedError(code, details, () => fromBinary(StatusSchema, Buffer.from(trailer ?? "")));
+  // grpc-js ends a failure to connect with this label, even when it has no note.
+  const message = details.replace(/ Resolution note: $/, "");
+  return typedError(code, message, () => fromBinary(StatusSchema, Buffer.from(trailer ?? "")));
 }
 
 function typedError(number: number, message: string, status: () => Status): LakegateRpcError {

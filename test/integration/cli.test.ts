@@ -282,6 +282,7 @@ test("with no server there is a hint, and a write is not in doubt", async () => 
   expect(code).toBe(1);
   expect(stderr).toContain(`No server answers at ${address}. Start one with \`lakegate serve\``);
   expect(stderr).not.toContain("may have committed");
+  expect(stderr).not.toContain("Resolution note");
 });
 
 test("there is a version, and every client command has examples and a place in the manual", async () => {
