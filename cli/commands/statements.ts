@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { MergeClause } from "../../clients/typescript/index.ts";
+import { MergeCase, type MergeClause } from "../../clients/typescript/index.ts";
 import { getTable, withClient } from "../client.ts";
 import { openInput } from "../input/file.ts";
 import { addInputOptions, type InputOptions } from "../input/options.ts";
@@ -144,9 +144,14 @@ function sendFile(name: string, file: string, options: RowsOptions, statement: R
   return withClient(options, async (client) => {
     const input = await openInput(client.run, file, options);
     const table = await getTable(client, name);
-    // Only a clause can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
-    const allowsExtra = options.evolveSchema || (statement.kind === "merge" && statement.clauses.length > 0);
-    const rows = await rowsForTable(client.run, input, table, allowsExtra);
+    const clauses = statement.kind === "merge" ? statement.clauses : [];
+    const rows = await rowsForTable(client.run, input, table, {
+      // Only a clause can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
+      allowsExtra: options.evolveSchema || clauses.length > 0,
+      replacesRows:
+        (statement.kind === "overwrite" && !statement.dynamicPartitions) ||
+        clauses.some(({ when }) => when === MergeCase.NOT_MATCHED_BY_SOURCE),
+    });
     await showStatement(client, await writeRows(client, table, options, statement, rows));
   });
 }

@@ -3,6 +3,7 @@ import type { Field } from "../../lib/table/schema.ts";
 import { UsageError } from "../failure.ts";
 import type { Run } from "../run.ts";
 import type { InputFile } from "./file.ts";
+import type { RowsUse } from "./text.ts";
 
 // The readers are imported on demand: Parquet and Arrow go to the server as they are, and need none.
 
@@ -25,19 +26,11 @@ function isText({ name, format, options }: InputFile): boolean {
   return false;
 }
 
-/**
- * The path of the rows as Parquet or Arrow. Text is read as the table's types. `allowsExtra` admits other
- * columns, whose types are inferred.
- */
-export async function rowsForTable(
-  run: Run,
-  input: InputFile,
-  table: Table,
-  allowsExtra = false,
-): Promise<string> {
+/** The path of the rows as Parquet or Arrow. Text is read as the table's types. */
+export async function rowsForTable(run: Run, input: InputFile, table: Table, use: RowsUse): Promise<string> {
   if (!isText(input)) return input.path;
   const { readAsTable } = await import("./text.ts");
-  return readAsTable(run, input, table.schema, allowsExtra);
+  return readAsTable(run, input, table.schema, use);
 }
 
 /** The columns of a new table that holds the file's rows exactly, and the path of those rows. */

@@ -42,7 +42,7 @@ test("a JSON key that some lines lack is NULL there, and one that all lack is le
 test("many rows arrive whole, and as the same bytes each time", async () => {
   const text = `id\n${Array.from({ length: 130_000 }, (_, id) => id).join("\n")}`;
   const convert = () =>
-    withInput(text, {}, async (run, input) => readFile(await readAsTable(run, input, "id int", false)));
+    withInput(text, {}, async (run, input) => readFile(await readAsTable(run, input, "id int")));
   const [first, second] = [await convert(), await convert()];
   expect(first.equals(second)).toBe(true);
   const check =

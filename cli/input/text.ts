@@ -20,8 +20,20 @@ const CHUNK_ROWS = 2048;
 /** The columns, by the headings that the file gives them. */
 type Columns = ReadonlyMap<string, Column>;
 
+export interface RowsUse {
+  /** Admits columns that the table lacks. Their types are inferred. */
+  readonly allowsExtra?: boolean;
+  /** The statement changes the table's rows that the file lacks. */
+  readonly replacesRows?: boolean;
+}
+
 /** Makes a Parquet file with the table's types. It has only the columns that the text has. */
-export async function readAsTable(run: Run, input: InputFile, schema: string, allowsExtra: boolean) {
+export async function readAsTable(
+  run: Run,
+  input: InputFile,
+  schema: string,
+  { allowsExtra = false, replacesRows = false }: RowsUse = {},
+): Promise<string> {
   const reading = await startReading({
     run,
     input,
@@ -31,8 +43,11 @@ export async function readAsTable(run: Run, input: InputFile, schema: string, al
   });
   const columns = await findColumns(reading);
   // JSON Lines without rows names no columns.
-  if (columns.size === 0)
+  if (columns.size === 0) {
+    if (replacesRows)
+      throw badFile(input.name, "is empty, as after a failed export; to remove rows, use `lakegate delete`");
     for (const field of reading.known) columns.set(field.name, { field, notation: undefined });
+  }
   return toParquet(reading, columns);
 }
 

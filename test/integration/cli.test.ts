@@ -275,6 +275,22 @@ test.each([
   });
 });
 
+test.each(["", "\n", "[]"])("JSON Lines of %j adds nothing, and replaces nothing", async (content) => {
+  const table = `empty.length_${content.length}`;
+  await lakegate(`create ${table} --from -`, "id\n1\n");
+  await writeFile(join(folder, "nothing.jsonl"), content);
+  await lakegate(`append ${table} nothing.jsonl`);
+  for (const line of [
+    `overwrite ${table} nothing.jsonl`,
+    `merge ${table} nothing.jsonl --on id --when "not matched by source then delete"`,
+  ]) {
+    const { code, stderr } = await attempt(line);
+    expect(code).toBe(1);
+    expect(stderr).toContain("nothing.jsonl is empty");
+  }
+  expect(await rowsOf(table)).toEqual([[1]]);
+});
+
 test("with no server there is a hint, and a write is not in doubt", async () => {
   const { listener, address } = await listen((socket) => socket.destroy());
   onTestFinished(() => void listener.close());

@@ -28,7 +28,7 @@ export async function withInput<T>(
 /** The rows that an append to a table of this schema would send, as pyarrow reads them. */
 export const read = (schema: string, content: Content, options: InputOptions = {}) =>
   withInput(content, options, async (run, input) =>
-    python.parquetRows(await readAsTable(run, input, schema, false)),
+    python.parquetRows(await readAsTable(run, input, schema)),
   );
 
 /** What `create --from` makes of a file, and what it says about that. */
