@@ -18,7 +18,6 @@ import type { World } from "./world.ts";
 export const WAREHOUSE = "/lake";
 export const STAGING_FOLDER = `${WAREHOUSE}/_lakegate/staging`;
 const logger = createLogger("silent");
-const metrics = new Metrics();
 
 export interface Equipment {
   readonly database: Database;
@@ -93,6 +92,7 @@ export class Replica {
           rewriter.run(kind, input, signal),
         ),
     };
+    const metrics = new Metrics();
     const context = { storage, environment: process, tasks, metrics, logger, stagingFolder: STAGING_FOLDER };
     const catalog = new Catalog(context, {
       formats: createFormats(context, this.#equipment.database),
