@@ -47,3 +47,7 @@ test("a failed query names its cause, and Spark carries on", async () => {
   await expect(spark.sql("SELECT * FROM missing")).rejects.toThrow("TABLE_OR_VIEW_NOT_FOUND");
   expect(await spark.sql("SELECT 1")).toEqual([[1]]);
 });
+
+test("what the JVM prints is not taken for a reply", async () => {
+  expect(await spark.run("spark._jvm.System.out.println('{\"result\": 1}'); result = 2")).toBe(2);
+});
