@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import ddl
 import json_rows
 from json_rows import rows
-from worker import serve
+from worker import serve, take_stdout
 
 
 def delta_rows(location, version=None, where=None):
@@ -68,4 +68,4 @@ def arrow_base64(schema, values):
 
 
 if __name__ == "__main__":
-    serve(globals())
+    serve(globals(), take_stdout())

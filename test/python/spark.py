@@ -7,7 +7,7 @@ import tempfile
 from pyspark.sql import SparkSession
 
 import json_rows
-from worker import serve
+from worker import serve, take_stdout
 
 
 def start(conf):
@@ -25,6 +25,8 @@ def rows(frame):
 
 
 if __name__ == "__main__":
+    # Before the JVM starts, which prints too.
+    replies = take_stdout()
     with tempfile.TemporaryDirectory(prefix="lakegate-spark-") as scratch:
         # Spark leaves its metastore and warehouse in the working folder.
         os.chdir(scratch)
@@ -36,6 +38,6 @@ if __name__ == "__main__":
             }
         )
         try:
-            serve({"spark": spark, "rows": rows})
+            serve({"spark": spark, "rows": rows}, replies)
         finally:
             spark.stop()

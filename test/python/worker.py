@@ -7,13 +7,15 @@ import traceback
 
 from json_rows import plain
 
-# Whatever a snippet or a library prints must stay out of the replies. This runs on import, so that a
-# process which is started before `serve`, such as Spark's JVM, does not inherit their pipe.
-replies = os.fdopen(os.dup(1), "w")
-os.dup2(2, 1)
+
+def take_stdout():
+    """Gives the pipe for replies. Whatever is printed from now on, by a new process too, goes to stderr."""
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return replies
 
 
-def serve(scope):
+def serve(scope, replies):
     for line in sys.stdin.buffer:
         request = json.loads(line)
         variables = {**scope, "args": request.get("args"), "result": None}
