@@ -19,7 +19,7 @@ const FORMAT_USERS = ["services/coordinator/tables/formats.ts", "services/rewrit
 /** The only code outside a table format that may know which format it holds. */
 const IMPORTED_ONLY_BY = {
   "lib/delta/": FORMAT_USERS,
-  "lib/iceberg/": [...FORMAT_USERS, "services/coordinator/iceberg-rest/"],
+  "lib/iceberg/": [...FORMAT_USERS, "services/coordinator/api/iceberg-rest/"],
 };
 
 const RELATIVE_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'`](\.\.?\/[^"'`]*)["'`]/g;

@@ -2,12 +2,12 @@ import { hostname } from "node:os";
 import { formatAddress, type HostAndPort, isLoopback } from "../../lib/config/address.ts";
 import { loadTls, type Tls, type TlsOptions } from "../../lib/config/tls.ts";
 import { LakegateError } from "../../lib/errors.ts";
-import type { BrowserPolicy } from "../../services/coordinator/api/browsers.ts";
 import {
   type Authenticator,
   type AuthOptions,
   createAuthenticator,
-} from "../../services/coordinator/auth/authenticator.ts";
+} from "../../services/coordinator/api/auth/authenticator.ts";
+import type { BrowserPolicy } from "../../services/coordinator/api/browsers.ts";
 import type { Telemetry } from "./foundation.ts";
 
 export interface SecurityOptions extends TlsOptions, AuthOptions {

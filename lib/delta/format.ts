@@ -4,11 +4,11 @@ import { hasReason, LakegateError, unsupported } from "../errors.ts";
 import { normalizeLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { TableAddress, TableDefinition, TableFormat, TableLog } from "../table/format.ts";
-import { encodeActions } from "./commit-file.ts";
-import { DeltaLog } from "./log.ts";
-import { commitName, LogFolder } from "./log-folder.ts";
-import { newTableActions } from "./new-table.ts";
-import { claim } from "./pending-commit.ts";
+import { newTableActions } from "./alter/new-table.ts";
+import { encodeActions } from "./log/commit-file.ts";
+import { commitName, LogFolder } from "./log/folder.ts";
+import { DeltaLog } from "./log/log.ts";
+import { claim } from "./log/pending-commit.ts";
 
 export interface DeltaFormatOptions {
   readonly storage: Storage;

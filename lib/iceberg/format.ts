@@ -12,7 +12,7 @@ import { RestCatalog } from "./catalog/rest-catalog.ts";
 import { type RestCatalogOptions, RestClient } from "./catalog/rest-client.ts";
 import { StorageCatalog } from "./catalog/storage-catalog.ts";
 import { discoverTable } from "./catalog/takeover.ts";
-import { IcebergLog } from "./log.ts";
+import { IcebergLog } from "./log/log.ts";
 import { currentSchema } from "./metadata/lookup.ts";
 import type { TableMetadata } from "./metadata/shapes.ts";
 import { defineTable } from "./snapshot/definition.ts";

@@ -1,6 +1,6 @@
 import type { Expression } from "../expression/tree.ts";
 import type { ColumnPath } from "../table/schema.ts";
-import type { KeySet } from "./rows.ts";
+import type { KeySet, Read } from "./rows.ts";
 
 export interface Assignment {
   readonly column: ColumnPath;
@@ -25,6 +25,11 @@ export interface Clause {
 export interface RowStatement {
   readonly source?: KeySet | undefined;
   readonly clauses: readonly Clause[];
+  /**
+   * For a statement that must see the files as they are. If one before it in the task has changed a row that matches
+   * one of these, in its old or its new form, it fails with `CONCURRENT_TRANSACTION`.
+   */
+  readonly unlessChanged?: readonly Read[] | undefined;
 }
 
 export interface RowCounts {

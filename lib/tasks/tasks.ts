@@ -26,6 +26,24 @@ export interface ImagePair {
   readonly after?: FileReference | undefined;
 }
 
+/** What one transaction does to rows. */
+export interface RowChange {
+  readonly removed: readonly FileRows[];
+  readonly added: readonly FileReference[];
+  readonly rows: TableRows;
+}
+
+/** What is left of a change when equal rows cancel. */
+export type NetChange = SignedRows & { readonly cancelledRows: number };
+
+/** A transaction as the row check sees it. */
+export interface Checked {
+  readonly reads: readonly Read[];
+  readonly ownRows: TableRows;
+  /** The winners that it must survive, by their indexes, ascending. Each can take its own rows. */
+  readonly winners: readonly { readonly index: number; readonly checksReads: boolean }[];
+}
+
 /** A changed row that refuses a transaction. */
 export interface Finding {
   /** Indexes into the task's lists. `read` is absent for one of the transaction's own rows. */
@@ -67,25 +85,19 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
     input: { layout: Layout; files: readonly FileReference[] };
     output: { rowCount: number; deleted: Positions }[];
   };
-  /** A transaction's own signed change: what is left when equal rows cancel. */
-  net: {
-    input: { layout: Layout; removed: readonly FileRows[]; added: readonly FileReference[]; rows: TableRows };
-    output: SignedRows & { cancelledRows: number };
-  };
-  /** The signed pre/post-image check. Gives the gravest finding of the earliest winner that has one. */
+  /** Each transaction's own signed change. */
+  net: { input: { layout: Layout; transactions: readonly RowChange[] }; output: NetChange[] };
+  /** The signed pre/post-image check. For each transaction, the gravest finding of its earliest winner that has one. */
   check: {
     input: {
       layout: Layout;
       /** `known` is the winner's net change, which then stands for its files. It may have none yet. */
-      winners: readonly {
-        changes: readonly ImagePair[];
-        checksReads: boolean;
-        known?: SignedRows | undefined;
-      }[];
-      reads: readonly Read[];
-      ownRows: TableRows;
+      winners: readonly { changes: readonly ImagePair[]; known?: SignedRows | undefined }[];
+      transactions: readonly Checked[];
+      /** The most bytes of data files that it may read. */
+      maxBytes: number;
     };
-    output: Finding | undefined;
+    output: (Finding | undefined)[] | "over_budget";
   };
   /** Finds one live copy in `files` for each of `rows`. Undefined if there are too few. */
   locate: {
@@ -100,7 +112,13 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       files: readonly FileReference[];
       statements: readonly RowStatement[];
     };
-    output: { results: (RowCounts | ErrorData)[]; deleted: Map<string, Positions>; rows: TableRows };
+    output: {
+      results: (RowCounts | ErrorData)[];
+      deleted: Map<string, Positions>;
+      rows: TableRows;
+      /** What `net` gives for `deleted` and `rows`, if it is small. */
+      change?: NetChange | undefined;
+    };
   };
   /** Writes the live rows of `files`, less `without`, together with those of `rows` from `origins`. */
   rewrite: {
@@ -121,7 +139,7 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
     output: { rowCount: number; deletes: NewDeletes | undefined }[];
   };
   /** Writes a change to rows as change files, at least one. */
-  changeFeed: { input: Tasks["net"]["input"]; output: NewFile[] };
+  changeFeed: { input: RowChange & { layout: Layout }; output: NewFile[] };
   /** Writes a caller's rows as data files. */
   write: {
     input: { layout: Layout; checks: readonly RowCheck[]; rows: InputRows; set: readonly Assignment[] };

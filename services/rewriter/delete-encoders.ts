@@ -1,8 +1,8 @@
 import { stat } from "node:fs/promises";
-import { encodeVectorFile, vectorFileName } from "../../lib/delta/vector-file.ts";
+import { encodeVectorFile, vectorFileName } from "../../lib/delta/deletes/vector-file.ts";
 import { sqlString } from "../../lib/duckdb/sql.ts";
 import { present } from "../../lib/errors.ts";
-import { encodePuffinVectors } from "../../lib/iceberg/puffin.ts";
+import { encodePuffinVectors } from "../../lib/iceberg/deletes/puffin.ts";
 import type { FileReference, NewDeletes } from "../../lib/table/file.ts";
 import { countOf, type Positions } from "../../lib/table/positions.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";

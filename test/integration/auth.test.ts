@@ -6,7 +6,7 @@ import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { errorFromStatus } from "../../clients/typescript/index.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
-import { AUTH_FILE_TRUST_MS } from "../../services/coordinator/auth/auth-file.ts";
+import { AUTH_FILE_TRUST_MS } from "../../services/coordinator/api/auth/auth-file.ts";
 import { bearer, clientOf, reasonOf } from "../support/headers.ts";
 import { fragment, Lake, refusal } from "../support/lake.ts";
 import { python } from "../support/python.ts";

@@ -22,7 +22,7 @@ test.each([
   ["clients/typescript/a.ts", "lib/gen/a.ts"],
   ["lib/delta/log/a.ts", "lib/delta/b.ts"],
   ["services/coordinator/tables/formats.ts", "lib/delta/a.ts"],
-  ["services/coordinator/iceberg-rest/a.ts", "lib/iceberg/a.ts"],
+  ["services/coordinator/api/iceberg-rest/a.ts", "lib/iceberg/a.ts"],
   ["services/rewriter/delete-encoders.ts", "lib/iceberg/a.ts"],
   ["lib/a.test.ts", "services/rewriter/a.ts"],
 ])("%s may import %s", (file, target) => {
@@ -40,7 +40,7 @@ test.each([
   ["cli/main.ts", "lib/delta/a.ts"],
   ["lib/iceberg/a.ts", "lib/delta/a.ts"],
   ["services/coordinator/commit/a.ts", "lib/iceberg/a.ts"],
-  ["services/coordinator/iceberg-rest/a.ts", "lib/delta/a.ts"],
+  ["services/coordinator/api/iceberg-rest/a.ts", "lib/delta/a.ts"],
 ])("%s may not import %s", (file, target) => {
   const { status, stderr } = check(file, target);
   expect(stderr).toContain(`${file} imports ${target}, but`);

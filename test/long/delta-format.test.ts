@@ -1,6 +1,6 @@
 import { readdir } from "node:fs/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { checkpointName } from "../../lib/delta/log-folder.ts";
+import { checkpointName } from "../../lib/delta/log/folder.ts";
 import { columnPaths } from "../../lib/table/schema.ts";
 import { alteration, DeltaTable, pathsOf } from "../support/delta.ts";
 import { type Spark, startSpark } from "../support/spark.ts";

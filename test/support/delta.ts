@@ -2,9 +2,9 @@ import { mkdir, mkdtemp, readFile, realpath, rm, stat, writeFile } from "node:fs
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
+import { encodeVectorFile, vectorFileName } from "../../lib/delta/deletes/vector-file.ts";
 import { DeltaFormat } from "../../lib/delta/format.ts";
-import { commitName } from "../../lib/delta/log-folder.ts";
-import { encodeVectorFile, vectorFileName } from "../../lib/delta/vector-file.ts";
+import { commitName } from "../../lib/delta/log/folder.ts";
 import { Database } from "../../lib/duckdb/database.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { parseSchema } from "../../lib/expression/ddl.ts";

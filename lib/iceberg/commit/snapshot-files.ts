@@ -4,8 +4,8 @@ import { type Manifest, manifestOf, rowsIn } from "../manifest/manifest.ts";
 import { type EntryEdits, planManifests } from "../manifest/plan.ts";
 import { DATA } from "../manifest/records.ts";
 import { encodeManifest, encodeManifestList, type SnapshotIdentity } from "../manifest/writer.ts";
+import type { TablePaths } from "../metadata/paths.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
-import type { TablePaths } from "../paths.ts";
 
 /** A file that must be durable before the commit that names it is published. */
 export interface NewObject {

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { unsupported } from "../../errors.ts";
 import type { PrimitiveType } from "../../table/schema.ts";
-import { memoize } from "../memo.ts";
+import { memoize } from "../metadata/memo.ts";
 import type { ResolvedSpec } from "../metadata/partition-spec.ts";
 import { type AvroField, type AvroSchema, type AvroType, compileAvro } from "./avro.ts";
 import { partitionKeyOf } from "./records.ts";

@@ -1,8 +1,8 @@
 import { present } from "../../errors.ts";
 import { compareScalars, type Scalar } from "../../table/value.ts";
-import { memoize } from "../memo.ts";
 import { formatJson } from "../metadata/json.ts";
 import { currentSchema } from "../metadata/lookup.ts";
+import { memoize } from "../metadata/memo.ts";
 import type { PartitionColumn, ResolvedSpec } from "../metadata/partition-spec.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { encodeAvroFile } from "./avro.ts";

@@ -1,5 +1,5 @@
-import { memoize } from "../memo.ts";
 import { formatJson } from "./json.ts";
+import { memoize } from "./memo.ts";
 
 // Snapshots and log entries outlive thousands of commits, each of which writes them all again. So each is
 // serialized once, and a list is copied in a few long runs from the last file that held it.

@@ -5,8 +5,8 @@ import {
   transformType,
 } from "../../table/partition.ts";
 import type { PrimitiveType } from "../../table/schema.ts";
-import { memoize } from "../memo.ts";
 import { specById } from "./lookup.ts";
+import { memoize } from "./memo.ts";
 import { fieldTypes } from "./schema.ts";
 import type { SchemaJson, SpecJson, TableMetadata } from "./shapes.ts";
 

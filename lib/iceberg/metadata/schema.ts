@@ -9,9 +9,9 @@ import {
 } from "../../table/schema.ts";
 import type { Value } from "../../table/value.ts";
 import { formatScalar, parseScalar } from "../../table/value-text.ts";
-import { memoize } from "../memo.ts";
 import { parseJson } from "./json.ts";
 import { corrupt, currentSchema } from "./lookup.ts";
+import { memoize } from "./memo.ts";
 import type { FieldJson, SchemaJson, TableMetadata, TypeJson } from "./shapes.ts";
 
 const KINDS = new Map<string, SimpleKind>([

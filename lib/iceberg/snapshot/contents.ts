@@ -1,11 +1,11 @@
 import { type FileChange, haveSameDeletes } from "../../table/file.ts";
 import { FileIndex } from "../../table/file-index.ts";
+import { DeleteIndex, type FieldTypes } from "../deletes/delete-index.ts";
 import type { Entry, Manifest } from "../manifest/manifest.ts";
 import { DATA, DELETE_MANIFEST } from "../manifest/records.ts";
 import { corrupt } from "../metadata/lookup.ts";
-import type { TablePaths } from "../paths.ts";
+import type { TablePaths } from "../metadata/paths.ts";
 import { IcebergFile } from "./data-file.ts";
-import { DeleteIndex, type FieldTypes } from "./delete-index.ts";
 import { addTotals, NO_TOTALS, type Totals } from "./totals.ts";
 
 /** What one snapshot's manifests hold. */

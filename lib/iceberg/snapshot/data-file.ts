@@ -6,8 +6,8 @@ import { FRAME_BYTES } from "../../table/vector.ts";
 import { contentOf, type Entry, entryKey, isVector } from "../manifest/manifest.ts";
 import { readMetrics } from "../manifest/metrics.ts";
 import { EQUALITY_DELETES, POSITION_DELETES } from "../manifest/records.ts";
-import { memoize } from "../memo.ts";
 import { corrupt } from "../metadata/lookup.ts";
+import { memoize } from "../metadata/memo.ts";
 
 const ENCODINGS = ["parquet", "orc", "avro"] as const;
 

@@ -8,10 +8,10 @@ import { formatJson } from "../metadata/json.ts";
 import { corrupt } from "../metadata/lookup.ts";
 import { NAME_MAPPING, parseNameMapping } from "../metadata/name-mapping.ts";
 import { resolveSpec } from "../metadata/partition-spec.ts";
+import { TablePaths } from "../metadata/paths.ts";
 import { boundLength, compressionOf, targetFileSizeBytes, writeProperties } from "../metadata/properties.ts";
 import { allFields, fieldFromJson } from "../metadata/schema.ts";
 import type { SchemaJson, TableMetadata } from "../metadata/shapes.ts";
-import { TablePaths } from "../paths.ts";
 
 const LINEAGE = {
   rowId: { id: 2147483540, name: "_row_id", type: { kind: "long" }, nullable: true },

@@ -3,15 +3,15 @@ import type { FileIndex } from "../../table/file-index.ts";
 import { findPathById } from "../../table/schema.ts";
 import type { Layout, RowOperation, Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
-import { memoize } from "../memo.ts";
+import type { DeleteIndex } from "../deletes/delete-index.ts";
 import { versionOf } from "../metadata/lookup.ts";
+import { memoize } from "../metadata/memo.ts";
 import { resolveSpec } from "../metadata/partition-spec.ts";
 import { policyOf } from "../metadata/properties.ts";
 import type { SnapshotJson } from "../metadata/shapes.ts";
 import type { Contents } from "./contents.ts";
 import type { IcebergFile } from "./data-file.ts";
 import { type Definition, retiredFields } from "./definition.ts";
-import type { DeleteIndex } from "./delete-index.ts";
 
 const equalityFieldIds = memoize((shared: DeleteIndex["shared"]) => {
   const deletes = [...shared.values()].flat();

@@ -5,10 +5,10 @@ import type { Tls } from "../../../lib/config/tls.ts";
 import { toLakegateError } from "../../../lib/errors.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Carrier, Tracing } from "../../../lib/telemetry/tracing.ts";
-import type { Authenticator, Credentials } from "../auth/authenticator.ts";
-import { ANYONE, type Caller } from "../auth/caller.ts";
-import { coordinatorTest, nameOf } from "../auth/certificates.ts";
-import { CERTIFICATE_HEADER, CLUSTER_HEADER, declined } from "../cluster/protocol.ts";
+import type { Authenticator, Credentials } from "./auth/authenticator.ts";
+import { ANYONE, type Caller } from "./auth/caller.ts";
+import { coordinatorTest, nameOf } from "./auth/certificates.ts";
+import { CERTIFICATE_HEADER, CLUSTER_HEADER, declined } from "./cluster/protocol.ts";
 import { fieldsOf, fullNameOf, type Rpc } from "./rpc.ts";
 
 export interface EntranceOptions {

@@ -1,8 +1,8 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import type { Credentials } from "../auth/authenticator.ts";
-import type { Caller } from "../auth/caller.ts";
 import type { Call } from "../context.ts";
+import type { Credentials } from "./auth/authenticator.ts";
+import type { Caller } from "./auth/caller.ts";
 
 /** A call, with what the layers in front of its handler need to know. */
 export interface Rpc extends Call {

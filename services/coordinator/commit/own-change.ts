@@ -1,12 +1,12 @@
 import { asDataFile, referenceTo } from "../../../lib/table/file.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import type { NetChange, TaskInput } from "../../../lib/tasks/tasks.ts";
 import type { Intent, Job, Transaction } from "./transaction.ts";
 
-export type OwnChange = TaskOutput<"net">;
+export type OwnChange = NetChange;
 
 /** An intent as tasks take it. */
-export function rowChange(layout: Layout, intent: Intent): TaskInput<"net"> {
+export function rowChange(layout: Layout, intent: Intent): TaskInput<"changeFeed"> {
   const removed = [
     ...intent.removed.map((file) => ({ file: referenceTo(file) })),
     ...intent.thinned.map(({ file, positions }) => ({ file: referenceTo(file), positions })),
@@ -24,7 +24,12 @@ export async function netChange(
   job: Job,
   { base, intent }: Pick<Transaction, "base" | "intent">,
 ): Promise<OwnChange> {
-  const change = await job.table.context.tasks.run("net", rowChange(base.layout, intent), job.signal);
+  const { layout, ...own } = rowChange(base.layout, intent);
+  const [change] = (await job.table.context.tasks.run(
+    "net",
+    { layout, transactions: [own] },
+    job.signal,
+  )) as [NetChange];
   job.litter.addParts([...change.removed.parts, ...change.added.parts]);
   return change;
 }

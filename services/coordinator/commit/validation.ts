@@ -1,4 +1,3 @@
-import { sumBy } from "../../../lib/collections.ts";
 import { watching } from "../../../lib/deferred.ts";
 import { hasReason, present } from "../../../lib/errors.ts";
 import type { Commit } from "../../../lib/table/change.ts";
@@ -68,15 +67,15 @@ export class Validation {
   /** Whether it would stay valid if these changes were committed next. */
   async survives(changes: readonly SignedRows[]): Promise<boolean> {
     const { reads } = this.claim;
-    const winners = changes.map((known) => ({ changes: [], checksReads: reads.length > 0, known }));
+    const winners = changes.map((_, index) => ({ index, checksReads: reads.length > 0 }));
     const input = {
       layout: this.#snapshot.layout,
-      winners,
-      reads,
-      ownRows: (await this.ownChange()).removed,
+      winners: changes.map((known) => ({ changes: [], known })),
+      transactions: [{ winners, reads, ownRows: (await this.ownChange()).removed }],
+      maxBytes: 1,
     };
     this.#noteTier("row");
-    return (await this.#job.table.context.tasks.run("check", input, this.#job.signal)) === undefined;
+    return (await this.#job.table.context.tasks.run("check", input, this.#job.signal))[0] === undefined;
   }
 
   /** Leaves its change, if that is known, to those who must judge the version that it made alone. */
@@ -155,10 +154,6 @@ export class Validation {
     const { base } = this.#transaction;
     const { table, signal } = this.#job;
     if (settingOf(base, SETTINGS.tier) !== "row") return "disabled";
-    const changes = suspects.flatMap((suspect) => suspect.changes);
-    const bytes = sumBy(changes, ({ before, after }) => (before ?? after)?.sizeBytes ?? 0);
-    if (bytes > settingOf(base, SETTINGS.rowTierMaxBytes)) return "over_budget";
-
     const limit = new AbortController();
     const stopTimer = table.context.environment.after(settingOf(base, SETTINGS.rowTierTimeoutMs), () =>
       limit.abort(),
@@ -177,19 +172,27 @@ export class Validation {
     }
   }
 
-  async #check(suspects: readonly Suspect[], signal: AbortSignal): Promise<Finding | undefined> {
+  async #check(suspects: readonly Suspect[], signal: AbortSignal): Promise<Finding | Fallback | undefined> {
     const mayLoseOwnRows =
       this.claim.homes.size > 0 && suspects.some(({ changes }) => changes.some(({ before }) => before));
-    const winners = suspects.map(({ changes, checksReads, winner }) => ({
+    const winners = suspects.map(({ changes, winner }) => ({
       changes: changes.map(({ before, after }) => ({
         before: before && referenceTo(before),
         after: after && referenceTo(after),
       })),
-      checksReads,
       known: this.#job.table.knownChanges.of(winner),
     }));
     const ownRows = mayLoseOwnRows ? (await this.ownChange(signal)).removed : NO_ROWS;
-    const input = { layout: this.#transaction.base.layout, winners, reads: this.claim.reads, ownRows };
-    return this.#job.table.context.tasks.run("check", input, signal);
+    const { base } = this.#transaction;
+    const judged = suspects.map(({ checksReads }, index) => ({ index, checksReads }));
+    const transactions = [{ reads: this.claim.reads, ownRows, winners: judged }];
+    const input = {
+      layout: base.layout,
+      winners,
+      transactions,
+      maxBytes: settingOf(base, SETTINGS.rowTierMaxBytes),
+    };
+    const found = await this.#job.table.context.tasks.run("check", input, signal);
+    return found === "over_budget" ? found : found[0];
   }
 }

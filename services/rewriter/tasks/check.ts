@@ -1,10 +1,10 @@
-import { runsOf } from "../../../lib/collections.ts";
+import { runsOf, sumBy } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
 import { difference } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS, type Part } from "../../../lib/tasks/rows.ts";
-import type { Finding, ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
+import type { Checked, Finding, ImagePair, TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import { inKeySet, readCarried } from "../carried.ts";
 import { columnList, rowJson, scanFilters, sqlOf } from "../columns.ts";
 import { identityOf, sameRow } from "../exact.ts";
@@ -25,7 +25,28 @@ const MAX_ROW_CHARACTERS = 1_000;
 /** DuckDB gives each term a vector of its own in each thread, outside its memory limit. */
 const TERMS_PER_QUERY = 4_000;
 
-export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+interface Single extends Omit<Checked, "winners"> {
+  readonly layout: Layout;
+  readonly winners: readonly (TaskInput<"check">["winners"][number] & { checksReads: boolean })[];
+}
+
+export async function check(workspace: Workspace, input: TaskInput<"check">): Promise<TaskOutput<"check">> {
+  const changes = input.winners.flatMap((winner) => winner.changes);
+  if (sumBy(changes, ({ before, after }) => (before ?? after)?.sizeBytes ?? 0) > input.maxBytes)
+    return "over_budget";
+  const findings = [];
+  for (const each of input.transactions) {
+    const winners = each.winners.map(({ index, checksReads }) => ({
+      ...present(input.winners[index], "a winner"),
+      checksReads,
+    }));
+    const found = await checkOne(workspace, { ...each, layout: input.layout, winners });
+    findings.push(found && { ...found, winner: present(each.winners[found.winner], "a winner").index });
+  }
+  return findings;
+}
+
+async function checkOne(workspace: Workspace, input: Single): Promise<Finding | undefined> {
   const finding = await firstFinding(workspace, input);
   const winner = finding && input.winners[finding.winner];
   if (!winner?.known || winner.changes.length === 0) return finding;
@@ -35,7 +56,7 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
 }
 
 /** The gravest finding of the earliest winner. A long read set takes several queries. */
-async function firstFinding(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+async function firstFinding(workspace: Workspace, input: Single): Promise<Finding | undefined> {
   const [first = [], ...later] = runsOf(input.reads, TERMS_PER_QUERY, ({ cover }) => termsOf(cover));
   let best = await findingFor(workspace, { ...input, reads: first });
   let offset = first.length;
@@ -56,7 +77,7 @@ function rankOf({ winner, change }: Finding): number {
  * Sums the weights of the rows that matter, for each winner and each distinct row value. Both images are
  * branches of one query, so they are read at the same time, and a failure of either gives no verdict.
  */
-async function findingFor(workspace: Workspace, input: TaskInput<"check">): Promise<Finding | undefined> {
+async function findingFor(workspace: Workspace, input: Single): Promise<Finding | undefined> {
   const { layout, winners, ownRows } = input;
   const { fields } = layout;
   const images: (Image & Side)[] = [];

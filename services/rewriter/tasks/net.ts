@@ -1,5 +1,6 @@
 import { sumBy } from "../../../lib/collections.ts";
-import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { NetChange, RowChange, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { carry, readCarried } from "../carried.ts";
 import { columnList } from "../columns.ts";
 import { identityOf } from "../exact.ts";
@@ -9,8 +10,16 @@ import type { Workspace } from "../workspace.ts";
 /** The origin of rows whose earlier file is not known. No file has this path. */
 const SOME_FILE = "";
 
-export async function net(workspace: Workspace, input: TaskInput<"net">): Promise<TaskOutput<"net">> {
-  const { layout } = input;
+export async function net(
+  workspace: Workspace,
+  { layout, transactions }: TaskInput<"net">,
+): Promise<NetChange[]> {
+  const changes = [];
+  for (const transaction of transactions) changes.push(await netOf(workspace, layout, transaction));
+  return changes;
+}
+
+async function netOf(workspace: Workspace, layout: Layout, input: RowChange): Promise<NetChange> {
   const { fields } = layout;
   const columns = columnList(fields);
   const sides = [

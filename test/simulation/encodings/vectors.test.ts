@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { encodeVectorFile } from "../../../lib/delta/vector-file.ts";
-import { decodeZ85, encodeZ85 } from "../../../lib/delta/z85.ts";
-import { encodePuffinVectors } from "../../../lib/iceberg/puffin.ts";
+import { encodeVectorFile } from "../../../lib/delta/deletes/vector-file.ts";
+import { decodeZ85, encodeZ85 } from "../../../lib/delta/deletes/z85.ts";
+import { encodePuffinVectors } from "../../../lib/iceberg/deletes/puffin.ts";
 import { MAX_POSITION, parsePositions, positionsOf, toArray } from "../../../lib/table/positions.ts";
 import { decodeVector, encodeVector, FRAME_BYTES } from "../../../lib/table/vector.ts";
 import { SEED } from "../../support/expressions.ts";

@@ -1,7 +1,7 @@
-import { encodeVectorFile, vectorFileName } from "../../../lib/delta/vector-file.ts";
+import { encodeVectorFile, vectorFileName } from "../../../lib/delta/deletes/vector-file.ts";
 import type { Environment } from "../../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../../lib/errors.ts";
-import { encodePuffinVectors } from "../../../lib/iceberg/puffin.ts";
+import { encodePuffinVectors } from "../../../lib/iceberg/deletes/puffin.ts";
 import type { Storage } from "../../../lib/storage/storage.ts";
 import type { Deletes, FileReference, NewDeletes, NewFile } from "../../../lib/table/file.ts";
 import { positionsOf } from "../../../lib/table/positions.ts";

@@ -3,7 +3,15 @@ import { and, column, isIn } from "../../../lib/expression/build.ts";
 import type { Storage } from "../../../lib/storage/storage.ts";
 import { type Positions, positionsOf, toArray } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import type { Finding, TaskInput, TaskKind, TaskOutput, TaskRunner } from "../../../lib/tasks/tasks.ts";
+import type {
+  Checked,
+  Finding,
+  RowChange,
+  TaskInput,
+  TaskKind,
+  TaskOutput,
+  TaskRunner,
+} from "../../../lib/tasks/tasks.ts";
 import { JSON_CODEC } from "../checker/codecs.ts";
 import { between, keyOf, netOf, type Row, without } from "../checker/rows.ts";
 import { byFile, evaluate } from "./evaluate.ts";
@@ -18,6 +26,47 @@ export type ModelTasks = {
 
 const isAt = (positions: Positions | undefined, { position }: StoredRow) =>
   positions !== undefined && toArray(positions).includes(position);
+
+async function net(input: RowChange, files: ModelFiles) {
+  const taken = input.removed.map(async ({ file, positions }) =>
+    positions ? (await files.physical(file)).filter((row) => isAt(positions, row)) : files.live([file]),
+  );
+  const removed = (await Promise.all(taken)).flat();
+  const offered = [...(await files.live(input.added)), ...unpack(input.rows)];
+  const change = netOf({ removed, added: offered });
+  const carry = (rows: readonly Row[]) => pack(rows.map(({ id, p, v }) => ({ id, p, v, origin: "" })));
+  const cancelledRows = offered.length - change.added.length;
+  return { removed: carry(change.removed), added: carry(change.added), cancelledRows };
+}
+
+async function check(
+  all: TaskInput<"check">["winners"],
+  { winners, reads, ownRows }: Checked,
+  files: ModelFiles,
+) {
+  const own = unpack(ownRows).map(keyOf);
+  for (const { index: winner, checksReads } of winners) {
+    const { changes, known } = all[winner];
+    const { removed, added } = known
+      ? between(unpack(known.removed), unpack(known.added))
+      : between(
+          await files.live(changes.flatMap(({ before }) => before ?? [])),
+          await files.live(changes.flatMap(({ after }) => after ?? [])),
+        );
+    const wasRead = (row: Row) => checksReads && reads.some((read) => isRead(read, row));
+    const found = (change: Finding["change"], row: Row | undefined) =>
+      row && { winner, change, path: (row as StoredRow).path ?? "", row: keyOf(row) };
+    const finding =
+      found(
+        "own-row-removed",
+        removed.find((row) => own.includes(keyOf(row))),
+      ) ??
+      found("removed", removed.find(wasRead)) ??
+      found("added", added.find(wasRead));
+    if (finding) return finding;
+  }
+  return undefined;
+}
 
 const TASKS: ModelTasks = {
   evaluate,
@@ -57,41 +106,10 @@ const TASKS: ModelTasks = {
       })),
     ),
 
-  async net(input, files) {
-    const taken = input.removed.map(async ({ file, positions }) =>
-      positions ? (await files.physical(file)).filter((row) => isAt(positions, row)) : files.live([file]),
-    );
-    const removed = (await Promise.all(taken)).flat();
-    const offered = [...(await files.live(input.added)), ...unpack(input.rows)];
-    const change = netOf({ removed, added: offered });
-    const carry = (rows: readonly Row[]) => pack(rows.map(({ id, p, v }) => ({ id, p, v, origin: "" })));
-    const cancelledRows = offered.length - change.added.length;
-    return { removed: carry(change.removed), added: carry(change.added), cancelledRows };
-  },
+  net: ({ transactions }, files) => Promise.all(transactions.map((each) => net(each, files))),
 
-  async check({ winners, reads, ownRows }, files) {
-    const own = unpack(ownRows).map(keyOf);
-    for (const [winner, { changes, checksReads, known }] of winners.entries()) {
-      const { removed, added } = known
-        ? between(unpack(known.removed), unpack(known.added))
-        : between(
-            await files.live(changes.flatMap(({ before }) => before ?? [])),
-            await files.live(changes.flatMap(({ after }) => after ?? [])),
-          );
-      const wasRead = (row: Row) => checksReads && reads.some((read) => isRead(read, row));
-      const found = (change: Finding["change"], row: Row | undefined) =>
-        row && { winner, change, path: (row as StoredRow).path ?? "", row: keyOf(row) };
-      const finding =
-        found(
-          "own-row-removed",
-          removed.find((row) => own.includes(keyOf(row))),
-        ) ??
-        found("removed", removed.find(wasRead)) ??
-        found("added", added.find(wasRead));
-      if (finding) return finding;
-    }
-    return undefined;
-  },
+  check: ({ winners, transactions }, files) =>
+    Promise.all(transactions.map((each) => check(winners, each, files))),
 
   async locate(input, files) {
     const live = await files.live(input.files);

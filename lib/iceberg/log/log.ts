@@ -1,0 +1,264 @@
+import type { Environment } from "../../environment.ts";
+import { LakegateError } from "../../errors.ts";
+import { joinLocation } from "../../storage/location.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { CommitSummary, TableChange } from "../../table/change.ts";
+import type { SizedFile } from "../../table/file-presence.ts";
+import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../../table/format.ts";
+import type { Snapshot } from "../../table/snapshot.ts";
+import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "../catalog/catalog.ts";
+import { onNewest } from "../catalog/on-newest.ts";
+import { planNextVersion } from "../commit/next-version.ts";
+import { rebaseAppend, staleAppendIn } from "../commit/rebase-append.ts";
+import type { NewObject } from "../commit/snapshot-files.ts";
+import { ManifestReader } from "../manifest/reader.ts";
+import { currentSchema, currentSnapshot, findSnapshot, versionOf } from "../metadata/lookup.ts";
+import type { TableMetadata } from "../metadata/shapes.ts";
+import { ancestryWithArchives } from "../retention/archive.ts";
+import { expiredSnapshots, planExpiry } from "../retention/expiry.ts";
+import { IcebergRetention } from "../retention/retention.ts";
+import { sweepArchives } from "../retention/sweep.ts";
+import { defineTable } from "../snapshot/definition.ts";
+import { SnapshotLoader, stepOf } from "../snapshot/loader.ts";
+import { asIceberg, IcebergSnapshot } from "../snapshot/snapshot.ts";
+import { describeCommit } from "../snapshot/summary.ts";
+import { applyUpdates } from "../update/apply.ts";
+import { checkClientRequest, inspectClientCommit, renumberReplacement } from "../update/client-rules.ts";
+import { addedSnapshots, type CommitRequest } from "../update/request.ts";
+import { checkRequirements } from "../update/requirements.ts";
+import { IcebergPast } from "./past.ts";
+
+const SWEEP_INTERVAL_MS = 5 * 60 * 1000;
+const MAX_UPDATE_ATTEMPTS = 10;
+
+/** Throws to refuse a REST client's commit. `files` are the data and delete files that `main` would gain. */
+export type Admission = (before: TableMetadata, after: TableMetadata, files: SizedFile[]) => Promise<void>;
+
+/** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
+export class IcebergLog implements TableLog {
+  readonly retention: IcebergRetention;
+  readonly past: IcebergPast;
+  readonly #storage: Storage;
+  readonly #environment: Environment;
+  readonly #catalog: Catalog;
+  readonly #root: string;
+  readonly #loader: SnapshotLoader;
+  // The last that were seen. They only save work: every answer asks the catalog.
+  #state: TableState | undefined;
+  #snapshot: IcebergSnapshot | undefined;
+  #sweptAtMs = -Infinity;
+  #isMaintaining = false;
+
+  constructor(options: { storage: Storage; environment: Environment; catalog: Catalog; root: string }) {
+    this.#storage = options.storage;
+    this.#environment = options.environment;
+    this.#catalog = options.catalog;
+    this.#root = options.root;
+    this.#loader = new SnapshotLoader(options.storage, options.root);
+    this.retention = new IcebergRetention({ ...options, state: () => this.state() });
+    this.past = new IcebergPast({ ...options, loader: this.#loader, state: () => this.state() });
+  }
+
+  /** The current table metadata and its location, even if the table has features that Lakegate cannot read. */
+  async state(): Promise<TableState> {
+    this.#state = await this.#catalog.load(this.#state);
+    return this.#state;
+  }
+
+  async latest(): Promise<IcebergSnapshot> {
+    this.#snapshot = await this.#onNewest((state) => this.#loader.current(state, this.#snapshot));
+    return this.#snapshot;
+  }
+
+  snapshotAt(version: bigint): Promise<IcebergSnapshot> {
+    return this.#onNewest((state) =>
+      version === versionOf(currentSnapshot(state.metadata))
+        ? this.#loader.current(state, this.#snapshot)
+        : this.past.snapshotAt(state, version, this.#snapshot),
+    );
+  }
+
+  async advance(from: Snapshot): Promise<Advance> {
+    const start = asIceberg(from);
+    this.#state ??= start.state;
+    return this.#onNewest(async (state) => {
+      if (isSameState(state, start.state) && start.isCurrent) return { snapshot: from, steps: [] };
+      const advance = await this.#loader.advance(start, state);
+      this.#remember(advance.snapshot);
+      return advance;
+    });
+  }
+
+  #onNewest<Result>(work: (state: TableState) => Promise<Result>): Promise<Result> {
+    return onNewest(() => this.state(), work);
+  }
+
+  /** Goes on through the archived snapshots, even those that a vacuum has made unreadable. */
+  async *history(from: Snapshot): AsyncIterable<CommitSummary> {
+    const { state, json } = asIceberg(from);
+    for await (const snapshot of ancestryWithArchives(this.#storage, this.#root, state.metadata, json)) {
+      yield describeCommit(snapshot);
+    }
+  }
+
+  async prepare(snapshot: Snapshot, change: TableChange): Promise<PendingCommit> {
+    const base = asIceberg(snapshot);
+    if (!base.isCurrent) return { publish: async () => ({ kind: "lost" }) };
+    await this.#catalog.assertUndiverged(base.state);
+    const next = planNextVersion(base, change, this.#environment);
+    const pending = this.#catalog.propose(base.state, next.proposal);
+    await this.#write(next.objects);
+    const finish = (outcome: CatalogOutcome): PublishOutcome => {
+      if (outcome.kind !== "committed") return outcome;
+      const { state } = outcome;
+      const definition = defineTable(
+        this.#root,
+        state.metadata,
+        currentSchema(state.metadata),
+        base.definition,
+      );
+      const result = new IcebergSnapshot(state, next.snapshot, definition, next.contents);
+      this.#remember(result);
+      return {
+        kind: "committed",
+        step: stepOf(result, describeCommit(next.snapshot, change.record), next.changes),
+      };
+    };
+    return {
+      publish: () =>
+        this.retention
+          .afterExpiry()
+          .then(() => pending.publish())
+          .then(finish)
+          .catch((cause: unknown) => ({ kind: "unknown", cause })),
+    };
+  }
+
+  /** REST commits ask for it too, so a call that finds another at work leaves it to that one. */
+  async maintain(snapshot: Snapshot): Promise<void> {
+    if (this.#isMaintaining) return;
+    this.#isMaintaining = true;
+    await this.#maintain(asIceberg(snapshot).state).finally(() => {
+      this.#isMaintaining = false;
+    });
+  }
+
+  async #maintain(state: TableState): Promise<void> {
+    await this.#catalog.trim(state);
+    const nowMs = this.#environment.now();
+    if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
+    this.#sweptAtMs = nowMs;
+    const place = {
+      storage: this.#storage,
+      environment: this.#environment,
+      catalog: this.#catalog,
+      root: this.#root,
+    };
+    await sweepArchives(place, state.metadata);
+  }
+
+  /**
+   * Encodes a REST client's commit on top of `base`. Where the table opts in, a stale append is rebased.
+   * Throws `CONCURRENT_TRANSACTION` if it conflicts and `BAD_REQUEST` if it is invalid; nothing can then land.
+   * With `admit`, the table that would result is read first, and must be one that Lakegate can open.
+   */
+  async prepareUpdates(base: TableState, sent: CommitRequest, admit?: Admission): Promise<PendingProposal> {
+    const { metadata } = base;
+    const unchanged = { publish: async () => ({ kind: "committed", state: base }) as const };
+    checkClientRequest(sent, this.#root);
+    // A conflict would tell the client to delete the files of a commit that has landed.
+    if (await this.#isResend(sent, metadata)) return unchanged;
+    await this.#catalog.assertUndiverged(base);
+    const { request, objects } = await this.#rebased(base, sent);
+    checkRequirements(metadata, request.requirements);
+    const nowMs = this.#environment.now();
+    const updated = applyUpdates(metadata, request.updates, nowMs);
+    if (updated === metadata) return unchanged;
+    const expired = addedSnapshots(request).length > 0 ? expiredSnapshots(updated, nowMs) : [];
+    const expiry = planExpiry(updated, expired, nowMs);
+    const pending = this.#catalog.propose(base, {
+      requirements: request.requirements,
+      updates: [...request.updates, ...expiry.updates],
+      metadata: expiry.metadata,
+    });
+    await this.#write(objects);
+    if (admit) {
+      const before = await this.#loader.current(base, this.#snapshot);
+      this.#snapshot = before;
+      await admit(metadata, updated, await inspectClientCommit(this.#storage, this.#root, updated, before));
+    }
+    await this.#write(expiry.objects);
+    return pending;
+  }
+
+  /** `prepareUpdates` on the current state, and again after a lost race. In doubt it throws `OUTCOME_UNKNOWN`. */
+  async commitUpdates(request: CommitRequest, admit?: Admission): Promise<TableState> {
+    for (let count = 0; count < MAX_UPDATE_ATTEMPTS; count++) {
+      await this.retention.afterExpiry();
+      const pending = await this.prepareUpdates(await this.state(), request, admit);
+      let outcome = await pending.publish();
+      if (outcome.kind === "unknown") outcome = await pending.publish();
+      if (outcome.kind === "unknown") {
+        throw new LakegateError("OUTCOME_UNKNOWN", "the commit may or may not have landed", {
+          cause: outcome.cause,
+        });
+      }
+      if (outcome.kind === "committed") {
+        this.#state = outcome.state;
+        return outcome.state;
+      }
+    }
+    throw new LakegateError(
+      "CONCURRENT_TRANSACTION",
+      `the commit lost ${MAX_UPDATE_ATTEMPTS} races in a row`,
+    );
+  }
+
+  /** A commit lands whole, so its last snapshot tells. A busy table may have expired it already. */
+  async #isResend(request: CommitRequest, metadata: TableMetadata): Promise<boolean> {
+    const sent = addedSnapshots(request).at(-1);
+    if (!sent) return false;
+    if (findSnapshot(metadata, sent["snapshot-id"])) return true;
+    for await (const each of ancestryWithArchives(
+      this.#storage,
+      this.#root,
+      metadata,
+      currentSnapshot(metadata),
+    )) {
+      if (each["snapshot-id"] === sent["snapshot-id"]) return true;
+      if (versionOf(each) < versionOf(sent)) break;
+    }
+    return false;
+  }
+
+  async #rebased(
+    base: TableState,
+    request: CommitRequest,
+  ): Promise<{ request: CommitRequest; objects: NewObject[] }> {
+    const isAllowed = base.metadata.properties["lakegate.rest.rebaseAppends"] === "true";
+    const append = isAllowed ? staleAppendIn(request, base.metadata) : undefined;
+    if (!append) return { request: renumberReplacement(request, base.metadata), objects: [] };
+    const snapshot = await this.#loader.current(base, this.#snapshot);
+    this.#snapshot = snapshot;
+    const reader = new ManifestReader(this.#storage, this.#root, base.metadata);
+    return rebaseAppend(snapshot, request, append, { reader, environment: this.#environment });
+  }
+
+  async #write(objects: readonly NewObject[]): Promise<void> {
+    await Promise.all(
+      objects.map(({ path, bytes }) => this.#storage.put(joinLocation(this.#root, path), bytes)),
+    );
+  }
+
+  #remember(snapshot: IcebergSnapshot): void {
+    this.#snapshot = snapshot;
+    this.#state = snapshot.state;
+  }
+}
+
+function isSameState(left: TableState, right: TableState): boolean {
+  const isSameFile = left.metadataLocation !== undefined && left.metadataLocation === right.metadataLocation;
+  // A folder that was put back from a backup uses the names of its files again.
+  const keys = ["table-uuid", "last-updated-ms"] as const;
+  return isSameFile && keys.every((key) => left.metadata[key] === right.metadata[key]);
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import {
+  exactLocation,
+  isAbsolute,
+  joinLocation,
+  normalizeLocation,
+  relativeTo,
+} from "../../storage/location.ts";
+import type { TableUpdate } from "../update/request.ts";
+import { checkJson, parseJson } from "./json.ts";
+import type { TableMetadata } from "./shapes.ts";
+
+/** Where a copied table lay before, as a JSON array. Its older files are still spelled that way. */
+const PREVIOUS_LOCATIONS = "lakegate.previousLocations";
+
+/** Translates between paths in the table and their spelling in metadata, which may name an earlier home. */
+export class TablePaths {
+  /** Where the table is. */
+  readonly root: string;
+  /** The updates that make the metadata name the table's real location. */
+  readonly relocation: readonly TableUpdate[];
+  readonly #spelledRoot: string;
+  readonly #homes: readonly string[];
+
+  constructor(root: string, { location, properties }: TableMetadata) {
+    const stated = normalizeLocation(location);
+    const isAtHome = stated === root && isAbsolute(location);
+    const previous = [...new Set([...previousLocations(properties[PREVIOUS_LOCATIONS]), stated])];
+    this.root = root;
+    this.#spelledRoot = isAtHome ? location.replace(/(?<!\/)\/+$/, "") : root;
+    // Longest first, since one home may lie inside another.
+    this.#homes = [root, ...previous].sort((left, right) => right.length - left.length);
+    this.relocation = isAtHome
+      ? []
+      : [
+          { action: "set-location", location: root },
+          { action: "set-properties", updates: { [PREVIOUS_LOCATIONS]: JSON.stringify(previous) } },
+        ];
+  }
+
+  /** Relative to the table. Absolute if it lies outside, or if only that can spell its key. */
+  pathOf(uri: string): string {
+    const location = normalizeLocation(uri);
+    const key = exactLocation(uri);
+    if (key !== location && relativeTo(this.root, key)) return key;
+    for (const home of this.#homes) {
+      const path = relativeTo(home, location);
+      if (path !== undefined) return path;
+    }
+    return location;
+  }
+
+  uriOf(path: string): string {
+    return isAbsolute(path) ? path : joinLocation(this.#spelledRoot, path);
+  }
+}
+
+function previousLocations(text: string | undefined): string[] {
+  if (text === undefined) return [];
+  const json = parseJson(text, "TABLE_CORRUPT", PREVIOUS_LOCATIONS);
+  return checkJson(z.array(z.string()), json, "TABLE_CORRUPT", PREVIOUS_LOCATIONS);
+}

@@ -1,0 +1,36 @@
+import type { RedisLink } from "../../../../lib/tasks/queue/redis.ts";
+
+/** A dead owner's tables are free after this long. */
+const LEASE_MS = 6_000;
+
+/** Takes each lease that is free, extends each that is ours, and gives the holders. */
+const CLAIM = `
+local holders = {}
+for index, key in ipairs(KEYS) do
+  holders[index] = redis.call("GET", key) or ARGV[1]
+  if holders[index] == ARGV[1] then redis.call("SET", key, ARGV[1], "PX", ARGV[2]) end
+end
+return holders`;
+
+const RELEASE = `
+for _, key in ipairs(KEYS) do
+  if redis.call("GET", key) == ARGV[1] then redis.call("DEL", key) end
+end`;
+
+/** Who should order each table's commits, by address. Every call fails quickly when Redis is away. */
+export interface LeaseStore {
+  claim(tables: readonly string[], address: string): Promise<string[]>;
+  holder(table: string): Promise<string | undefined>;
+  release(tables: readonly string[], address: string): Promise<void>;
+}
+
+export function redisLeases({ client, prefix }: RedisLink): LeaseStore {
+  const keyOf = (table: string): string => `${prefix}:lease:${table}`;
+  const run = (script: string, tables: readonly string[], address: string): Promise<unknown> =>
+    client.call("EVAL", [script, tables.length, ...tables.map(keyOf), address, LEASE_MS]);
+  return {
+    claim: (tables, address) => run(CLAIM, tables, address) as Promise<string[]>,
+    holder: async (table) => (await client.get(keyOf(table))) ?? undefined,
+    release: async (tables, address) => void (await run(RELEASE, tables, address)),
+  };
+}

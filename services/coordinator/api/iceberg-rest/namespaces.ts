@@ -1,0 +1,122 @@
+import pLimit from "p-limit";
+import { z } from "zod";
+import { joinLocation } from "../../../../lib/storage/location.ts";
+import { RecordChain } from "../../../../lib/storage/record-chain.ts";
+import type { Catalog } from "../../tables/catalog.ts";
+import type { Caller } from "../auth/caller.ts";
+import { alreadyExists, noSuchNamespace, RestError } from "./errors.ts";
+import { isValidName } from "./route.ts";
+
+const recordSchema = z.object({
+  formatVersion: z.literal(1),
+  recordId: z.string(),
+  /** Null once the namespace is dropped. */
+  properties: z.record(z.string(), z.string()).nullable(),
+});
+
+export type Properties = Record<string, string>;
+
+const PARALLEL_READS = 16;
+
+/**
+ * A namespace exists if it has a record, or while a table or a namespace lies in it. So one that a table was
+ * created in over gRPC needs no record, and a drop that races with a creation leaves no table without one.
+ */
+export class Namespaces {
+  readonly #catalog: Catalog;
+  readonly #folder: string;
+
+  constructor(catalog: Catalog) {
+    this.#catalog = catalog;
+    this.#folder = joinLocation(catalog.locations.warehouse, "_lakegate", "registry", "namespaces");
+  }
+
+  /** Throws if there is no such namespace. */
+  async propertiesOf(levels: readonly string[]): Promise<Properties> {
+    const name = levels.join(".");
+    const { properties } = isValidName(levels, "namespace") ? await this.#read(name) : {};
+    if (!properties) throw noSuchNamespace(name);
+    return properties;
+  }
+
+  create(name: string, properties: Properties): Promise<void> {
+    return this.#change(name, async (known) => {
+      if (known) throw alreadyExists("Namespace", name);
+      return properties;
+    });
+  }
+
+  /** `edit` may be called again after a lost race. */
+  update(name: string, edit: (properties: Properties) => Properties): Promise<void> {
+    return this.#change(name, async (known) => {
+      if (!known) throw noSuchNamespace(name);
+      return edit(known);
+    });
+  }
+
+  drop(name: string): Promise<void> {
+    return this.#change(name, async (known) => {
+      if (!known) throw noSuchNamespace(name);
+      if (!(await this.#isInUse(name))) return null;
+      const detail = "it holds a namespace, or an Iceberg or Delta table";
+      throw new RestError(409, "NamespaceNotEmptyException", `Namespace ${name} is not empty: ${detail}`);
+    });
+  }
+
+  /** The namespaces that the caller may read as a whole, or in which it may read something, sorted. */
+  async visibleTo(caller: Caller): Promise<string[]> {
+    const tables = (await this.#catalog.registry.list({ limit: Infinity })).map(([name]) => name);
+    const everything = [...tables, ...(await this.#recorded("")).map((name) => `${name}.*`)];
+    const names = new Set<string>();
+    for (const name of everything.filter((each) => caller.may("read", each))) {
+      const parts = name.split(".");
+      for (let depth = 1; depth < parts.length; depth++) names.add(parts.slice(0, depth).join("."));
+    }
+    return [...names].sort();
+  }
+
+  async #read(name: string) {
+    const link = await this.#chain(name).latest();
+    // A damaged record has lost the properties. The namespace stays, and the next change replaces the record.
+    const recorded = link && (link.content ? link.content.properties : {});
+    const properties = recorded ?? ((await this.#isInUse(name)) ? {} : undefined);
+    return { link, properties };
+  }
+
+  async #change(
+    name: string,
+    decide: (known: Properties | undefined) => Promise<Properties | null>,
+  ): Promise<void> {
+    for (;;) {
+      const { link, properties } = await this.#read(name);
+      const recordId = this.#catalog.context.environment.uuid();
+      if (
+        await this.#chain(name).append(link, {
+          formatVersion: 1,
+          recordId,
+          properties: await decide(properties),
+        })
+      )
+        return;
+    }
+  }
+
+  async #isInUse(name: string): Promise<boolean> {
+    const prefix = `${name}.`;
+    const [first] = await this.#catalog.registry.list({ after: prefix, limit: 1 });
+    return Boolean(first?.[0].startsWith(prefix)) || (await this.#recorded(prefix)).length > 0;
+  }
+
+  async #recorded(prefix: string): Promise<string[]> {
+    const objects = await this.#catalog.context.storage.list(this.#folder, { recursive: true });
+    const names = new Set(objects.map(({ name }) => name.split("/")[0] ?? ""));
+    const wanted = [...names].filter((name) => name.startsWith(prefix));
+    const inTurn = pLimit(PARALLEL_READS);
+    const links = await Promise.all(wanted.map((name) => inTurn(() => this.#chain(name).latest())));
+    return wanted.filter((_, index) => links[index] && links[index].content?.properties !== null);
+  }
+
+  #chain(name: string): RecordChain<z.infer<typeof recordSchema>> {
+    return new RecordChain(this.#catalog.context.storage, joinLocation(this.#folder, name), recordSchema);
+  }
+}

@@ -1,0 +1,133 @@
+import { z } from "zod";
+import { hasReason, LakegateError } from "../../../../lib/errors.ts";
+import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
+import type { Catalog } from "../../tables/catalog.ts";
+import { rightToCommit } from "./client-rules.ts";
+import { commitRequest } from "./commit.ts";
+import { TableMaker } from "./create.ts";
+import { noSuchTable } from "./errors.ts";
+import { readNamespace } from "./namespace-routes.ts";
+import type { Namespaces } from "./namespaces.ts";
+import { isBeingRenamed, lookUpSettled, renameTable } from "./rename.ts";
+import {
+  type Answer,
+  bodyOf,
+  isValidName,
+  NO_CONTENT,
+  ok,
+  pageOf,
+  type RestCall,
+  type Route,
+  validName,
+} from "./route.ts";
+import { findTable, tableAnswer, useTable } from "./tables.ts";
+
+const identifierShape = z
+  .object({ namespace: z.array(z.string()), name: z.string() })
+  .transform(({ namespace, name }) => [...namespace, name]);
+const renameShape = z.object({ source: identifierShape, destination: identifierShape });
+const reportShape = z.object({ "report-type": z.string() });
+const namedShape = z.object({ name: z.string() });
+
+export function tableRoutes(catalog: Catalog, namespaces: Namespaces): Route[] {
+  const maker = new TableMaker(catalog, namespaces);
+  const [namespace, path] = ["/namespaces/{namespace}", "/namespaces/{namespace}/tables/{table}"];
+  const reload = (call: RestCall) => load(catalog, call);
+  const loadMade = (call: RestCall) =>
+    reload({ ...call, identifier: [...call.levels, bodyOf(call, namedShape).name] });
+  return [
+    { method: "GET", path: `${namespace}/tables`, handle: (call) => list(catalog, namespaces, call) },
+    { method: "POST", path: `${namespace}/tables`, handle: (call) => maker.create(call), replay: loadMade },
+    {
+      method: "POST",
+      path: `${namespace}/register`,
+      handle: (call) => maker.register(call),
+      replay: loadMade,
+    },
+    { method: "GET", path, handle: reload },
+    { method: "HEAD", path, handle: (call) => exists(catalog, call) },
+    { method: "POST", path, handle: (call) => commit(catalog, maker, call), replay: reload },
+    { method: "DELETE", path, handle: (call) => drop(catalog, call) },
+    { method: "POST", path: `${path}/metrics`, handle: (call) => report(catalog, call) },
+    { method: "POST", path: "/tables/rename", handle: (call) => rename(catalog, namespaces, call) },
+  ];
+}
+
+async function list(
+  catalog: Catalog,
+  namespaces: Namespaces,
+  { caller, levels, query }: RestCall,
+): Promise<Answer> {
+  await readNamespace(namespaces, caller, levels);
+  const read = () => catalog.registry.list({ namespace: levels.join("."), limit: Infinity });
+  let tables = await read();
+  const moving = tables.filter(([, entry]) => isBeingRenamed(entry));
+  for (const [name] of moving) await lookUpSettled(catalog, name);
+  if (moving.length > 0) tables = await read();
+  const names = tables.flatMap(([name, { format }]) =>
+    format === "iceberg" && caller.may("read", name) ? name : [],
+  );
+  const { page, token } = pageOf(names, query);
+  const identifiers = page.map((name) => ({ namespace: levels, name: name.split(".").at(-1) }));
+  return ok({ identifiers, "next-page-token": token });
+}
+
+async function load(catalog: Catalog, { caller, identifier, knownTag }: RestCall): Promise<Answer> {
+  caller.require("read", identifier.join("."));
+  return tableAnswer(await useTable(catalog, identifier, (_table, log) => log.state()), knownTag);
+}
+
+async function exists(catalog: Catalog, { caller, identifier }: RestCall): Promise<Answer> {
+  caller.require("read", identifier.join("."));
+  await findTable(catalog, identifier);
+  return NO_CONTENT;
+}
+
+async function commit(catalog: Catalog, maker: TableMaker, call: RestCall): Promise<Answer> {
+  const { caller, identifier } = call;
+  // The reply is the table's metadata, with what it tells of the rows.
+  caller.require("read", identifier.join("."));
+  const request = parseCommitRequest(call.body);
+  if (request.requirements.some(({ type }) => type === "assert-create"))
+    return maker.commitStaged(call, request);
+  caller.require(rightToCommit(request), identifier.join("."));
+  return tableAnswer(
+    await useTable(catalog, identifier, (table, log) =>
+      commitRequest(table, log, request, caller, catalog.borrowers),
+    ),
+  );
+}
+
+async function drop(catalog: Catalog, { caller, identifier, query }: RestCall): Promise<Answer> {
+  caller.require("admin", identifier.join("."));
+  const purge = query.purgeRequested?.toLowerCase() ?? "false";
+  if (purge !== "true" && purge !== "false") {
+    throw new LakegateError("BAD_REQUEST", `purgeRequested is ${purge}; it must be true or false`);
+  }
+  const table = await findTable(catalog, identifier).catch((error: unknown) => {
+    // A name whose record is damaged can still be dropped.
+    if (!hasReason(error, "TABLE_CORRUPT")) throw error;
+    return { table: identifier.join(".") };
+  });
+  await catalog.drop(table, purge === "true");
+  return NO_CONTENT;
+}
+
+async function report(catalog: Catalog, call: RestCall): Promise<Answer> {
+  await exists(catalog, call);
+  const { "report-type": type } = bodyOf(call, reportShape);
+  catalog.context.logger.debug(
+    { table: call.identifier.join("."), type },
+    "a REST client reported its metrics",
+  );
+  return NO_CONTENT;
+}
+
+async function rename(catalog: Catalog, namespaces: Namespaces, call: RestCall): Promise<Answer> {
+  const { source, destination } = bodyOf(call, renameShape);
+  for (const identifier of [source, destination]) call.caller.require("admin", identifier.join("."));
+  if (!isValidName(source, "table")) throw noSuchTable(source.join("."));
+  await namespaces.propertiesOf(destination.slice(0, -1));
+  await renameTable(catalog, source.join("."), validName(destination, "table"));
+  return NO_CONTENT;
+}
