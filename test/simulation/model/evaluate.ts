@@ -1,10 +1,11 @@
+import { LakegateError, toErrorData } from "../../../lib/errors.ts";
 import { positionsOf } from "../../../lib/table/positions.ts";
 import type { Clause, RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import type { Row } from "../checker/rows.ts";
-import { assigned, compute, keysMatch } from "./expressions.ts";
+import { assigned, compute, isRead, keysMatch } from "./expressions.ts";
 import type { ModelFiles, StoredRow } from "./files.ts";
-import { type CarriedRow, pack, unpack } from "./parts.ts";
+import { type CarriedRow, netChange, pack, unpack } from "./parts.ts";
 
 type WorkingRow = StoredRow | CarriedRow;
 
@@ -14,16 +15,25 @@ export async function evaluate(
 ): Promise<TaskOutput<"evaluate">> {
   const stored = await files.live(input.files);
   let rows: WorkingRow[] = stored;
+  const changed: Row[] = [];
   const results = input.statements.map((statement) => {
+    if (statement.unlessChanged?.some((read) => changed.some((row) => isRead(read, row))))
+      return toErrorData(
+        new LakegateError("CONCURRENT_TRANSACTION", "a statement before it changed its rows"),
+      );
     const applied = apply(statement, rows);
+    changed.push(...leftOut(rows, applied.rows), ...leftOut(applied.rows, rows));
     rows = applied.rows;
     return applied.counts;
   });
-  return {
-    results,
-    deleted: byFile(stored.filter((row) => !rows.includes(row))),
-    rows: pack(rows.filter((row) => !("path" in row))),
-  };
+  const [removed, added] = [leftOut(stored, rows), rows.filter((row) => !("path" in row))];
+  // A real rewriter leaves out a large change, so the coordinator must do with it and without.
+  const change = stored.length % 3 === 0 ? undefined : netChange(removed, added);
+  return { results, deleted: byFile(removed), rows: pack(added), change };
+}
+
+function leftOut<Each extends Row>(rows: readonly Each[], others: readonly Row[]): Each[] {
+  return rows.filter((row) => !others.includes(row));
 }
 
 export function byFile(rows: readonly StoredRow[]): TaskOutput<"evaluate">["deleted"] {

@@ -1,5 +1,6 @@
 import type { Part, TableRows } from "../../../lib/tasks/rows.ts";
-import type { Row } from "../checker/rows.ts";
+import type { NetChange } from "../../../lib/tasks/tasks.ts";
+import { netOf, type Row } from "../checker/rows.ts";
 
 /** A row on its way between tasks, with the file that its earlier form lay in. */
 export type CarriedRow = Row & { readonly origin?: string | null };
@@ -17,4 +18,11 @@ export function unpack({ parts }: { readonly parts: readonly Part[] }): CarriedR
     if (part.kind !== "inline") throw new Error("the model rewriter takes only inline rows");
     return JSON.parse(Buffer.from(part.bytes).toString());
   });
+}
+
+export function netChange(removed: readonly Row[], offered: readonly Row[]): NetChange {
+  const change = netOf({ removed, added: offered });
+  const carry = (rows: readonly Row[]) => pack(rows.map(({ id, p, v }) => ({ id, p, v, origin: "" })));
+  const cancelledRows = offered.length - change.added.length;
+  return { removed: carry(change.removed), added: carry(change.added), cancelledRows };
 }

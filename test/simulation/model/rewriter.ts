@@ -13,12 +13,12 @@ import type {
   TaskRunner,
 } from "../../../lib/tasks/tasks.ts";
 import { JSON_CODEC } from "../checker/codecs.ts";
-import { between, keyOf, netOf, type Row, without } from "../checker/rows.ts";
+import { between, keyOf, type Row, without } from "../checker/rows.ts";
 import { byFile, evaluate } from "./evaluate.ts";
 import { assigned, compute, isRead } from "./expressions.ts";
 import { ModelFiles, type StoredRow } from "./files.ts";
 import { foldChanges } from "./fold-changes.ts";
-import { pack, unpack } from "./parts.ts";
+import { netChange, unpack } from "./parts.ts";
 
 export type ModelTasks = {
   [Kind in TaskKind]?: (input: TaskInput<Kind>, files: ModelFiles) => Promise<TaskOutput<Kind>>;
@@ -33,10 +33,7 @@ async function net(input: RowChange, files: ModelFiles) {
   );
   const removed = (await Promise.all(taken)).flat();
   const offered = [...(await files.live(input.added)), ...unpack(input.rows)];
-  const change = netOf({ removed, added: offered });
-  const carry = (rows: readonly Row[]) => pack(rows.map(({ id, p, v }) => ({ id, p, v, origin: "" })));
-  const cancelledRows = offered.length - change.added.length;
-  return { removed: carry(change.removed), added: carry(change.added), cancelledRows };
+  return netChange(removed, offered);
 }
 
 async function check(
