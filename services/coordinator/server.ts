@@ -1,4 +1,3 @@
-import type { FastifyRequest } from "fastify";
 import { sumBy } from "../../lib/collections.ts";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
@@ -7,13 +6,12 @@ import { addGauge } from "../../lib/telemetry/gauges.ts";
 import type { HttpAddress } from "../../lib/telemetry/probes.ts";
 import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
 import type { Authenticator } from "./api/auth/authenticator.ts";
-import type { Caller } from "./api/auth/caller.ts";
 import { guard } from "./api/auth/guard.ts";
 import type { BrowserPolicy } from "./api/browsers.ts";
 import { type ClusterOptions, joinCluster } from "./api/cluster/cluster.ts";
 import { Entrance } from "./api/entrance.ts";
 import { type Listener, listenGrpc } from "./api/grpc-server.ts";
-import { credentialsOf, listenHttp } from "./api/http-server.ts";
+import { listenHttp } from "./api/http-server.ts";
 import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
 import { layered } from "./api/layers.ts";
@@ -70,8 +68,8 @@ export async function startCoordinator(
     (layer) => layer !== undefined,
   );
   const services = publicServices(catalog, logger).map((service) => layered(service, layers, entrance));
-  const authenticate = (request: FastifyRequest): Promise<Caller> =>
-    entrance.identify(credentialsOf(request));
+  const rest = icebergRest({ catalog, context, entrance, layers });
+  if (cluster) services.push(rest.peerService);
 
   const closing = new AbortController();
   let grpc: Listener | undefined;
@@ -80,7 +78,7 @@ export async function startCoordinator(
     tls,
     tracing,
     browsers: options.browsers,
-    plugins: { "/iceberg": icebergRest({ catalog, context, authenticate }) },
+    plugins: { "/iceberg": rest.plugin },
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {

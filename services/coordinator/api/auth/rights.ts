@@ -15,6 +15,7 @@ const READ = new Set([
 const WRITE = new Set([
   "Commit",
   "CommitStream",
+  "CommitRest",
   "GetCommitStatus",
   "Append",
   "Overwrite",

@@ -26,6 +26,8 @@ export interface Answer {
 }
 
 export interface Route {
+  /** In a cluster, the table's owner serves it. */
+  readonly isCommit?: true;
   readonly method: "GET" | "HEAD" | "POST" | "DELETE";
   /** After `/v1/{prefix}`, as the protocol spells it. */
   readonly path: string;

@@ -46,7 +46,7 @@ export function tableRoutes(catalog: Catalog, namespaces: Namespaces): Route[] {
     },
     { method: "GET", path, handle: reload },
     { method: "HEAD", path, handle: (call) => exists(catalog, call) },
-    { method: "POST", path, handle: (call) => commit(catalog, maker, call), replay: reload },
+    { method: "POST", path, handle: (call) => commit(catalog, maker, call), replay: reload, isCommit: true },
     { method: "DELETE", path, handle: (call) => drop(catalog, call) },
     { method: "POST", path: `${path}/metrics`, handle: (call) => report(catalog, call) },
     { method: "POST", path: "/tables/rename", handle: (call) => rename(catalog, namespaces, call) },
