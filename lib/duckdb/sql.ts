@@ -17,3 +17,13 @@ export function sqlFileList(paths: readonly string[]): string {
 export function readParquet(paths: readonly string[]): string {
   return `read_parquet(${sqlFileList(paths)}, hive_partitioning = false, can_have_nan = true)`;
 }
+
+/** Numbers as a list. They travel as one string, which is quick to plan. */
+export function sqlIntegerList(values: readonly number[]): string {
+  return `CAST('[${values.join(",")}]' AS BIGINT[])`;
+}
+
+/** A select item that gives one row for each number. */
+export function sqlIntegers(values: readonly number[]): string {
+  return `unnest(${sqlIntegerList(values)})`;
+}

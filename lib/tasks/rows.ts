@@ -24,7 +24,8 @@ export interface InputRows {
 
 /** Whole rows of a table, in a form that only rewriters read. */
 export interface TableRows {
-  readonly parts: readonly Part[];
+  /** One file may hold several sets of rows. `share` then says which is meant. */
+  readonly parts: readonly (Part & { readonly share?: number })[];
   readonly rowCount: number;
   /** The files in which the rows' earlier forms lay. Null stands for rows that had none. */
   readonly origins: readonly (string | null)[];

@@ -116,7 +116,7 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       results: (RowCounts | ErrorData)[];
       deleted: Map<string, Positions>;
       rows: TableRows;
-      /** What `net` gives for `deleted` and `rows`, if it is small. */
+      /** What `net` gives for `deleted` and `rows`, if it is small. A lone delete reads no whole rows, and gives none. */
       change?: NetChange | undefined;
     };
   };

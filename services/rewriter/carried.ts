@@ -1,4 +1,4 @@
-import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
+import { readParquet, sqlIntegers, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlType } from "../../lib/duckdb/types.ts";
 import { call, column, literal } from "../../lib/expression/build.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
@@ -10,6 +10,7 @@ import {
   type KeySet,
   NO_ROWS,
   type Part,
+  type Read,
   type TableRows,
 } from "../../lib/tasks/rows.ts";
 import { columnList, columnName, containsType, sourceName, sqlOf } from "./columns.ts";
@@ -47,6 +48,11 @@ export async function readInput(
   return `(SELECT ${[...more, ...columns].join(", ")} FROM ${from})`;
 }
 
+/** True for a table row that is among those read. */
+export async function inRead(workspace: Workspace, read: Read): Promise<string> {
+  return read.kind === "keys" ? inKeySet(workspace, read) : sqlOf(read.cover);
+}
+
 /** Compares a table row's keys with those of a source row. */
 export function keysEqual({ keys, nullsMatch }: KeySet): string {
   const operator = nullsMatch ? "IS NOT DISTINCT FROM" : "=";
@@ -82,29 +88,66 @@ export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<st
 export async function readCarried(
   workspace: Workspace,
   fields: readonly Field[],
-  rows: Pick<TableRows, "parts">,
+  { parts }: Pick<TableRows, "parts">,
 ): Promise<string> {
+  const paths = await openParts(workspace, parts);
+  const files = new Map([...new Set(paths)].map((path, index) => [path, index]));
   const columns = fields.map(
     (field) => `CAST(${columnName(field)} AS ${sqlType(field.type)}) AS ${columnName(field)}`,
   );
-  return `(SELECT file_index::INTEGER AS _part, _origin, _origin_position, _row_id, ${columns.join(", ")} FROM ${readParquet(await openParts(workspace, rows.parts))})`;
+  const list = ["_origin", "_origin_position", "_row_id", ...columns].join(", ");
+  const from = readParquet([...files.keys()]);
+  if (parts.length === 1)
+    return `(SELECT 0 AS _part, ${list} FROM ${from} WHERE _share = ${parts[0]?.share ?? 0})`;
+  const wanted = [
+    `${sqlIntegers(paths.map((path) => files.get(path) ?? 0))} AS _file`,
+    `${sqlIntegers(parts.map(({ share = 0 }) => share))} AS _wanted`,
+    `unnest(range(${parts.length}))::INTEGER AS _part`,
+  ];
+  return `(
+    SELECT _part, ${list} FROM (SELECT file_index::INTEGER AS _in_file, * FROM ${from})
+    JOIN (SELECT ${wanted.join(", ")}) ON _in_file = _file AND _share = _wanted)`;
+}
+
+/** A select list that `carry` and `carryShared` take. Each argument is SQL. */
+export function carriedColumns(
+  fields: readonly Field[],
+  { share = "0", origin = "_origin", position = "NULL", rowId = "_row_id" },
+): string {
+  return `${share}::INTEGER AS _share, ${origin}::VARCHAR AS _origin, ${position}::BIGINT AS _origin_position,
+    ${rowId}::BIGINT AS _row_id, ${columnList(fields)}`;
+}
+
+/** Hands on the rows of a query that selects `carriedColumns`. `origins` lists every `_origin` among them. */
+export async function carry(
+  workspace: Workspace,
+  query: string,
+  origins: TableRows["origins"],
+): Promise<TableRows> {
+  const path = workspace.scratchPath(".parquet");
+  const [[rowCount] = []] = await workspace.rows(
+    `COPY (${query}) TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB')`,
+  );
+  return rowCount ? { parts: [await workspace.toPart(path)], rowCount: Number(rowCount), origins } : NO_ROWS;
 }
 
 /**
- * Hands on the rows of a query that has `_origin`, `_row_id` and `fields`.
- * `origins` lists every `_origin` among them.
+ * Hands on several small sets of rows, told apart by `_share`, in one file: a file costs more than its few rows do.
+ * Undefined if it does not fit a message, since whoever deleted a staged one would take it from the others.
  */
-export async function carry(
-  workspace: Workspace,
-  fields: readonly Field[],
-  query: string,
-  origins: TableRows["origins"],
-  originPosition = "NULL",
-): Promise<TableRows> {
+export async function carryShared(workspace: Workspace, query: string): Promise<Part | undefined> {
   const path = workspace.scratchPath(".parquet");
-  const [[rowCount] = []] = await workspace.rows(`
-    COPY (SELECT _origin::VARCHAR AS _origin, ${originPosition}::BIGINT AS _origin_position,
-      _row_id::BIGINT AS _row_id, ${columnList(fields)} FROM (${query}))
-    TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB')`);
-  return rowCount ? { parts: [await workspace.toPart(path)], rowCount: Number(rowCount), origins } : NO_ROWS;
+  await workspace.connection.run(
+    `COPY (${query}) TO ${sqlString(path)} (FORMAT parquet, DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false)`,
+  );
+  return workspace.toInlinePart(path);
+}
+
+export function shareOf(
+  part: Part,
+  share: number,
+  rowCount: number,
+  origins: TableRows["origins"],
+): TableRows {
+  return rowCount > 0 ? { parts: [{ ...part, share }], rowCount, origins } : NO_ROWS;
 }

@@ -1,4 +1,4 @@
-import { sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
+import { sqlIdentifier, sqlIntegerList, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlUnnest } from "../../lib/duckdb/types.ts";
 import { joinLists, listedBy } from "../../lib/expression/listed.ts";
 import { render } from "../../lib/expression/render.ts";
@@ -34,6 +34,17 @@ export function scanFilters(conditions: readonly Expression[]): string[] {
       ? `${sqlOf(condition.operand)} IN (SELECT ${sqlUnnest(condition.values, condition.operand.type)})`
       : sqlOf(condition),
   );
+}
+
+/** SQL for a number that belongs to the item whose place among `items` the SQL `index` gives. */
+export function perIndex<Item>(
+  index: string,
+  items: readonly Item[],
+  numberOf: (item: Item) => number,
+): string {
+  const numbers = items.map(numberOf);
+  const isConstant = numbers.every((number) => number === numbers[0]);
+  return isConstant ? `(${numbers[0] ?? 0})::BIGINT` : `${sqlIntegerList(numbers)}[${index} + 1]`;
 }
 
 export function memberOf(struct: string, name: string): string {

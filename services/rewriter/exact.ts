@@ -38,3 +38,8 @@ export function sameRow(fields: readonly Field[], left: string, right: string): 
     .map((each, index) => `${each} IS NOT DISTINCT FROM ${rights[index]}`)
     .join(" AND ");
 }
+
+/** A BLOB that two rows share exactly when they are the same. To group or join by it costs one column, not all. */
+export function rowKey(fields: readonly Field[]): string {
+  return `create_sort_key(row(${identityOf(fields).join(", ")}), 'ASC NULLS LAST')`;
+}

@@ -22,6 +22,7 @@ export function wavesOf(statements: readonly RowStatement[]): Numbered[][] {
   const waves: Numbered[][] = [];
   let open: Numbered[][] = [];
   const taken = new Set<string>();
+  let areAllApart = true;
   for (const [index, statement] of statements.entries()) {
     const keys = statements.length > 1 ? keysOf(statement) : undefined;
     const values = keys?.values.map(valueKey) ?? [];
@@ -36,7 +37,9 @@ export function wavesOf(statements: readonly RowStatement[]): Numbered[][] {
       taken.clear();
     }
     for (const value of values) taken.add(value);
-    const numbered = { ...statement, index, keys };
+    // While all statements so far are apart, none can have changed a row of another.
+    areAllApart &&= index === 0 || isApart === true;
+    const numbered = { ...statement, index, keys, ...(areAllApart && { unlessChanged: undefined }) };
     const wave = open.find((each) => mayJoin(each, statement));
     if (wave) wave.push(numbered);
     else open.push(waves[waves.push([numbered]) - 1] as Numbered[]);
@@ -44,7 +47,7 @@ export function wavesOf(statements: readonly RowStatement[]): Numbered[][] {
   return waves;
 }
 
-function keysOf({ source, clauses }: RowStatement): Listed | undefined {
+function keysOf({ source, clauses, unlessChanged = [] }: RowStatement): Listed | undefined {
   const [only] = clauses;
   const keys = source ? listedBy(source.cover) : only && clauses.length === 1 && listedBy(only.condition);
   if (!keys || (source && !source.isDistinct)) return undefined;
@@ -55,7 +58,15 @@ function keysOf({ source, clauses }: RowStatement): Listed | undefined {
     if (assignments.length === 0) return action !== "insert";
     return assignments.every((each) => isDeepStrictEqual(each, sourceKey));
   };
-  return clauses.every(keepsKey) ? keys : undefined;
+  return clauses.every(keepsKey) && unlessChanged.every(({ cover }) => isWithin(listedBy(cover), keys))
+    ? keys
+    : undefined;
+}
+
+function isWithin(some: Listed | undefined, all: Listed): boolean {
+  if (!some || leafOf(some.path).id !== leafOf(all.path).id) return false;
+  const values = new Set(all.values.map(valueKey));
+  return some.values.every((value) => values.has(valueKey(value)));
 }
 
 /** Merges share a query only if they differ in nothing but their rows. */

@@ -8,14 +8,25 @@ import type { Layout } from "../../lib/table/snapshot.ts";
 import { valueKey } from "../../lib/table/value.ts";
 import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
 import { type Clause, NO_COUNTS, type RowCounts } from "../../lib/tasks/statement.ts";
-import { keySides, keysEqual, readInput } from "./carried.ts";
+import { inRead, keySides, keysEqual, readInput } from "./carried.ts";
 import { columnList, columnName, pathSql, sourceName, sqlOf } from "./columns.ts";
 import { identityOf, sameRow } from "./exact.ts";
+import { Netting } from "./netting.ts";
 import type { Numbered } from "./waves.ts";
 import type { Workspace } from "./workspace.ts";
 import { assigned, formerName, guard, insertDefault } from "./write/checks.ts";
 
 const ACTIONS = { load: 0, insert: 1, update: 2, delete: 3 } as const;
+
+const COUNTED = [undefined, "rowsInserted", "rowsUpdated", "rowsDeleted"] as const;
+
+export interface Tally {
+  /** By statement. One that changed nothing has no entry. */
+  readonly counts: ReadonlyMap<number, RowCounts>;
+  readonly newRowCount: number;
+  /** Where the new rows' stored forms lie. Null stands for rows that had none. */
+  readonly newRowSlices: readonly (number | null)[];
+}
 
 const APPLIES: Record<Clause["when"], string> = {
   matched: "_id IS NOT NULL AND _in_source IS NOT NULL",
@@ -45,6 +56,7 @@ export class WorkingSet {
   readonly #layout: Layout;
   readonly #checks: readonly RowCheck[];
   readonly #table: string;
+  #changeCount = 0;
 
   private constructor(workspace: Workspace, layout: Layout, checks: readonly RowCheck[], table: string) {
     this.#workspace = workspace;
@@ -67,10 +79,14 @@ export class WorkingSet {
     return new WorkingSet(workspace, layout, checks, table);
   }
 
+  get #isReplaced(): string {
+    return `rowid IN (SELECT _replaces FROM ${this.#table} WHERE _replaces IS NOT NULL)`;
+  }
+
   get #live(): string {
-    return `
-      SELECT rowid AS _id, * FROM ${this.#table} WHERE _action <> ${ACTIONS.delete}
-      AND rowid NOT IN (SELECT _replaces FROM ${this.#table} WHERE _replaces IS NOT NULL)`;
+    // Until something is replaced, every query is spared a join.
+    if (this.#changeCount === 0) return `SELECT rowid AS _id, * FROM ${this.#table} WHERE true`;
+    return `SELECT rowid AS _id, * FROM ${this.#table} WHERE _action <> ${ACTIONS.delete} AND NOT (${this.#isReplaced})`;
   }
 
   /** A query for the places of the stored rows that were updated or deleted. */
@@ -83,6 +99,36 @@ export class WorkingSet {
     return `${this.#live} AND _statement >= 0`;
   }
 
+  /** How many times a statement has changed a row. */
+  get changeCount(): number {
+    return this.#changeCount;
+  }
+
+  /** The stored rows that are gone and the new ones, less those that cancel. */
+  net(): Promise<Netting> {
+    const weighted = `
+      SELECT 0 AS _change, rowid AS _id, CASE WHEN _statement < 0 THEN -1 ELSE 1 END AS _weight, * FROM ${this.#table}
+      WHERE _action <> ${ACTIONS.delete} AND (_statement < 0) = (${this.#isReplaced})`;
+    return Netting.of(this.#workspace, this.#layout.fields, this.#table, weighted);
+  }
+
+  /** Those for which an earlier statement has changed a row, old or new, that matches their `unlessChanged`. */
+  async overtaken(statements: readonly Numbered[]): Promise<Numbered[]> {
+    const guarded = statements.filter(({ unlessChanged }) => unlessChanged?.length);
+    if (guarded.length === 0 || this.#changeCount === 0) return [];
+    const tests = [];
+    for (const { index, unlessChanged = [] } of guarded) {
+      const reads = [];
+      for (const read of unlessChanged) reads.push(await inRead(this.#workspace, read));
+      tests.push(`bool_or(_by < ${index} AND (${reads.join(" OR ")}))`);
+    }
+    const [answers = []] = await this.#workspace.rows(`
+      SELECT ${tests.join(", ")} FROM ${this.#table} forms JOIN (
+        SELECT _statement AS _by, unnest([rowid, _replaces]) AS _form FROM ${this.#table} WHERE _statement >= 0
+      ) ON forms.rowid = _form`);
+    return guarded.filter((_, at) => answers[at] === true);
+  }
+
   /** Applies a wave: one statement, or several that no row concerns more than one of. */
   async apply(wave: readonly Numbered[]): Promise<void> {
     const { fields } = this.#layout;
@@ -91,11 +137,12 @@ export class WorkingSet {
       ? await this.#merged(wave, first.source, first.clauses)
       : this.#changes(this.#alone(wave));
     const checked = guard(this.#layout, this.#checks, "_done", `_done = ${ACTIONS.update}`);
-    await this.#workspace.connection.run(`
+    const { rowsChanged } = await this.#workspace.connection.run(`
       INSERT INTO ${this.#table}
       SELECT _owner, CASE WHEN _done = ${ACTIONS.delete} THEN _done ELSE ${checked} END,
         _id, _slice, _position, _row_id, ${columnList(fields)}
       FROM ${changes}`);
+    this.#changeCount += rowsChanged;
   }
 
   /** A query for what the first clause that applies makes of each pair. It also has the columns `kept`. */
@@ -115,18 +162,26 @@ export class WorkingSet {
         WHERE _clause IS NOT NULL))`;
   }
 
-  /** By statement. One that changed nothing has no entry. */
-  async counts(): Promise<Map<number, RowCounts>> {
-    const rows = await this.#workspace.rows(`
-      SELECT _statement, count_if(_action = ${ACTIONS.insert}), count_if(_action = ${ACTIONS.update}),
-        count_if(_action = ${ACTIONS.delete})
+  async tally(): Promise<Tally> {
+    const groups = await this.#workspace.rows(`
+      SELECT _statement, _action, _slice, count(*), count_if(NOT (${this.#isReplaced}))
       FROM ${this.#table} WHERE _statement >= 0 GROUP BY ALL`);
-    return new Map(
-      rows.map((row) => {
-        const [statement = 0, rowsInserted = 0, rowsUpdated = 0, rowsDeleted = 0] = row.map(Number);
-        return [statement, { ...NO_COUNTS, rowsInserted, rowsUpdated, rowsDeleted }];
-      }),
-    );
+    const counts = new Map<number, RowCounts>();
+    const slices = new Set<number | null>();
+    let newRowCount = 0;
+    for (const [statement, action, slice, count, lasting] of groups) {
+      const name = present(COUNTED[Number(action)], "an action");
+      const before = counts.get(Number(statement)) ?? NO_COUNTS;
+      counts.set(Number(statement), { ...before, [name]: before[name] + Number(count) });
+      if (action === ACTIONS.delete || !lasting) continue;
+      slices.add(slice === null ? null : Number(slice));
+      newRowCount += Number(lasting);
+    }
+    return {
+      counts,
+      newRowCount,
+      newRowSlices: [...slices].sort((left, right) => (left ?? -1) - (right ?? -1)),
+    };
   }
 
   #valueOf(field: Field, clauses: readonly Clause[]): string {

@@ -78,15 +78,20 @@ export class Workspace {
 
   /** Hands a scratch file on to whoever asked for the task. */
   async toPart(localPath: string): Promise<Part> {
-    const { size } = await stat(localPath);
-    if (this.#inlineBytes + size <= MAX_INLINE_BYTES) {
-      this.#inlineBytes += size;
-      return { kind: "inline", bytes: await readFile(localPath) };
-    }
+    const inline = await this.toInlinePart(localPath);
+    if (inline) return inline;
     const location = joinLocation(this.facilities.stagingFolder, this.facilities.environment.uuid());
     this.#written.push(location);
     await this.facilities.storage.adopt(localPath, location);
     return { kind: "staged", location };
+  }
+
+  /** Undefined if the task's result has no room for it. */
+  async toInlinePart(localPath: string): Promise<Part | undefined> {
+    const { size } = await stat(localPath);
+    if (this.#inlineBytes + size > MAX_INLINE_BYTES) return undefined;
+    this.#inlineBytes += size;
+    return { kind: "inline", bytes: await readFile(localPath) };
   }
 
   /** Puts a scratch file, or bytes, into a table's folder. */

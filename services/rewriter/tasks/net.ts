@@ -1,45 +1,41 @@
 import { sumBy } from "../../../lib/collections.ts";
-import type { Layout } from "../../../lib/table/snapshot.ts";
-import type { NetChange, RowChange, TaskInput } from "../../../lib/tasks/tasks.ts";
-import { carry, readCarried } from "../carried.ts";
-import { columnList } from "../columns.ts";
-import { identityOf } from "../exact.ts";
-import { readLive, readRows } from "../read/deletes.ts";
+import type { NetChange, TaskInput } from "../../../lib/tasks/tasks.ts";
+import { carryShared, readCarried } from "../carried.ts";
+import { columnList, perIndex } from "../columns.ts";
+import { Netting } from "../netting.ts";
+import { readRows } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
-
-/** The origin of rows whose earlier file is not known. No file has this path. */
-const SOME_FILE = "";
 
 export async function net(
   workspace: Workspace,
   { layout, transactions }: TaskInput<"net">,
 ): Promise<NetChange[]> {
-  const changes = [];
-  for (const transaction of transactions) changes.push(await netOf(workspace, layout, transaction));
-  return changes;
-}
-
-async function netOf(workspace: Workspace, layout: Layout, input: RowChange): Promise<NetChange> {
   const { fields } = layout;
   const columns = columnList(fields);
+  const stored = transactions.flatMap(({ removed, added }, change) => [
+    ...removed.map((rows) => ({ ...rows, change, weight: -1 })),
+    ...added.map((file) => ({ file, change, weight: 1 })),
+  ]);
+  const carried = transactions.flatMap(({ rows }, change) => rows.parts.map((part) => ({ part, change })));
   const sides = [
-    `SELECT -1 AS _weight, NULL::BIGINT AS _row_id, ${columns} FROM ${await readRows(workspace, layout, input.removed)}`,
-    `SELECT 1, _row_id, ${columns} FROM ${await readLive(workspace, layout, input.added)}`,
+    `SELECT ${perIndex("_slice", stored, ({ change }) => change)} AS _change,
+      ${perIndex("_slice", stored, ({ weight }) => weight)} AS _weight, _row_id, ${columns}
+    FROM ${await readRows(workspace, layout, stored)}`,
   ];
-  if (input.rows.rowCount > 0) {
-    sides.push(`SELECT 1, _row_id, ${columns} FROM ${await readCarried(workspace, fields, input.rows)}`);
+  if (carried.length > 0) {
+    const from = await readCarried(workspace, fields, { parts: carried.map(({ part }) => part) });
+    sides.push(
+      `SELECT ${perIndex("_part", carried, ({ change }) => change)}, 1, _row_id, ${columns} FROM ${from}`,
+    );
   }
-  const sums = await workspace.table(`
-    SELECT sum(_weight)::BIGINT AS _sum, min(_row_id) AS _id, ${columns} FROM (${sides.join(" UNION ALL ")})
-    GROUP BY ${identityOf(fields).join(", ")} HAVING _sum <> 0`);
-  const copies = (sign: string): string => `
-    SELECT '${SOME_FILE}' AS _origin, CASE WHEN _copy = 0 THEN _id END AS _row_id, ${columns}
-    FROM (SELECT unnest(range(abs(_sum))) AS _copy, * FROM ${sums} WHERE _sum ${sign} 0)`;
-  const added = await carry(workspace, fields, copies(">"), [SOME_FILE]);
-  const offered = sumBy(input.added, (file) => file.rowCount ?? 0) + input.rows.rowCount;
-  return {
-    removed: await carry(workspace, fields, copies("<"), [SOME_FILE]),
-    added,
-    cancelledRows: offered - added.rowCount,
-  };
+  const table = await workspace.table(sides.join(" UNION ALL "));
+  const netting = await Netting.of(workspace, fields, table, `SELECT rowid AS _id, * FROM ${table}`);
+  const shared = netting.isSmall ? await carryShared(workspace, netting.rows) : undefined;
+  const changes = [];
+  for (const [index, { added, rows }] of transactions.entries()) {
+    const change = shared ? netting.within(shared, index) : await netting.apart(index);
+    const offered = sumBy(added, (file) => file.rowCount ?? 0) + rows.rowCount;
+    changes.push({ ...change, cancelledRows: offered - change.added.rowCount });
+  }
+  return changes;
 }
