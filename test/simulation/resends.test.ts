@@ -20,29 +20,30 @@ afterAll(() => machine.close());
 
 interface Story {
   prepare?(client: Client): Promise<unknown>;
-  readonly write: Write;
+  write(run: Run): Write;
   /** For the calls of the resend. */
   faults?(operation: Operation): Fault | undefined;
   /** Between the answer to the resend and the end of the stall. */
   meanwhile?(client: Client): Promise<unknown>;
 }
 
-async function tell({ prepare, write, faults, meanwhile }: Story) {
-  const fixed = { isPartitioned: false, skewsMs: [0, 0], hangUpRate: 0, activities: [], properties: {} };
+async function tell({ prepare, write: make, faults, meanwhile }: Story) {
+  const fixed = { partitionBy: undefined, skewsMs: [0, 0], hangUpRate: 0, activities: [], properties: {} };
   const run = new Run({ ...scenarioOf(5, "model"), ...fixed }, machine);
   const { scheduler } = run.world;
   run.world.longDelay = () => STALL_MS;
   const [first, second] = run.replicas.map((replica) => Object.assign(run.newClient(), { replica }));
-  const fields = { ...write.fields, requestId: "r", writer: "r" };
   let calls = 0;
   let answer: Answer | undefined;
   const { violations } = await run.play({
     prepare: () => Promise.resolve(prepare?.(second)).then(() => scheduler.sleep(1_000)),
     faults: (operation) => (calls++ === 0 ? "stall" : answer ? undefined : faults?.(operation)),
     async work() {
+      const write = make(run);
+      const fields = { ...write.fields, requestId: "r", writer: "r" };
       run.requests.set("r", { name: "r", intent: write.intent, outcome: { kind: "unknown" } });
       const firstSentAt = timestampFromMs(scheduler.nowMs);
-      const firstTry = first.call(write.method, fields, ["CONCURRENT_TRANSACTION"]);
+      const firstTry = first.call(write.method, fields, { expected: ["CONCURRENT_TRANSACTION"] });
       await scheduler.sleep(100);
       answer = await second.call(write.method, { ...fields, firstSentAt });
       await meanwhile?.(second);
@@ -55,7 +56,7 @@ async function tell({ prepare, write, faults, meanwhile }: Story) {
 
 test("a resend that found nothing to delete is the last word", async () => {
   const { answer, ids } = await tell({
-    write: deleteOf(among("id", [20])),
+    write: () => deleteOf(among("id", [20])),
     meanwhile: (client) => client.write(appendOf(client.run, [row(20)])),
   });
   expect(answer?.reply.rowsDeleted).toBe(0n);
@@ -68,7 +69,7 @@ test("a resend that was refused for doubt is the last word", async () => {
       await client.write(appendOf(client.run, [row(20), row(21)]));
       await client.write(deleteOf(among("id", [21])));
     },
-    write: having(deleteOf(among("id", [20])), 3, "serializable"),
+    write: ({ table }) => having(deleteOf(among("id", [20])), table.observer.versions[3], "serializable"),
     faults: ({ subject }) => (subject === "check" ? "fail" : undefined),
   });
   expect(answer?.error?.metadata.fallback).toBe("error");

@@ -1,14 +1,16 @@
 import type { Database } from "../../lib/duckdb/database.ts";
 import { Rewriter } from "../../services/rewriter/rewriter.ts";
-import { check } from "./checker/check.ts";
+import { check, ROW_CONFLICTS } from "./checker/check.ts";
 import { JSON_CODEC, PARQUET_CODEC } from "./checker/codecs.ts";
-import type { Intent, Request } from "./checker/history.ts";
+import type { RefusedCall, Request } from "./checker/history.ts";
 import { modelRewriter } from "./model/rewriter.ts";
+import { isInForce } from "./pending.ts";
 import type { Scenario } from "./scenario.ts";
 import { Table } from "./table.ts";
-import { read } from "./workload/activities.ts";
-import { someRows } from "./workload/choices.ts";
+import { IDS, someRows } from "./workload/choices.ts";
 import { Client } from "./workload/client.ts";
+import { read } from "./workload/reads.ts";
+import { endRedirect } from "./workload/redirects.ts";
 import { appendOf } from "./workload/statements.ts";
 import { Writers } from "./workload/writers.ts";
 import { type FaultPlan, NO_FAULTS } from "./world/faults.ts";
@@ -17,7 +19,6 @@ import { TurnTakingDatabase } from "./world/real-work.ts";
 import { type Equipment, Replica, STAGING_FOLDER } from "./world/replica.ts";
 import { LONGEST_DELAY_MS, World } from "./world/world.ts";
 
-const ROW_CONFLICTS = ["CONCURRENT_APPEND", "CONCURRENT_DELETE_READ", "CONCURRENT_DELETE_DELETE"];
 /** Simulated time within which any one phase must finish. */
 const PHASE_LIMIT_MS = 50 * 60_000;
 /** Long enough for whatever a fault delayed to have happened. */
@@ -52,6 +53,7 @@ export class Run {
   readonly table: Table;
   readonly replicas: Replica[];
   readonly requests = new Map<string, Request>();
+  readonly refused: RefusedCall[] = [];
   readonly violations: string[];
   readonly writers = new Writers(this);
   /** Faults are being injected. */
@@ -103,10 +105,10 @@ export class Run {
   }
 
   /** The reasons for which a write may be refused. The checker decides whether a conflict was a true one. */
-  refusalsOf(method: string, { readVersion }: Intent): string[] {
-    const reasons = readVersion === undefined ? [] : [...ROW_CONFLICTS];
+  refusalsOf(method: string, hasRead: boolean): string[] {
+    const reasons = hasRead ? [...ROW_CONFLICTS] : [];
     if (!this.mayVacuum) return reasons;
-    if (readVersion !== undefined) reasons.push("SNAPSHOT_TOO_OLD");
+    if (hasRead) reasons.push("SNAPSHOT_TOO_OLD");
     return method === "commit" ? [...reasons, "FILE_VACUUMED"] : reasons;
   }
 
@@ -127,7 +129,7 @@ export class Run {
       process.off("unhandledRejection", onRejection);
     }
     if (this.violations.length === 0)
-      this.violations.push(...check(this.table.observer.versions, this.requests));
+      this.violations.push(...check(this.table.observer, this.requests, this.refused).filter(isInForce));
     const counts = new Map([...this.#counts, ...this.world.injected]);
     return { violations: this.violations, trace: this.world.scheduler.trace, counts };
   }
@@ -154,15 +156,15 @@ export class Run {
   }
 
   async #create(): Promise<void> {
-    const { variant, isPartitioned, properties } = this.scenario;
+    const { variant, partitionBy, properties } = this.scenario;
     const client = this.newClient();
     await client.call("createTable", {
       format: variant.format === "delta" ? 1 : 2,
-      schema: "id bigint, p bigint, v bigint",
-      partitionBy: isPartitioned ? ["p"] : [],
+      schema: "id bigint, p bigint, s string, n struct<a: bigint, b: string>, v bigint, w bigint",
+      partitionBy: partitionBy ? [partitionBy] : [],
       properties,
     });
-    for (const most of [12, 8]) await client.write(appendOf(this, someRows(client.random, most)));
+    for (const most of [12, 8]) await client.write(appendOf(this, someRows(client.random, ["w"], most)));
   }
 
   /** No call may be left hanging, and every replica must write and read again. */
@@ -170,10 +172,12 @@ export class Run {
     if (this.#unfinished().length > 0) this.violations.push(`live: ${this.#unfinished()} never finished`);
     await script.afterwards?.();
     const client = this.newClient();
+    await endRedirect(client);
     await this.writers.finish(client);
     for (const replica of this.replicas) {
       client.replica = replica;
-      await client.write(appendOf(this, someRows(client.random)));
+      // No constraint forbids this id.
+      await client.write(appendOf(this, [{ id: IDS, p: 0 }]));
       await read(client);
     }
   }

@@ -1,4 +1,4 @@
-import { ACTIVITIES, type Activity } from "./workload/activities.ts";
+import { type Activity, activitiesOn } from "./workload/activities.ts";
 import { WRITERS } from "./workload/epochs.ts";
 import { FAULTS, type Fault } from "./world/faults.ts";
 import { Random } from "./world/random.ts";
@@ -14,6 +14,16 @@ const MERGE_ON_READ = Object.fromEntries(
 );
 
 const AUTO_OPTIMIZE = { "lakegate.optimize.auto": "true", "lakegate.optimize.minFiles": "4" };
+
+/** Some seeds keep to writers and one of these, which otherwise seldom come between a Prepare and its commit. */
+const MEETING_EPOCHS: readonly Activity[] = [
+  "statement",
+  "alter",
+  "evolve",
+  "redirect",
+  "restWrite",
+  "restAlter",
+];
 
 export const VARIANTS: readonly Variant[] = [
   { name: "Delta, copy-on-write", format: "delta", properties: {} },
@@ -33,7 +43,9 @@ export interface Scenario {
   readonly rewriter: "model" | "real";
   readonly variant: Variant;
   readonly properties: Readonly<Record<string, string>>;
-  readonly isPartitioned: boolean;
+  readonly partitionBy: "p" | "s" | undefined;
+  /** Into the files that others write. Without them, Iceberg finds a column by its name. */
+  readonly writesFieldIds: boolean;
   /** For each replica, how far its clock is ahead. */
   readonly skewsMs: readonly number[];
   /** What every vacuum is told to keep. */
@@ -49,11 +61,14 @@ export interface Scenario {
   readonly hangUpRate: number;
 }
 
+export function mayRename({ activities }: Pick<Scenario, "activities">): boolean {
+  return activities.includes("alter") || activities.includes("restAlter");
+}
+
 /** Each seed leaves out some activities and some faults, so that the others meet more often. */
 export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenario {
   const random = new Random(seed);
   const variant = VARIANTS[seed % VARIANTS.length];
-  const hasFaults = random.chance(0.75);
   const skewMs = random.pick([0, 0, 50, 2_000]);
   // Checkpoints take a real DuckDB, and so most of a run's time.
   const checkpoints = random.chance(rewriter === "real" ? 1 : 0.03);
@@ -63,24 +78,45 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
           "delta.checkpointInterval": String(checkpoints ? random.between(3, 8) : 1_000),
           "delta.logRetentionDuration": "interval 0 seconds",
         }
-      : { "write.metadata.previous-versions-max": String(random.pick([1, 3, 100])) };
+      : {
+          "write.metadata.previous-versions-max": String(random.pick([1, 3, 100])),
+          "lakegate.rest.rebaseAppends": String(random.chance(0.3)),
+        };
+  const isAboutEpochs = random.chance(0.15);
+  const hasFaults = random.chance(isAboutEpochs ? 0.4 : 0.75);
+  const possible = activitiesOn(variant.format);
+  const activities: Activity[] = [
+    random.pick(["statement", "transaction", "job"] as const),
+    ...(isAboutEpochs
+      ? (["writer", "writer", random.pick(possible.filter((name) => MEETING_EPOCHS.includes(name)))] as const)
+      : random.some(possible, 0.3)),
+  ];
   return {
     seed,
     rewriter,
     variant,
     properties: { ...variant.properties, ...upkeep, ...(random.chance(0.1) && AUTO_OPTIMIZE) },
-    isPartitioned: random.chance(0.5),
-    skewsMs: Array.from({ length: random.pick([1, 2, 2, 3]) }, () => random.between(-skewMs, skewMs)),
+    partitionBy: random.pick([undefined, undefined, undefined, "p", "p", "s"]),
+    writesFieldIds: random.chance(0.5) || mayRename({ activities }),
+    skewsMs: Array.from({ length: random.pick(isAboutEpochs ? [1, 1, 2] : [1, 2, 2, 3]) }, () =>
+      random.between(-skewMs, skewMs),
+    ),
     retentionMs: random.pick([0, 0, 200, 3_000]),
     clients: random.between(2, 5),
     stepsPerClient: random.between(2, 4),
-    activities: [
-      random.pick(["statement", "transaction", "job"] as const),
-      ...random.some(Object.keys(ACTIVITIES) as Activity[], 0.35),
-    ],
-    writers: [random.pick(Object.keys(WRITERS)), "loader"],
+    activities,
+    writers: [random.pick(Object.keys(WRITERS)), isAboutEpochs ? "reader" : "loader"],
     faults: hasFaults ? random.some(FAULTS, 0.5) : [],
     faultRate: random.pick([0.003, 0.01, 0.03]),
     hangUpRate: hasFaults ? random.pick([0, 0.1, 0.4]) : 0,
   };
+}
+
+/** What takes the place of each seed's own choice. */
+export function narrowing(): Partial<Scenario> {
+  const { LAKEGATE_ACTIVITIES: activities, LAKEGATE_FAULTS: faults } = process.env;
+  return {
+    ...(activities && { activities: activities.split(","), writesFieldIds: true }),
+    ...(faults === "none" && { faults: [], hangUpRate: 0 }),
+  } as Partial<Scenario>;
 }

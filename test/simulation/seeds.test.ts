@@ -1,6 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { afterAll, expect, test } from "vitest";
-import { type Scenario, scenarioOf } from "./scenario.ts";
+import { narrowing, type Scenario, scenarioOf } from "./scenario.ts";
 import { describeFailure, openMachine, simulate } from "./simulate.ts";
 import { FAULTS } from "./world/faults.ts";
 
@@ -14,20 +14,22 @@ const MUST_OCCUR = [
     (reason) => `commit ${reason}`,
   ),
   ...["hang-up", "commit rebased", "commit replayed", "commit OUTCOME_UNKNOWN", "prepare WRITER_FENCED"],
-  ...["commitPrepared", "abortPrepared", "optimize", "vacuum", "restore"].map((method) => `${method} ok`),
+  ...["commit METADATA_CHANGED", "commit REDIRECT_IN_PROGRESS", "restCommit CONCURRENT_TRANSACTION"],
+  ...[
+    "commitPrepared",
+    "abortPrepared",
+    "optimize",
+    "vacuum",
+    "restore",
+    "alterTable",
+    "restCommit",
+    "setRedirect",
+    "moveTable",
+  ].map((method) => `${method} ok`),
 ];
 
 const machine = await openMachine();
 afterAll(() => machine.close());
-
-/** What takes the place of each seed's own choice. */
-function narrowing(): Partial<Scenario> {
-  const { LAKEGATE_ACTIVITIES: activities, LAKEGATE_FAULTS: faults } = process.env;
-  return {
-    ...(activities && { activities: activities.split(",") }),
-    ...(faults === "none" && { faults: [], hangUpRate: 0 }),
-  } as Partial<Scenario>;
-}
 
 async function runSeeds(rewriter: Scenario["rewriter"]) {
   const first = Number(LAKEGATE_SEED ?? 1);

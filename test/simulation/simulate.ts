@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Database } from "../../lib/duckdb/database.ts";
 import { type Machine, type Report, Run } from "./run.ts";
 import type { Scenario } from "./scenario.ts";
-import { ACTIVITIES } from "./workload/activities.ts";
+import { ACTIVITIES, activitiesOn } from "./workload/activities.ts";
 import { randomFaults } from "./world/faults.ts";
 
 export async function openMachine(): Promise<Machine & { close(): Promise<void> }> {
@@ -18,12 +18,14 @@ export async function openMachine(): Promise<Machine & { close(): Promise<void> 
 /** Lets the scenario's clients loose on one table. */
 export function simulate(scenario: Scenario, machine: Machine): Promise<Report> {
   const run = new Run(scenario, machine);
+  const possible = activitiesOn(scenario.variant.format);
+  const activities = scenario.activities.filter((name) => possible.includes(name));
   const act = async () => {
     const client = run.newClient();
     for (let step = 0; step < scenario.stepsPerClient; step++) {
       // Now and then a pause outlasts what a coordinator trusts without asking storage.
       await run.world.scheduler.sleep(client.random.below(client.random.chance(0.05) ? 3_000 : 30));
-      await ACTIVITIES[client.random.pick(scenario.activities)](client);
+      await ACTIVITIES[client.random.pick(activities)](client);
     }
   };
   return run.play({

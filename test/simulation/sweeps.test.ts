@@ -38,7 +38,10 @@ const SUBJECTS: Record<string, Subject> = {
   commit: { work: append, isDone: (run) => holds(run, 20) },
   rebase: {
     prepare: (client) => appendAndDelete(client).then(() => optimize(client)),
-    work: (client) => client.write(having(deleteOf(among("id", [21])), 3, "serializable")),
+    work: (client) =>
+      client.write(
+        having(deleteOf(among("id", [21])), client.run.table.observer.versions[3], "serializable"),
+      ),
     isDone: (run) => !holds(run, 21) && holds(run, 22),
   },
   epoch: {
@@ -79,7 +82,7 @@ async function strike(
 ): Promise<Operation[]> {
   const properties = { ...variant.properties, ...subject.properties };
   // The second replica takes no part until the end, when it must find the table in storage.
-  const fixed = { isPartitioned: false, skewsMs: [0, 0], retentionMs: 0, hangUpRate: 0, activities: [] };
+  const fixed = { partitionBy: undefined, skewsMs: [0, 0], retentionMs: 0, hangUpRate: 0, activities: [] };
   const run = new Run({ ...scenarioOf(1, "model"), ...fixed, variant, properties }, machine);
   const client = run.newClient();
   const calls: Operation[] = [];

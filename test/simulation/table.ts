@@ -1,4 +1,5 @@
-import type { Codec } from "./checker/codecs.ts";
+import { type Codec, contentOf } from "./checker/codecs.ts";
+import type { Definition } from "./checker/definition.ts";
 import { DeltaReader } from "./checker/delta-reader.ts";
 import type { Version } from "./checker/history.ts";
 import { IcebergReader } from "./checker/iceberg-reader.ts";
@@ -13,7 +14,7 @@ export interface WrittenFile {
   readonly path: string;
   readonly sizeBytes: number;
   readonly rows: readonly Row[];
-  readonly partitionValues: { p?: string };
+  readonly partitionValues: { p?: string; s?: string | null };
 }
 
 /** The table of a run, as those see it who go straight to storage. */
@@ -24,12 +25,12 @@ export class Table {
   readonly reader: DeltaReader | IcebergReader;
   readonly observer: Observer;
   readonly #world: World;
-  readonly #isPartitioned: boolean;
+  readonly #scenario: Scenario;
   #files = 0;
 
   constructor(world: World, scenario: Scenario, codec: Codec) {
     this.#world = world;
-    this.#isPartitioned = scenario.isPartitioned;
+    this.#scenario = scenario;
     this.codec = codec;
     this.reader = scenario.variant.format === "delta" ? new DeltaReader(this) : new IcebergReader(this);
     const marginMs = Math.max(...scenario.skewsMs, 0);
@@ -47,25 +48,38 @@ export class Table {
     return object.bytes;
   };
 
+  readonly exists = (location: string): boolean => this.#world.disk.get(location) !== undefined;
+
   /** Usually the newest, or one just before it. */
   recentVersion(random: Random): Version {
-    const { versions } = this.observer;
-    return versions[Math.max(0, versions.length - 1 - random.pick([0, 0, 0, 1, 1, 2, 5]))];
+    const { versions, newest } = this.observer;
+    const back = random.pick([0, 0, 0, 1, 1, 2, 5]);
+    return back === 0 ? newest : versions[Math.max(0, newest.number - back)];
   }
 
-  /** Rows as a request carries them. */
-  input(rows: readonly Row[]) {
-    return { source: { case: "parquet", value: this.codec.encode(rows) } };
+  /** Rows as a request carries them: with the columns of the first. */
+  input(rows: readonly object[]) {
+    const placements = Object.keys(rows[0]).map((name) => ({ key: name, inFile: { name } }));
+    return { source: { case: "parquet", value: this.codec.encode(contentOf(rows, placements)) } };
   }
 
-  /** One data file for each partition. */
-  writeFiles(all: readonly Row[]): WrittenFile[] {
-    const homeOf = ({ p }: Row) => (this.#isPartitioned ? String(p) : undefined);
-    return [...new Set(all.map(homeOf))].map((p) => {
-      const rows = all.filter((row) => homeOf(row) === p);
-      const [path, bytes] = [`job-${this.#files++}.parquet`, this.codec.encode(rows)];
+  /** One data file for each partition. The rows go by their columns' keys. */
+  writeFiles(all: readonly Row[], { columns }: Definition): WrittenFile[] {
+    const { partitionBy, writesFieldIds } = this.#scenario;
+    const placements = writesFieldIds
+      ? columns
+      : columns.map(({ key, inFile: { name } }) => ({ key, inFile: { name } }));
+    const homeOf = (row: Row) => (partitionBy ? (row[partitionBy]?.toString() ?? null) : undefined);
+    return [...new Set(all.map(homeOf))].map((home) => {
+      const rows = all.filter((row) => homeOf(row) === home);
+      const [path, bytes] = [`job-${this.#files++}.parquet`, this.codec.encode(contentOf(rows, placements))];
       this.#world.disk.put(`${this.location}/${path}`, bytes);
-      return { path, sizeBytes: bytes.length, rows, partitionValues: p === undefined ? {} : { p } };
+      return {
+        path,
+        sizeBytes: bytes.length,
+        rows,
+        partitionValues: partitionBy ? { [partitionBy]: home } : {},
+      };
     });
   }
 }

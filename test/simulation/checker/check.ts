@@ -1,139 +1,120 @@
-import type { Counts, Request, Version } from "./history.ts";
-import { between, type Change, keyOf, netOf, type Row, rowsOf, show, without } from "./rows.ts";
+import { showDefinition } from "./definition.ts";
+import { EXCUSES } from "./excuses.ts";
+import type { Counts, Intent, Outcome, RefusedCall, Request, Span } from "./history.ts";
+import type { Observer } from "./observer.ts";
+import { Replay, type State } from "./replay.ts";
+import { keyOf, rowsOf } from "./rows.ts";
 
-const ROW_CONFLICTS = ["CONCURRENT_APPEND", "CONCURRENT_DELETE_READ", "CONCURRENT_DELETE_DELETE"];
+export const ROW_CONFLICTS = ["CONCURRENT_APPEND", "CONCURRENT_DELETE_READ", "CONCURRENT_DELETE_DELETE"];
+
+type Acknowledgement = Extract<Outcome, { kind: "acknowledged" }>;
 
 /** Compares what callers were told with what storage came to hold. Each violation starts with its rule. */
-export function check(versions: readonly Version[], requests: ReadonlyMap<string, Request>): string[] {
-  return new Check(versions, requests).run();
+export function check(
+  observer: Observer,
+  requests: ReadonlyMap<string, Request>,
+  refused: readonly RefusedCall[],
+): string[] {
+  const histories = [observer.source, ...observer.destinations.map(({ history }) => history)];
+  const replays = histories.map((history) => new Replay(history, requests));
+  const answering = (intent: Intent | undefined, span: Span) =>
+    intent?.isFree ? replays.filter(({ history }) => observer.serving(span).includes(history)) : [replays[0]];
+
+  const judgeRequest = (request: Request): string[] => {
+    const { name, intent, outcome } = request;
+    const violations = replays.flatMap((replay) => {
+      const places = replay.landingsOf(name).map(({ version }) => version.number);
+      return places.length > 1 ? `once: ${name} is in versions ${places}` : [];
+    });
+    // What went to a destination stays there when the redirect is dropped, and the source knows nothing of it.
+    const away = observer.destinations.flatMap(({ span }, index) =>
+      replays[index + 1].landingsOf(name).some(({ version }) => version.moment > span.from)
+        ? { span, replay: replays[index + 1] }
+        : [],
+    );
+    if (away.length > 0 && !intent.isFree)
+      violations.push(`redirect: ${name} is tied to the source, yet left it`);
+    if (outcome.kind === "unknown") return violations;
+    const holder = away.find(({ span }) => span.from <= outcome.span.to && outcome.span.to <= span.to);
+    const candidates = holder ? [holder.replay] : answering(intent, outcome.span);
+    const verdicts = candidates.map((replay) => judgeOutcome(replay, request));
+    return [...violations, ...(verdicts.find((verdict) => verdict.length === 0) ?? verdicts.flat())];
+  };
+
+  const judgeRefusal = (call: RefusedCall): string[] => {
+    const { method, label, refusal, span, intent } = call;
+    const [rule, excuse] = EXCUSES[refusal.reason];
+    const from = intent?.read ? observer.versions[intent.read.number].moment : span.from;
+    const isExcused = answering(intent, span).some((replay) =>
+      excuse(call, replay.statesDuring({ ...span, from }), observer),
+    );
+    return isExcused ? [] : [`${rule}: ${method} ${label} failed with ${refusal.reason}: ${refusal.detail}`];
+  };
+
+  return [
+    ...replays.flatMap(({ violations }) => violations),
+    ...[...requests.values()].flatMap(judgeRequest),
+    ...refused.flatMap(judgeRefusal),
+  ];
 }
 
-class Check {
-  readonly #versions: readonly Version[];
-  readonly #requests: ReadonlyMap<string, Request>;
-  readonly #violations: string[] = [];
-  readonly #landings = new Map<string, { version: number; counts: Counts | undefined }[]>();
-  /** For each version: the table before it, and after each of its requests. */
-  readonly #states: (readonly Row[])[][] = [[[]]];
+function judgeOutcome(replay: Replay, request: Request): string[] {
+  const { name, outcome } = request;
+  if (outcome.kind === "acknowledged") return judgeAcknowledged(replay, request, outcome);
+  if (outcome.kind === "unknown") return [];
+  const { reason, metadata, detail } = outcome.refusal;
+  const [landing] = replay.landingsOf(name);
+  if (landing) return [`once: ${name} was refused (${reason}), but is in ${landing.version.number}`];
+  const blamesRows = ROW_CONFLICTS.includes(reason) && !metadata.fallback;
+  if (!blamesRows || metConflict(replay, request.intent, replay.history.at(outcome.span.to).number))
+    return [];
+  return [`needless: no row that ${name} read has changed, yet ${reason}: ${detail}`];
+}
 
-  constructor(versions: readonly Version[], requests: ReadonlyMap<string, Request>) {
-    this.#versions = versions;
-    this.#requests = requests;
-  }
-
-  run(): string[] {
-    for (const version of this.#versions.slice(1)) this.#replay(version);
-    for (const request of this.#requests.values()) this.#judge(request);
-    return this.#violations;
-  }
-
-  #replay({ number, names, rows: found }: Version): void {
-    let { rows } = this.#versions[number - 1];
-    this.#states[number] = [rows];
-    for (const name of names) {
-      const request = this.#requests.get(name);
-      if (!request) {
-        this.#violations.push(`once: version ${number} holds ${name}, which nobody sent`);
-        continue;
-      }
-      const { readVersion, effect } = request.intent;
-      const change = effect(readVersion === undefined ? rows : this.#versions[readVersion].rows);
-      this.#landings.set(name, [
-        ...(this.#landings.get(name) ?? []),
-        { version: number, counts: change.counts },
-      ]);
-      this.#checkReads(request, number, rows);
-      const { removed, added } = netOf(change);
-      const missing = without(removed, rows).map(keyOf);
-      if (missing.length > 0)
-        this.#violations.push(`serial: ${name} in version ${number} removes ${missing}, which is gone`);
-      rows = [...without(rows, removed), ...added];
-      this.#states[number].push(rows);
-    }
-    const difference = show(between(rows, found));
-    if (difference)
-      this.#violations.push(`serial: version ${number} (${names}) differs from its replay by ${difference}`);
-  }
-
-  /** What it read must still be so at its place in the order, in version `number`, where the table is `rows`. */
-  #checkReads({ name, intent }: Request, number: number, rows: readonly Row[]): void {
-    const { readVersion, isolation, reads } = intent;
-    if (readVersion === undefined || isolation === "snapshot") return;
-    const ignored = this.#versions
-      .slice(readVersion + 1, number)
-      .filter((winner) => isolation === "write-serializable" && this.#isBlind(winner))
-      .flatMap((winner) => this.#changeOf(winner).added);
-    const changed = rowsOf(between([...this.#versions[readVersion].rows, ...ignored], rows));
-    const stale = changed.filter((row) => reads.some((read) => read.matches(row))).map(keyOf);
-    if (stale.length === 0) return;
-    this.#violations.push(
-      `serial: ${name} read version ${readVersion} and passed in ${number}, though ${stale} changed`,
+function judgeAcknowledged(replay: Replay, request: Request, outcome: Acknowledgement): string[] {
+  const { name } = request;
+  const { span, version, counts } = outcome;
+  const [landing] = replay.landingsOf(name);
+  const existing = replay.history.at(span.from).number;
+  const violations = landing ? [] : judgeAbsent(replay, request, outcome);
+  if (version !== undefined && version <= existing - (landing ? 0 : 1))
+    violations.push(`fresh: ${name} got version ${version} when ${existing} existed`);
+  if (
+    landing &&
+    (landing.version.number !== (version ?? landing.version.number) || landing.version.moment > span.to)
+  )
+    violations.push(
+      `once: ${name} was acknowledged as version ${version}, but is in ${landing.version.number}`,
     );
-  }
+  const expected = landing?.counts ?? { rowsInserted: 0, rowsUpdated: 0, rowsDeleted: 0 };
+  if (counts && showCounts(counts) !== showCounts(expected))
+    violations.push(`counts: ${name} reported ${showCounts(counts)}, not ${showCounts(expected)}`);
+  return violations;
+}
 
-  #judge(request: Request): void {
-    const { name, outcome } = request;
-    const landings = this.#landings.get(name) ?? [];
-    const places = landings.map(({ version }) => version);
-    if (places.length > 1) this.#violations.push(`once: ${name} is in versions ${places}`);
-    if (outcome.kind === "refused") {
-      if (places.length > 0)
-        this.#violations.push(`once: ${name} was refused (${outcome.refusal.reason}), but is in ${places}`);
-      const { reason, metadata, detail } = outcome.refusal;
-      const blamesRows = ROW_CONFLICTS.includes(reason) && !metadata.fallback;
-      if (blamesRows && !this.#metConflict(request, outcome.newestAfter))
-        this.#violations.push(`needless: no row that ${name} read has changed, yet ${reason}: ${detail}`);
-    }
-    if (outcome.kind !== "acknowledged") return;
-    if (outcome.version <= outcome.newestBefore - (places.length > 0 ? 0 : 1))
-      this.#violations.push(
-        `fresh: ${name} got version ${outcome.version} when ${outcome.newestBefore} existed`,
-      );
-    const [landing] = landings;
-    if (!landing) this.#judgeAbsent(request, outcome.newestBefore, outcome.version);
-    else if (landing.version !== outcome.version)
-      this.#violations.push(
-        `once: ${name} was acknowledged as version ${outcome.version}, but is in ${places}`,
-      );
-    const expected = landing?.counts ?? { rowsInserted: 0, rowsUpdated: 0, rowsDeleted: 0 };
-    if (outcome.counts && showCounts(outcome.counts) !== showCounts(expected))
-      this.#violations.push(
-        `counts: ${name} reported ${showCounts(outcome.counts)}, not ${showCounts(expected)}`,
-      );
-  }
+/** An acknowledged request may be in no version only if it had nothing to do at some moment of the call. */
+function judgeAbsent(replay: Replay, request: Request, { span, version = -1 }: Acknowledgement): string[] {
+  const { read, effect, fits, redefine } = request.intent;
+  const isIdleIn = ({ rows, definition }: State) =>
+    fits?.(definition) !== false &&
+    rowsOf(effect(rows, definition)).length === 0 &&
+    (!redefine || showDefinition(redefine(definition)) === showDefinition(definition));
+  const named = replay.history.steps.findLast(({ number }) => number === version);
+  if (named && (read ? [read] : replay.statesDuring({ ...span, to: named.moment })).some(isIdleIn))
+    return replay.staleReadOf(request, version + 1, named);
+  return [`once: ${request.name} was acknowledged as version ${version}, but is in none`];
+}
 
-  /** An acknowledged request may be in no version only if it had nothing to do at some moment of the call. */
-  #judgeAbsent(request: Request, first: number, version: number): void {
-    const { readVersion, effect } = request.intent;
-    const states =
-      readVersion === undefined
-        ? [this.#versions[first].rows, ...this.#states.slice(first + 1, version + 1).flat()]
-        : [this.#versions[readVersion].rows];
-    if (!this.#versions[version] || !states.some((rows) => rowsOf(effect(rows)).length === 0))
-      this.#violations.push(`once: ${request.name} was acknowledged as version ${version}, but is in none`);
-    else this.#checkReads(request, version + 1, this.#versions[version].rows);
-  }
-
-  #metConflict({ intent }: Request, newest: number): boolean {
-    const { readVersion, isolation, reads, effect } = intent;
-    if (readVersion === undefined) return false;
-    const own = new Set(effect(this.#versions[readVersion].rows).removed.map(keyOf));
-    return this.#versions.slice(readVersion + 1, newest + 1).some((winner) => {
-      const change = this.#changeOf(winner);
-      if (change.removed.some((row) => own.has(keyOf(row)))) return true;
-      if (isolation === "snapshot" || (isolation === "write-serializable" && this.#isBlind(winner)))
-        return false;
-      return rowsOf(change).some((row) => reads.some((read) => read.matches(row)));
-    });
-  }
-
-  #changeOf({ number, rows }: Version): Change {
-    return between(this.#versions[number - 1].rows, rows);
-  }
-
-  #isBlind({ names }: Version): boolean {
-    return names.length > 0 && names.every((name) => this.#requests.get(name)?.intent.isBlind);
-  }
+function metConflict(replay: Replay, { read, isolation, reads, effect }: Intent, newest: number): boolean {
+  if (!read) return false;
+  const own = new Set(effect(read.rows, read.definition).removed.map(keyOf));
+  return replay.history.versions.slice(read.number + 1, newest + 1).some((winner) => {
+    const change = replay.changeOf(winner);
+    if (change.removed.some((row) => own.has(keyOf(row)))) return true;
+    if (isolation === "snapshot" || (isolation === "write-serializable" && replay.isBlind(winner)))
+      return false;
+    return rowsOf(change).some((row) => reads.some((each) => each.matches(row)));
+  });
 }
 
 function showCounts({ rowsInserted, rowsUpdated, rowsDeleted }: Counts): string {

@@ -1,4 +1,5 @@
-import type { Codec } from "./codecs.ts";
+import { type Codec, project } from "./codecs.ts";
+import type { Definition } from "./definition.ts";
 import type { LiveFile, Version } from "./history.ts";
 import type { Row } from "./rows.ts";
 
@@ -6,14 +7,17 @@ import type { Row } from "./rows.ts";
 export interface Folder {
   readonly location: string;
   readonly codec: Codec;
+  exists(location: string): boolean;
   /** Throws if there is no such object. */
   read(location: string): Buffer;
 }
 
+export type Landing = Omit<Version, "moment">;
+
 /** Follows one table's log, from its format's specification. */
 export interface LogReader {
   /** The version that an object makes by being written, if it makes one. */
-  landed(location: string): Version | undefined;
+  landed(location: string): Landing | undefined;
 }
 
 interface CommitRecord {
@@ -29,8 +33,13 @@ export function namesIn(record: CommitRecord | undefined, outsider: string | und
 }
 
 /** All the rows of a data file, with the values of `partition` in place of its own. */
-export function physicalRows(folder: Folder, location: string, partition: Partial<Row>): LiveFile["rows"] {
-  return folder.codec
-    .decode(folder.read(location))
-    .map(({ id, p, v }, position) => ({ ...({ id, p, v } as Row), ...partition, position }));
+export function physicalRows(
+  { codec, read }: Folder,
+  location: string,
+  { columns }: Definition,
+  partition?: Partial<Row>,
+): LiveFile["rows"] {
+  return project(codec.decode(read(location)), columns).map((row, position) =>
+    Object.assign(row, partition, { position }),
+  );
 }

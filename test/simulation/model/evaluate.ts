@@ -3,7 +3,7 @@ import { positionsOf } from "../../../lib/table/positions.ts";
 import type { Clause, RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import type { Row } from "../checker/rows.ts";
-import { assigned, compute, isRead, keysMatch } from "./expressions.ts";
+import { assigned, compute, keysMatch, readBy, violationOf } from "./expressions.ts";
 import type { ModelFiles, StoredRow } from "./files.ts";
 import { type CarriedRow, netChange, pack, unpack } from "./parts.ts";
 
@@ -17,12 +17,15 @@ export async function evaluate(
   let rows: WorkingRow[] = stored;
   const changed: Row[] = [];
   const results = input.statements.map((statement) => {
-    if (statement.unlessChanged?.some((read) => changed.some((row) => isRead(read, row))))
+    if (statement.unlessChanged?.some((read) => changed.some(readBy(read))))
       return toErrorData(
         new LakegateError("CONCURRENT_TRANSACTION", "a statement before it changed its rows"),
       );
     const applied = apply(statement, rows);
-    changed.push(...leftOut(rows, applied.rows), ...leftOut(applied.rows, rows));
+    const written = leftOut(applied.rows, rows);
+    const violation = violationOf(input.checks, written);
+    if (violation) return toErrorData(violation);
+    changed.push(...leftOut(rows, applied.rows), ...written);
     rows = applied.rows;
     return applied.counts;
   });

@@ -5,18 +5,22 @@ import { encodePuffinVectors } from "../../../lib/iceberg/deletes/puffin.ts";
 import type { Storage } from "../../../lib/storage/storage.ts";
 import type { Deletes, FileReference, NewDeletes, NewFile } from "../../../lib/table/file.ts";
 import { positionsOf } from "../../../lib/table/positions.ts";
+import { type ColumnPath, columnPaths, type Field, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Part } from "../../../lib/tasks/rows.ts";
-import { JSON_CODEC } from "../checker/codecs.ts";
-import type { Column, Row } from "../checker/rows.ts";
+import { contentOf, JSON_CODEC, type Placement, project } from "../checker/codecs.ts";
+import type { Column, Row, Scalar } from "../checker/rows.ts";
 import { vectorAt } from "../checker/vectors.ts";
+import { valueIn } from "./expressions.ts";
 
 export type StoredRow = Row & { readonly path: string; readonly position: number };
 
 /** Writes are cut at this many rows, so that one task often makes several files. */
 const MAX_FILE_ROWS = 8;
 
-/** One task's access to a table whose data files are JSON. Its vectors are real. */
+export const toValue = (value: Scalar) => (typeof value === "number" ? BigInt(value) : value);
+
+/** One task's access to a table whose data files are JSON. Its vectors are real, and its rows go by the layout's names. */
 export class ModelFiles {
   readonly layout: Layout;
   readonly #storage: Storage;
@@ -55,12 +59,13 @@ export class ModelFiles {
     return bytes as Buffer;
   }
 
+  /** A column that the layout lacks is left out, so a rewrite under an old layout loses it. */
+  rowsIn(bytes: Buffer, fields = this.layout.fields): Row[] {
+    return project(JSON_CODEC.decode(bytes), this.#placements(fields));
+  }
+
   async physical({ path }: FileReference): Promise<StoredRow[]> {
-    return JSON_CODEC.decode(await this.bytes(path)).map((row, position) => ({
-      ...(row as Row),
-      path,
-      position,
-    }));
+    return this.rowsIn(await this.bytes(path)).map((row, position) => Object.assign(row, { path, position }));
   }
 
   async deleted(file: FileReference): Promise<number[]> {
@@ -77,12 +82,12 @@ export class ModelFiles {
   }
 
   async write(rows: readonly Row[]): Promise<NewFile[]> {
-    const homeOf = (row: Row) => (this.layout.spec.fields.length > 0 ? row.p : null);
+    const homeOf = (row: Row) => String(this.#partitionOf(row));
     const files = [];
     for (const home of new Set(rows.map(homeOf))) {
       for (const left = rows.filter((row) => homeOf(row) === home); left.length > 0; ) {
         const taken = left.splice(0, MAX_FILE_ROWS);
-        const bytes = JSON_CODEC.encode(taken);
+        const bytes = JSON_CODEC.encode(contentOf(taken, this.#placements(this.layout.fields)));
         files.push(this.describe(await this.store("part", bytes), bytes.length, taken));
       }
     }
@@ -91,22 +96,19 @@ export class ModelFiles {
 
   describe(path: string, sizeBytes: number, rows: readonly Row[]): NewFile {
     const { spec, fields } = this.layout;
-    const columns = fields.map(({ id, name }) => {
-      const values = rows.flatMap((row) => row[name as Column] ?? []);
-      const bounds = values.length > 0 && {
-        min: BigInt(Math.min(...values)),
-        max: BigInt(Math.max(...values)),
-      };
-      return [id, { ...bounds, nullCount: rows.length - values.length }] as const;
-    });
-    const partition = { spec, values: spec.fields.map(() => BigInt(rows[0].p as number)) };
+    const leaves = columnPaths(fields).filter((column) => leafOf(column).type.kind !== "struct");
+    const columns = leaves.map((column) => [leafOf(column).id, statisticsOf(rows, column)] as const);
+    const partition = { spec, values: this.#partitionOf(rows[0]) };
     return { path, sizeBytes, rowCount: rows.length, partition, columns: new Map(columns) };
   }
 
   async writeDeletes({ uri = "" }: FileReference, hidden: readonly number[]): Promise<NewDeletes> {
     const [positions, rowCount] = [positionsOf(hidden), hidden.length];
     if (this.layout.deleteEncoding === "position-file") {
-      const bytes = Buffer.from(JSON.stringify(hidden.map((pos) => ({ file_path: uri, pos }))));
+      const bytes = JSON_CODEC.encode({
+        columns: [],
+        records: hidden.map((pos) => ({ file_path: uri, pos })),
+      });
       return { path: await this.store("deletes", bytes), fileSizeBytes: bytes.length, rowCount };
     }
     const isPuffin = this.layout.deleteEncoding === "puffin";
@@ -127,6 +129,19 @@ export class ModelFiles {
     await Promise.allSettled(this.#written.map((location) => this.#storage.delete(location)));
   }
 
+  #placements(fields: readonly Field[]): Placement[] {
+    const isById = this.layout.columnLookup === "id";
+    return fields.map(({ id, name, physicalName = name }) => ({
+      key: name,
+      inFile: { name: physicalName, id: isById ? id : undefined },
+    }));
+  }
+
+  /** The workload partitions only by whole columns. */
+  #partitionOf(row: Row) {
+    return this.layout.spec.fields.map(({ name }) => toValue(row[name as "p" | "s"] ?? null));
+  }
+
   async #put(path: string, bytes: Uint8Array): Promise<string> {
     const location = `${this.layout.location}/${path}`;
     this.#written.push(location);
@@ -138,14 +153,22 @@ export class ModelFiles {
     if (deletes.kind === "inline") throw new Error("nothing in the simulation writes inline vectors");
     const bytes = await this.bytes(deletes.path);
     if (deletes.kind === "vector") return vectorAt(bytes, deletes.offset);
-    const listed = JSON_CODEC.decode(bytes);
-    if (deletes.kind === "positions")
-      return listed.filter(({ file_path }) => file_path === file.uri).map(({ pos }) => Number(pos));
-    const keys = this.layout.fields
-      .filter(({ id }) => deletes.fieldIds.includes(id))
-      .map(({ name }) => name as Column);
+    if (deletes.kind === "positions") {
+      const { records } = JSON_CODEC.decode(bytes);
+      return records.filter(({ file_path }) => file_path === file.uri).map(({ pos }) => Number(pos));
+    }
+    const fields = this.layout.fields.filter(({ id }) => deletes.fieldIds.includes(id));
+    const [listed, keys] = [this.rowsIn(bytes, fields), fields.map(({ name }) => name as Column)];
     return (await this.physical(file))
       .filter((row) => listed.some((each) => keys.every((key) => each[key] === row[key])))
       .map(({ position }) => position);
   }
+}
+
+function statisticsOf(rows: readonly Row[], column: ColumnPath) {
+  const values = rows.map((row) => valueIn(row, column) as Scalar).filter((value) => value !== null);
+  const nullCount = rows.length - values.length;
+  if (values.length === 0) return { nullCount };
+  values.sort((left, right) => (left < right ? -1 : 1));
+  return { min: toValue(values[0]), max: toValue(values[values.length - 1]), nullCount };
 }

@@ -1,7 +1,8 @@
 import type { Environment } from "../../../lib/environment.ts";
-import { and, column, isIn } from "../../../lib/expression/build.ts";
+import { and, column, isIn, isNull, or } from "../../../lib/expression/build.ts";
 import type { Storage } from "../../../lib/storage/storage.ts";
 import { type Positions, positionsOf, toArray } from "../../../lib/table/positions.ts";
+import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type {
   Checked,
@@ -12,11 +13,11 @@ import type {
   TaskOutput,
   TaskRunner,
 } from "../../../lib/tasks/tasks.ts";
-import { JSON_CODEC } from "../checker/codecs.ts";
-import { between, keyOf, type Row, without } from "../checker/rows.ts";
+import { JSON_CODEC, kindOf } from "../checker/codecs.ts";
+import { between, keyOf, type Row, type Scalar, without } from "../checker/rows.ts";
 import { byFile, evaluate } from "./evaluate.ts";
-import { assigned, compute, isRead } from "./expressions.ts";
-import { ModelFiles, type StoredRow } from "./files.ts";
+import { assigned, checked, compute, readBy } from "./expressions.ts";
+import { ModelFiles, type StoredRow, toValue } from "./files.ts";
 import { foldChanges } from "./fold-changes.ts";
 import { netChange, unpack } from "./parts.ts";
 
@@ -42,6 +43,7 @@ async function check(
   files: ModelFiles,
 ) {
   const own = unpack(ownRows).map(keyOf);
+  const tests = reads.map(readBy);
   for (const { index: winner, checksReads } of winners) {
     const { changes, known } = all[winner];
     const { removed, added } = known
@@ -50,7 +52,7 @@ async function check(
           await files.live(changes.flatMap(({ before }) => before ?? [])),
           await files.live(changes.flatMap(({ after }) => after ?? [])),
         );
-    const wasRead = (row: Row) => checksReads && reads.some((read) => isRead(read, row));
+    const wasRead = (row: Row) => checksReads && tests.some((matches) => matches(row));
     const found = (change: Finding["change"], row: Row | undefined) =>
       row && { winner, change, path: (row as StoredRow).path ?? "", row: keyOf(row) };
     const finding =
@@ -65,34 +67,46 @@ async function check(
   return undefined;
 }
 
+function fieldOf(name: string, id: number, kind = kindOf(name)): Field {
+  const members = () => [fieldOf("a", 100, "long"), fieldOf("b", 101, "string")];
+  return { id, name, type: kind === "struct" ? { kind, fields: members() } : { kind }, nullable: true };
+}
+
 const TASKS: ModelTasks = {
   evaluate,
   foldChanges,
 
   async describe({ part }, files) {
     const { parts } = await files.inlined({ parts: [part] });
-    const rows = unpack({ parts });
-    const fields = Object.keys(rows[0]).map((name, id) => {
-      const kind = typeof rows[0][name as keyof Row] === "string" ? "string" : "long";
-      return { id, name, type: { kind }, nullable: true } as const;
-    });
-    return { parts, fields, rowCount: rows.length };
+    const { columns, records } = JSON_CODEC.decode((parts[0] as { bytes: Uint8Array }).bytes);
+    return {
+      parts,
+      fields: columns.map(({ name }, index) => fieldOf(name, index)),
+      rowCount: records.length,
+    };
   },
 
   async cover(input, files) {
     const rows = await files.inlined(input.rows);
-    const listed = input.keys.map(({ column: path, value }) =>
-      isIn(
+    const listed = input.keys.map(({ column: path, value }) => {
+      const values = unpack(rows).map((row) => toValue(compute(value, undefined, row) as Scalar));
+      const known = isIn(
         column(path),
-        unpack(rows).map((row) => BigInt(compute(value, undefined, row) as number)),
-      ),
-    );
+        values.filter((each) => each !== null),
+      );
+      return input.nullsMatch && values.includes(null) ? or([known, isNull(column(path))]) : known;
+    });
     return { ...input, rows, cover: and(listed), isListed: true, isDistinct: false };
   },
 
-  async inspect({ path }, files) {
+  async inspect({ path, checks }, files) {
     const bytes = await files.bytes(path, "BAD_FILE");
-    return files.describe(path, bytes.length, JSON_CODEC.decode(bytes) as Row[]);
+    return files.describe(path, bytes.length, checked(checks, files.rowsIn(bytes)));
+  },
+
+  async findRow(input, files) {
+    const row = (await files.live(input.files)).find((each) => compute(input.where, each) === true);
+    return row && keyOf(row);
   },
 
   liveness: (input, files) =>
@@ -136,7 +150,13 @@ const TASKS: ModelTasks = {
     return results;
   },
 
-  write: ({ rows, set }, files) => files.write(unpack(rows).map((row) => assigned(set, undefined, row))),
+  write: ({ rows, set, checks }, files) =>
+    files.write(
+      checked(
+        checks,
+        unpack(rows).map((row) => assigned(set, undefined, row)),
+      ),
+    ),
 };
 
 /** The tasks of a rewriter on plain arrays of rows, which takes microseconds where DuckDB takes milliseconds. */

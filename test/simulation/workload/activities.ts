@@ -1,8 +1,13 @@
+import { HAS_ENGINE } from "../pending.ts";
+import { alter } from "./alterations.ts";
 import type { Client } from "./client.ts";
 import { blindJob, job } from "./jobs.ts";
 import { optimize, restore, vacuum } from "./maintenance.ts";
 import { commitFromOutside } from "./outsiders.ts";
-import { statement, transaction, type WriteMaker } from "./statements.ts";
+import { read } from "./reads.ts";
+import { redirect } from "./redirects.ts";
+import { restAlter, restWrite } from "./rest.ts";
+import { evolvingStatement, statement, transaction, type WriteMaker } from "./statements.ts";
 import { holdWriter } from "./writers.ts";
 
 /** The time between a writer's reading and its committing, in which others get ahead. */
@@ -14,20 +19,6 @@ function writing(make: WriteMaker) {
     await client.run.world.scheduler.sleep(client.random.below(MAX_WORK_MS));
     await client.write(write);
   };
-}
-
-/** A read must give a version that was the newest at some moment of the call, and just that version's files. */
-export async function read(client: Client): Promise<void> {
-  const { table, violations } = client.run;
-  const oldest = table.observer.newest.number;
-  const { reply } = await client.call("planScan", {});
-  if (!reply) return;
-  const number = Number(reply[0].version);
-  const pathsOf = (files: readonly { path: string }[] = []) => String(files.map(({ path }) => path).sort());
-  const planned = pathsOf(reply.flatMap(({ files }: { files: [] }) => files));
-  if (number < oldest) violations.push(`fresh: a read got version ${number} when ${oldest} existed`);
-  if (planned !== pathsOf(table.observer.versions[number]?.files))
-    violations.push(`fresh: a read of version ${number} got other files than it has: ${planned}`);
 }
 
 /** What a client may do next. */
@@ -42,6 +33,23 @@ export const ACTIVITIES = {
   optimize,
   vacuum,
   restore,
+  alter,
+  evolve: writing(evolvingStatement),
+  redirect,
+  restWrite,
+  restAlter,
 };
 
 export type Activity = keyof typeof ACTIVITIES;
+
+const ONLY_ON: Partial<Record<Activity, string>> = {
+  redirect: "delta",
+  restWrite: "iceberg",
+  restAlter: "iceberg",
+};
+
+export function activitiesOn(format: string): Activity[] {
+  return (Object.keys(ACTIVITIES) as Activity[])
+    .filter((name) => (ONLY_ON[name] ?? format) === format)
+    .filter((name) => HAS_ENGINE || !["evolve", "restAlter"].includes(name));
+}

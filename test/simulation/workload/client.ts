@@ -1,5 +1,6 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import type { Answer, Outcome, Refusal, Request } from "../checker/history.ts";
+import { EXCUSES } from "../checker/excuses.ts";
+import type { Answer, Intent, Moment, Outcome, Refusal, Request } from "../checker/history.ts";
 import type { Run } from "../run.ts";
 import type { Random } from "../world/random.ts";
 import { NO_ANSWER, type Replica } from "../world/replica.ts";
@@ -21,6 +22,14 @@ export function isTransient(refusal: Refusal): boolean {
   return isInDoubt(refusal) || refusal.status === "UNAVAILABLE";
 }
 
+/** What makes a refusal a proper answer. */
+export interface Expectation {
+  readonly expected?: readonly string[];
+  readonly intent?: Intent | undefined;
+  /** When an earlier try was sent. */
+  readonly from?: Moment;
+}
+
 /** A caller. It keeps to one replica until that lets it down, so several replicas often own the table at once. */
 export class Client {
   readonly run: Run;
@@ -33,8 +42,12 @@ export class Client {
     this.replica = random.pick(run.replicas);
   }
 
-  /** One try. An error must be one of `expected`, or be due to a fault. */
-  async call(method: string, fields: object, expected: readonly string[] = []): Promise<Answer> {
+  /** One try. An error must be one of `expected`, be due to a fault, or be borne out by the table's log. */
+  async call(
+    method: string,
+    fields: object,
+    { expected = [], intent, from = this.run.table.observer.now }: Expectation = {},
+  ): Promise<Answer> {
     const { run } = this;
     const { scheduler } = run.world;
     const wasCalm = run.isCalm;
@@ -53,55 +66,63 @@ export class Client {
     // The row tier also fails when a vacuum has taken a winner's files.
     const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefined && !run.mayVacuum);
     const mayBeFault = !wasCalm && run.world.injected.size > 0;
-    if (isDueToFault ? !mayBeFault : !expected.includes(error.reason))
+    const isExpected = isDueToFault ? mayBeFault : expected.includes(error.reason);
+    if (!isExpected && error.reason in EXCUSES)
+      run.refused.push({ method, label, refusal: error, intent, span: run.table.observer.since(from) });
+    else if (!isExpected)
       run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
     if (isTransient(error)) this.replica = this.random.pick(run.replicas);
     return answer;
   }
 
   /** Sends a write, and again under the same id while its outcome is open. Records how it ended. */
-  async write({ method, fields, intent }: Write, expected: readonly string[] = []): Promise<Outcome> {
+  async write({ method, fields, intent }: Write, refusals: readonly string[] = []): Promise<Outcome> {
     const { run, random } = this;
     const { observer } = run.table;
     const name = run.newName(method);
     const request: Request = { name, intent, outcome: { kind: "unknown" } };
     run.requests.set(name, request);
     const requestId = random.chance(0.85) ? name : "";
-    const [newestBefore, firstSentAt] = [observer.newest.number, timestampFromMs(run.world.scheduler.nowMs)];
-    const reasons = [...expected, ...run.refusalsOf(method, intent)];
+    const [from, firstSentAt] = [observer.now, timestampFromMs(run.world.scheduler.nowMs)];
+    const reasons = [...refusals, ...run.refusalsOf(method, intent.read !== undefined)];
     let isOpen = false;
     for (let tries = 1; tries <= (requestId ? MAX_TRIES : 1); tries++) {
       // A prompt resend runs beside the try before it.
       if (tries > 1) await run.world.scheduler.sleep(random.below(random.pick([2, 200])));
       const sent = { ...fields, requestId, writer: name, ...(tries > 1 && { firstSentAt }) };
-      const { reply, error } = await this.call(method, sent, isOpen ? [...reasons, REFUSED_BEFORE] : reasons);
+      const expected = isOpen ? [...reasons, REFUSED_BEFORE] : reasons;
+      const { reply, error } = await this.call(method, sent, { expected, intent, from });
+      const span = observer.since(from);
       if (!error) {
-        request.outcome = {
-          kind: "acknowledged",
-          version: Number(reply.version),
-          newestBefore,
-          counts: countsIn(reply, method),
-        };
+        // A replayed alteration describes the table as it is by then.
+        const version =
+          method !== "alterTable"
+            ? Number(reply.version)
+            : tries === 1
+              ? Number(reply.table.version)
+              : undefined;
+        request.outcome = { kind: "acknowledged", version, span, counts: countsIn(reply, method) };
         break;
       }
       isOpen = isInDoubt(error) || (isOpen && isTransient(error));
-      request.outcome = isOpen
-        ? { kind: "unknown" }
-        : { kind: "refused", refusal: error, newestAfter: observer.newest.number };
+      request.outcome = isOpen ? { kind: "unknown" } : { kind: "refused", refusal: error, span };
       if (!isTransient(error)) break;
     }
-    if (requestId && request.outcome.kind === "unknown")
-      await this.#askAfter(request, firstSentAt, newestBefore);
+    if (requestId && request.outcome.kind === "unknown") await this.#askAfter(request, firstSentAt, from);
     return request.outcome;
   }
 
   /** To hear that it committed is as good as an acknowledgement. */
-  async #askAfter(request: Request, firstSentAt: object, newestBefore: number): Promise<void> {
+  async #askAfter(request: Request, firstSentAt: object, from: Moment): Promise<void> {
     const { table, violations } = this.run;
     const place = table.observer.versions.find(({ names }) => names.includes(request.name));
     const { reply } = await this.call("getCommitStatus", { requestId: request.name, firstSentAt });
     if (reply?.state === COMMITTED)
-      request.outcome = { kind: "acknowledged", version: Number(reply.version), newestBefore };
+      request.outcome = {
+        kind: "acknowledged",
+        version: Number(reply.version),
+        span: table.observer.since(from),
+      };
     if (reply?.state === NOT_COMMITTED && place)
       violations.push(
         `once: ${request.name} is in version ${place.number}, but is said not to have committed`,
@@ -133,7 +154,7 @@ export class Client {
 }
 
 function countsIn({ rowsInserted, rowsUpdated, rowsDeleted }: Record<string, bigint>, method: string) {
-  if (method === "commit" || method === "restore") return undefined;
+  if (["commit", "restore", "alterTable"].includes(method)) return undefined;
   return {
     rowsInserted: Number(rowsInserted),
     rowsUpdated: Number(rowsUpdated),
@@ -143,7 +164,11 @@ function countsIn({ rowsInserted, rowsUpdated, rowsDeleted }: Record<string, big
 
 function describe(message: object): string {
   return JSON.stringify(message, (key, value) => {
-    if (["source", "statistics", "firstSentAt", "writer"].includes(key) || value === false || value === 0n)
+    if (
+      ["source", "statistics", "text", "firstSentAt", "writer"].includes(key) ||
+      value === false ||
+      value === 0n
+    )
       return undefined;
     return typeof value === "bigint" ? Number(value) : value;
   });

@@ -1,6 +1,8 @@
-import type { Answer, Request } from "../checker/history.ts";
+import { ROW_CONFLICTS } from "../checker/check.ts";
+import type { Answer, Moment, Request } from "../checker/history.ts";
+import { HAS_ENGINE } from "../pending.ts";
 import type { Run } from "../run.ts";
-import { type Client, isTransient } from "./client.ts";
+import { type Client, type Expectation, isTransient } from "./client.ts";
 import { type EpochContent, WRITERS } from "./epochs.ts";
 
 const MAX_TRIES = 4;
@@ -11,7 +13,9 @@ interface Epoch {
   readonly writer: string;
   readonly number: number;
   readonly content: EpochContent;
-  readonly newestBefore: number;
+  /** When its Prepare was sent. */
+  readonly from: Moment;
+  readonly sentAtMs: number;
   /** A Prepare was acknowledged. */
   isPrepared?: boolean;
   /** An abort was sent. */
@@ -98,18 +102,20 @@ export class Holder {
     const name = this.#run.newName("epoch");
     const content = make(name);
     if (content.isReading && !this.canPrepare) return true;
-    const newestBefore = table.observer.newest.number;
+    const [from, sentAtMs] = [table.observer.now, this.#run.world.scheduler.nowMs];
     const request: Request = {
       name,
       intent: content.intent,
-      outcome: { kind: "refused", refusal: UNDECIDED, newestAfter: 0 },
+      outcome: { kind: "refused", refusal: UNDECIDED, span: { from, to: Infinity } },
     };
     const number = this.#committed + this.#prepared.length + 1;
-    const epoch: Epoch = { request, writer: this.#writer, number, content, newestBefore };
+    const epoch: Epoch = { request, writer: this.#writer, number, content, from, sentAtMs };
     requests.set(name, request);
     writers.epochs.set(name, epoch);
     const fields = { ...content.fields, epoch: BigInt(number), state: name };
-    const { error } = await this.#call("prepare", fields, this.#run.refusalsOf("commit", content.intent));
+    const { intent } = content;
+    const expected = this.#run.refusalsOf("commit", intent.read !== undefined);
+    const { error } = await this.#call("prepare", fields, { expected, intent });
     if (error) return false;
     epoch.isPrepared = true;
     this.#prepared.push(epoch);
@@ -128,9 +134,11 @@ export class Holder {
     const [first] = this.#prepared;
     if (!first) return false;
     for (const epoch of this.#prepared) epoch.mayBeAborted = true;
-    const { reply } = await this.#call("abortPrepared", { epoch: BigInt(first.number) }, [
-      "INVALID_TRANSITION",
-    ]);
+    const { reply } = await this.#call(
+      "abortPrepared",
+      { epoch: BigInt(first.number) },
+      { expected: ["INVALID_TRANSITION"] },
+    );
     // If there was nothing to discard, a Prepare that is still on its way may bring it back.
     if (reply && this.#run.writers.landed(this.#writer).includes(first) && this.#isHolder)
       this.#run.violations.push(`once: ${first.request.name} was aborted, but is in the table`);
@@ -141,14 +149,28 @@ export class Holder {
     return this.#fence >= (this.#run.writers.fences.get(this.#writer) ?? 0n);
   }
 
+  /** A reservation binds only its own coordinator, for as long as that lives. */
+  #isReserved({ sentAtMs, content }: Epoch): boolean {
+    const { world, replicas, scenario } = this.#run;
+    const isAlone = replicas.length === 1 && !scenario.activities.includes("outsider");
+    return (
+      HAS_ENGINE &&
+      isAlone &&
+      world.injected.size === 0 &&
+      world.scheduler.nowMs < sentAtMs + (content.reservesMs ?? 0)
+    );
+  }
+
   async #commit(epoch: Epoch): Promise<boolean> {
-    const { request, number, content, newestBefore } = epoch;
+    const { request, number, content, from } = epoch;
     if (request.outcome.kind === "refused") request.outcome = { kind: "unknown" };
-    const refusals = content.isReading
-      ? this.#run.refusalsOf("commitPrepared", { ...content.intent, readVersion: 0 })
-      : [];
-    const { reply, error } = await this.#call("commitPrepared", { epoch: BigInt(number) }, refusals);
-    if (error) return refusals.includes(error.reason) && this.abortAll();
+    const expected = content.isReading ? this.#run.refusalsOf("commitPrepared", true) : [];
+    const { reply, error } = await this.#call("commitPrepared", { epoch: BigInt(number) }, { expected });
+    if (error && ROW_CONFLICTS.includes(error.reason) && this.#isReserved(epoch))
+      this.#run.violations.push(
+        `reserved: ${request.name} met ${error.reason} within its reservation: ${error.detail}`,
+      );
+    if (error) return expected.includes(error.reason) && this.abortAll();
     const version = Number(reply.version);
     // Once its history is gone, an epoch is reported by a later version, which holds it too.
     const earlier = this.#run.table.observer.versions
@@ -157,7 +179,7 @@ export class Holder {
     request.outcome = {
       kind: "acknowledged",
       version: (this.#run.mayVacuum && earlier?.number) || version,
-      newestBefore,
+      span: this.#run.table.observer.since(from),
     };
     this.#prepared.shift();
     this.#committed++;
@@ -165,11 +187,16 @@ export class Holder {
   }
 
   /** Every call may be repeated. One that is sent after the name has a new holder must be refused. */
-  async #call(method: string, fields: object, expected: readonly string[] = []): Promise<Answer> {
+  async #call(method: string, fields: object, { expected = [], intent }: Expectation = {}): Promise<Answer> {
+    const from = this.#run.table.observer.now;
     for (let tries = 1; ; tries++) {
       const wasFenced = method !== "openWriter" && !this.#isHolder;
       const sent = { ...fields, writer: this.#writer, fence: this.#fence };
-      const answer = await this.#client.call(method, sent, [...expected, "WRITER_FENCED"]);
+      const answer = await this.#client.call(method, sent, {
+        expected: [...expected, "WRITER_FENCED"],
+        intent,
+        from,
+      });
       if (wasFenced && answer.reply)
         this.#run.violations.push(`fence: ${method} took a call of a fenced ${this.#writer}`);
       if (!answer.error || !isTransient(answer.error) || tries === MAX_TRIES) return answer;

@@ -12,6 +12,7 @@ import { createFormats } from "../../../services/coordinator/tables/formats.ts";
 import { Locations } from "../../../services/coordinator/tables/locations.ts";
 import type { Answer } from "../checker/history.ts";
 import { Process } from "./process.ts";
+import { httpStatusOf, type RestMethods, restMethods } from "./rest.ts";
 import { storageOf } from "./storage.ts";
 import type { World } from "./world.ts";
 
@@ -37,7 +38,7 @@ export class Replica {
   readonly #name: string;
   readonly #skewMs: number;
   readonly #equipment: Equipment;
-  #running: { process: Process; services: ServiceBinding[] } | undefined;
+  #running: { process: Process; services: ServiceBinding[]; rest: RestMethods } | undefined;
 
   constructor(world: World, name: string, skewMs: number, equipment: Equipment) {
     this.#world = world;
@@ -50,15 +51,11 @@ export class Replica {
     this.#running?.process.crash();
   }
 
-  /** Calls an RPC by its method's name. A stream's messages come as an array. */
+  /** Calls an RPC, or one of `RestMethods`, by its method's name. A stream's messages come as an array. */
   call(method: string, request: object, signal: AbortSignal): Promise<Answer> {
     if (!this.#running?.process.isAlive) this.#running = this.#start();
-    const { process, services } = this.#running;
-    const binding = services.find(({ handlers }) => method in handlers);
-    if (!binding) throw new Error(`no service has the method ${method}`);
-    const handler = binding.handlers[method] as (request: object, call: object) => Promise<object>;
-    const run = async () =>
-      gathered(await handler(create(binding.service.method[method].input, request), { signal }));
+    const { process, services, rest } = this.#running;
+    const run = () => (method in rest ? rest[method](request) : callRpc(services, method, request, signal));
 
     return new Promise((resolve) => {
       const call = { method };
@@ -74,15 +71,22 @@ export class Replica {
         (reply) => finish({ reply }),
         (thrown) => {
           const { status, reason, detail, metadata } = toLakegateError(thrown);
+          const httpStatus = method in rest ? httpStatusOf(thrown) : undefined;
           finish({
-            error: { status, reason, metadata, detail: reason === "INTERNAL" ? thrown.stack : detail },
+            error: {
+              status,
+              httpStatus,
+              reason,
+              metadata,
+              detail: reason === "INTERNAL" ? thrown.stack : detail,
+            },
           });
         },
       );
     });
   }
 
-  #start(): { process: Process; services: ServiceBinding[] } {
+  #start(): { process: Process; services: ServiceBinding[]; rest: RestMethods } {
     const process = new Process(this.#world, this.#name, this.#skewMs);
     const storage = storageOf(process, this.#equipment.scratchFolder);
     const rewriter = this.#equipment.rewriter(storage, process);
@@ -99,11 +103,20 @@ export class Replica {
       locations: new Locations(storage, WAREHOUSE, []),
       maxOpenTables: 10,
     });
-    return { process, services: publicServices(catalog, logger) };
+    return { process, services: publicServices(catalog, logger), rest: restMethods(catalog) };
   }
 }
 
-async function gathered(reply: object): Promise<object> {
+async function callRpc(
+  services: readonly ServiceBinding[],
+  method: string,
+  request: object,
+  signal: AbortSignal,
+): Promise<object> {
+  const binding = services.find(({ handlers }) => method in handlers);
+  if (!binding) throw new Error(`no service has the method ${method}`);
+  const handler = binding.handlers[method] as (request: object, call: object) => Promise<object>;
+  const reply = await handler(create(binding.service.method[method].input, request), { signal });
   if (!(Symbol.asyncIterator in reply)) return reply;
   const messages = [];
   for await (const message of reply as AsyncIterable<object>) messages.push(message);
