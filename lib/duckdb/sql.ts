@@ -19,11 +19,11 @@ export function readParquet(paths: readonly string[]): string {
 }
 
 /** Numbers as a list. They travel as one string, which is quick to plan. */
-export function sqlIntegerList(values: readonly number[]): string {
+export function sqlIntegerList(values: readonly (number | bigint)[]): string {
   return `CAST('[${values.join(",")}]' AS BIGINT[])`;
 }
 
 /** A select item that gives one row for each number. */
-export function sqlIntegers(values: readonly number[]): string {
+export function sqlIntegers(values: readonly (number | bigint)[]): string {
   return `unnest(${sqlIntegerList(values)})`;
 }

@@ -3,7 +3,7 @@ import { Decoder, type Struct } from "./thrift.ts";
 
 // The ids that parquet.thrift gives the fields of its structs.
 export const FILE = { schema: 2, rowCount: 3, rowGroups: 4, properties: 5 } as const;
-export const ROW_GROUP = { chunks: 1, plainBytes: 2, offset: 5, storedBytes: 6 } as const;
+export const ROW_GROUP = { chunks: 1, plainBytes: 2, rowCount: 3, offset: 5, storedBytes: 6 } as const;
 export const CHUNK_METADATA = 3;
 export const CHUNK = {
   physicalType: 1,

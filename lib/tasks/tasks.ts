@@ -94,7 +94,7 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       /** `known` is the winner's net change, which then stands for its files. It may have none yet. */
       winners: readonly { changes: readonly ImagePair[]; known?: SignedRows | undefined }[];
       transactions: readonly Checked[];
-      /** The most bytes of data files that it may read. */
+      /** The most bytes of data files that it may read: of the columns and row groups that it needs. */
       maxBytes: number;
     };
     output: (Finding | undefined)[] | "over_budget";

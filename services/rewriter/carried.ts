@@ -1,6 +1,7 @@
 import { readParquet, sqlIntegers, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlType } from "../../lib/duckdb/types.ts";
 import { call, column, literal } from "../../lib/expression/build.ts";
+import { listedBy } from "../../lib/expression/listed.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
 import { byName } from "../../lib/parquet/lookup.ts";
 import { type Field, isPrimitive, leafOf } from "../../lib/table/schema.ts";
@@ -50,7 +51,12 @@ export async function readInput(
 
 /** True for a table row that is among those read. */
 export async function inRead(workspace: Workspace, read: Read): Promise<string> {
-  return read.kind === "keys" ? inKeySet(workspace, read) : sqlOf(read.cover);
+  return read.kind === "predicate" || isCoveredExactly(read) ? sqlOf(read.cover) : inKeySet(workspace, read);
+}
+
+/** The list of a lone key's values says all, and spares the query a file and a join. */
+function isCoveredExactly({ keys, isListed, cover }: KeySet): boolean {
+  return isListed && keys.length === 1 && listedBy(cover)?.isExact === true;
 }
 
 /** Compares a table row's keys with those of a source row. */
@@ -84,7 +90,7 @@ export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<st
   return `EXISTS (FROM ${rows} WHERE ${keysEqual(keySet)})`;
 }
 
-/** A query for carried rows: `_part` (an index), `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
+/** A query for carried rows: `_part` (an index), `_position` in its file, `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
 export async function readCarried(
   workspace: Workspace,
   fields: readonly Field[],
@@ -95,8 +101,8 @@ export async function readCarried(
   const columns = fields.map(
     (field) => `CAST(${columnName(field)} AS ${sqlType(field.type)}) AS ${columnName(field)}`,
   );
-  const list = ["_origin", "_origin_position", "_row_id", ...columns].join(", ");
-  const from = readParquet([...files.keys()]);
+  const list = ["_position", "_origin", "_origin_position", "_row_id", ...columns].join(", ");
+  const from = `(SELECT file_index::INTEGER AS _in_file, file_row_number AS _position, * FROM ${readParquet([...files.keys()])})`;
   if (parts.length === 1)
     return `(SELECT 0 AS _part, ${list} FROM ${from} WHERE _share = ${parts[0]?.share ?? 0})`;
   const wanted = [
@@ -105,7 +111,7 @@ export async function readCarried(
     `unnest(range(${parts.length}))::INTEGER AS _part`,
   ];
   return `(
-    SELECT _part, ${list} FROM (SELECT file_index::INTEGER AS _in_file, * FROM ${from})
+    SELECT _part, ${list} FROM ${from}
     JOIN (SELECT ${wanted.join(", ")}) ON _in_file = _file AND _share = _wanted)`;
 }
 

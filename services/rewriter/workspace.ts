@@ -113,8 +113,10 @@ export class Workspace {
     await Promise.allSettled(this.#written.map((location) => this.facilities.storage.delete(location)));
   }
 
+  /** Gives back the files that it opened. Their local paths are then no longer valid. */
   release(): void {
     for (const copy of this.#borrowed.values()) copy.release();
+    this.#borrowed.clear();
   }
 
   async #borrow(location: string, name: string, ifMissing: Reason): Promise<string> {

@@ -1,6 +1,5 @@
 import { sqlIdentifier } from "../../../lib/duckdb/sql.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
-import { countOf } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
 import type { Part } from "../../../lib/tasks/rows.ts";
@@ -8,9 +7,9 @@ import type { ImagePair, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { columnList, columnName } from "../columns.ts";
 import { identityOf } from "../exact.ts";
 import { readLive } from "../read/deletes.ts";
+import { type Image, imagesOf } from "../read/images.ts";
 import { readSlices } from "../read/slices.ts";
 import { CHANGE_TYPE } from "../tasks/change-feed.ts";
-import { type Image, imagesOf } from "../tasks/check.ts";
 import { toSmallParts } from "../tasks/scan.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -37,14 +36,13 @@ async function fromImages(
 ): Promise<string> {
   const images: Image[] = [];
   for (const pair of pairs) images.push(...(await imagesOf(workspace, layout, pair)));
-  const filled = images.filter(({ keep, positions }) => keep === "except" || countOf(positions) > 0);
   const columns = columnList(layout.fields);
   const side = async (weight: number): Promise<string> => {
-    const slices = filled.filter((image) => image.weight === weight);
+    const slices = images.filter((image) => image.weight === weight);
     return `SELECT ${weight} AS _weight, ${columns} FROM ${await readSlices(workspace, layout, slices)}`;
   };
   const weighted = `${await side(-1)} UNION ALL ${await side(1)}`;
-  const mayCancel = new Set(filled.map(({ weight }) => weight)).size > 1;
+  const mayCancel = new Set(images.map(({ weight }) => weight)).size > 1;
   const net = `
     SELECT unnest(range(abs(_weight))), * FROM (
       SELECT sum(_weight)::BIGINT AS _weight, ${columns} FROM (${weighted})

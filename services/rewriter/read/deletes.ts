@@ -64,11 +64,19 @@ export async function readRows(
   rows: readonly FileRows[],
   fields?: readonly Field[],
 ): Promise<string> {
+  return readSlices(workspace, layout, await slicesOf(workspace, layout, rows), fields);
+}
+
+export async function slicesOf(
+  workspace: Workspace,
+  layout: Layout,
+  rows: readonly FileRows[],
+): Promise<Slice[]> {
   const slices: Slice[] = [];
   for (const { file, positions } of rows) {
     slices.push(positions ? { file, keep: "only", positions } : await liveSlice(workspace, layout, file));
   }
-  return readSlices(workspace, layout, slices, fields);
+  return slices;
 }
 
 /** The same for all their live rows. */

@@ -1,16 +1,16 @@
-import { BIGINT, DuckDBDataChunk } from "@duckdb/node-api";
-import { groupBy, sumBy } from "../../../lib/collections.ts";
+import { groupBy } from "../../../lib/collections.ts";
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
 import { present, type Reason, unsupported } from "../../../lib/errors.ts";
 import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
-import { countOf, type Positions, toArray } from "../../../lib/table/positions.ts";
+import { countOf, type Positions } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { type Footer, fromFiles, readFooter } from "./footer.ts";
+import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
 
 /** Physical rows of a file: those at `positions`, or all but those. The file's own deletes play no part. */
@@ -27,9 +27,9 @@ interface OpenSlice extends Slice {
 }
 
 const LONG = { kind: "long" } as const;
-/** More positions than this go through a table, since a long list in SQL is slow to plan. */
-const MAX_LISTED_POSITIONS = 64;
-const CHUNK_ROWS = 2048;
+/** From this size on, it pays to plan a scan for one file, which skips the row groups that hold no wanted row. */
+const LARGE_FILE_BYTES = 16 * 2 ** 20;
+const MAX_LONE_SCANS = 256;
 
 /**
  * A query for the rows of all slices. Its columns are `_slice` (an index into `slices`), `_position`,
@@ -42,12 +42,13 @@ export async function readSlices(
   fields: readonly Field[] = layout.fields,
 ): Promise<string> {
   const open = await openSlices(workspace, layout, slices);
+  const large = open.filter(({ keep, file }) => keep === "only" && file.sizeBytes >= LARGE_FILE_BYTES);
+  const lone = new Set(large.slice(0, MAX_LONE_SCANS));
+  const scanOf = (slice: OpenSlice) =>
+    lone.has(slice) ? slice : `${slice.keep} ${slice.file.partition.spec.id}`;
   const queries: string[] = [];
   for (const sameFooter of groupBy(open, (slice) => slice.footer).values()) {
-    for (const group of groupBy(
-      sameFooter,
-      (slice) => `${slice.keep} ${slice.file.partition.spec.id}`,
-    ).values()) {
+    for (const group of groupBy(sameFooter, scanOf).values()) {
       const { footer } = present(group[0], "a slice");
       const from = fromFiles(
         group.map((slice) => slice.path),
@@ -70,11 +71,19 @@ function noRows(fields: readonly Field[]): string {
 export function openParquet(
   workspace: Workspace,
   layout: Layout,
-  { path, encoding = "parquet" }: Pick<FileReference, "path" | "encoding">,
+  file: Pick<FileReference, "path" | "encoding">,
   ifMissing?: Reason,
 ): Promise<string> {
-  if (encoding === "parquet") return workspace.open(layout.location, path, ifMissing);
-  throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
+  assertParquet(file);
+  return workspace.open(layout.location, file.path, ifMissing);
+}
+
+export function assertParquet({
+  path,
+  encoding = "parquet",
+}: Pick<FileReference, "path" | "encoding">): void {
+  if (encoding !== "parquet")
+    throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
 }
 
 async function openSlices(
@@ -139,36 +148,11 @@ function selectList(
 }
 
 async function positionFilter(workspace: Workspace, group: readonly OpenSlice[]): Promise<string> {
-  const count = sumBy(group, (slice) => countOf(slice.positions));
-  if (count === 0) return "true";
+  const sets = group.map(({ positions }) => positions);
+  if (sets.every((positions) => countOf(positions) === 0)) return "true";
   const operator = group[0]?.keep === "only" ? "IN" : "NOT IN";
-  // With one file the key is the position itself, which lets DuckDB skip row groups.
-  const key = group.length === 1 ? "file_row_number" : "(file_index::BIGINT << 32) + file_row_number";
-  if (count <= MAX_LISTED_POSITIONS) {
-    const listed = `${key} ${operator} (${[...keysOf(group)].flat().join(", ")})`;
-    if (operator !== "IN") return listed;
-    // As a join, this test is made inside the scan, which then decodes few rows.
-    const positions = group.flatMap((slice) => [...toArray(slice.positions)]);
-    return `file_row_number IN (SELECT unnest([${positions.join(", ")}]::BIGINT[])) AND ${listed}`;
-  }
-  const table = await workspace.table("SELECT 0::BIGINT AS place WHERE false");
-  const appender = await workspace.connection.createAppender(table);
-  for (const keys of keysOf(group)) {
-    const chunk = DuckDBDataChunk.create([BIGINT], keys.length);
-    chunk.setColumnValues(0, keys);
-    appender.appendDataChunk(chunk);
-  }
-  appender.closeSync();
+  // With one file the place is the position itself, which lets DuckDB skip row groups.
+  const place = group.length === 1 ? "file_row_number" : placeSql("file_index", "file_row_number");
   // A correlated subquery would hold all of the file's rows in memory.
-  return `${key} ${operator} (FROM ${table})`;
-}
-
-function* keysOf(group: readonly OpenSlice[]): Generator<bigint[]> {
-  for (const [index, slice] of group.entries()) {
-    const positions = toArray(slice.positions);
-    const base = BigInt(index) << 32n;
-    for (let start = 0; start < positions.length; start += CHUNK_ROWS) {
-      yield Array.from(positions.subarray(start, start + CHUNK_ROWS), (position) => base + BigInt(position));
-    }
-  }
+  return `${place} ${operator} ${await readPlaces(workspace, sets)}`;
 }

@@ -1,15 +1,16 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { type ErrorData, LakegateError, toErrorData } from "../../../lib/errors.ts";
-import { referencedFields } from "../../../lib/expression/inspect.ts";
 import { countOf } from "../../../lib/table/positions.ts";
-import { NO_ROWS } from "../../../lib/tasks/rows.ts";
+import type { Layout } from "../../../lib/table/snapshot.ts";
+import { NO_ROWS, type Read } from "../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
-import { carriedColumns, carry, carryShared, inKeySet, shareOf } from "../carried.ts";
-import { scanFilters } from "../columns.ts";
+import { carriedColumns, carry, carryShared, shareOf } from "../carried.ts";
 import { MAX_SMALL_ROWS } from "../netting.ts";
-import { readLive } from "../read/deletes.ts";
+import { slicesOf } from "../read/deletes.ts";
 import { collectPositions } from "../read/positions.ts";
+import { type Sieve, sieveOfReads, sift, sifted } from "../read/sieve.ts";
+import { readSlices, type Slice } from "../read/slices.ts";
 import { explain } from "../sql-errors.ts";
 import { type Numbered, wavesOf } from "../waves.ts";
 import { type Tally, WorkingSet } from "../working-set.ts";
@@ -18,6 +19,12 @@ import { originSql } from "../write/homes.ts";
 
 type Input = TaskInput<"evaluate">;
 
+/** Below either of these, a second query costs more than the columns that it spares. */
+const MIN_COLUMNS_PER_TESTED = 4;
+const MIN_SIFTED_BYTES = 4 * 2 ** 20;
+/** More rows than this are quicker to test again than to pick by position. */
+const MAX_PICKED_ROWS = 1_000_000;
+
 const NO_CHANGE = { removed: NO_ROWS, added: NO_ROWS, cancelledRows: 0 };
 const OVERTAKEN = toErrorData(
   new LakegateError("CONCURRENT_TRANSACTION", "a statement ahead of this one changed a row that it reads"),
@@ -25,15 +32,16 @@ const OVERTAKEN = toErrorData(
 
 export async function evaluate(workspace: Workspace, input: Input): Promise<TaskOutput<"evaluate">> {
   const { layout, files, statements } = input;
+  const slices = await slicesOf(
+    workspace,
+    layout,
+    files.map((file) => ({ file })),
+  );
+  const reach = reachOf(workspace, statements);
   const [clause, ...others] = statements.flatMap(({ clauses }) => clauses);
   if (clause?.action === "delete" && others.length === 0 && !statements[0]?.source) {
     // A lone delete needs no whole rows.
-    const rows = await readLive(workspace, layout, files, referencedFields(clause.condition, "target"));
-    const deleted = await collectPositions(
-      workspace,
-      `FROM ${rows} WHERE ${await reachOf(workspace, statements)}`,
-      files,
-    );
+    const deleted = await sift(workspace, layout, slices, [reach]);
     return {
       results: [{ ...NO_COUNTS, rowsDeleted: sumBy(deleted.values(), countOf) }],
       deleted,
@@ -41,8 +49,12 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
     };
   }
 
-  const reached = `FROM ${await readLive(workspace, layout, files)} WHERE ${await reachOf(workspace, statements)}`;
-  const set = await WorkingSet.load(workspace, layout, input.checks, reached);
+  const set = await WorkingSet.load(
+    workspace,
+    layout,
+    input.checks,
+    await reached(workspace, layout, slices, reach),
+  );
   const failures = await applyAll(workspace, set, statements);
   if (set.changeCount === 0) {
     const results = statements.map((_, index) => failures.get(index) ?? NO_COUNTS);
@@ -95,17 +107,31 @@ async function applyAll(
   return failures;
 }
 
-/** A condition that holds for every stored row that the statements may meet. */
-async function reachOf(workspace: Workspace, statements: readonly RowStatement[]): Promise<string> {
-  const filters = scanFilters(
-    statements.flatMap(({ source, clauses }) => [
-      ...clauses.filter(({ when }) => when === "target-only").map(({ condition }) => condition),
-      ...(source?.isListed ? [source.cover] : []),
-    ]),
-  );
-  for (const { source } of statements)
-    if (source && !source.isListed) filters.push(await inKeySet(workspace, source));
-  return filters.join(" OR ");
+/** Lets through every stored row that the statements may meet. */
+function reachOf(workspace: Workspace, statements: readonly RowStatement[]): Sieve {
+  const reads = statements.flatMap(({ source, clauses }): Read[] => [
+    ...clauses
+      .filter(({ when }) => when === "target-only")
+      .map(({ condition }) => ({ kind: "predicate", label: "", cover: condition }) as const),
+    ...(source ? [{ kind: "keys", label: "", ...source } as const] : []),
+  ]);
+  return sieveOfReads(workspace, reads);
+}
+
+/** A query for the rows within reach. DuckDB alone would decode nearly every column of every row to find them. */
+async function reached(
+  workspace: Workspace,
+  layout: Layout,
+  slices: readonly Slice[],
+  reach: Sieve,
+): Promise<string> {
+  const isWide = layout.fields.length >= MIN_COLUMNS_PER_TESTED * Math.max(1, reach.fields.length);
+  if (isWide && sumBy(slices, ({ file }) => file.sizeBytes) >= MIN_SIFTED_BYTES) {
+    const passed = await sift(workspace, layout, slices, [reach]);
+    if (sumBy(passed.values(), countOf) <= MAX_PICKED_ROWS)
+      return `FROM ${await readSlices(workspace, layout, sifted(slices, passed))}`;
+  }
+  return `FROM ${await readSlices(workspace, layout, slices)} WHERE ${await reach.sql()}`;
 }
 
 /** The new rows and, if it is small, the net change, which then shares their file. */

@@ -3,7 +3,8 @@ import type { NetChange, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { carryShared, readCarried } from "../carried.ts";
 import { columnList, perIndex } from "../columns.ts";
 import { Netting } from "../netting.ts";
-import { readRows } from "../read/deletes.ts";
+import { slicesOf } from "../read/deletes.ts";
+import { readMerged } from "../read/merged.ts";
 import type { Workspace } from "../workspace.ts";
 
 export async function net(
@@ -20,7 +21,7 @@ export async function net(
   const sides = [
     `SELECT ${perIndex("_slice", stored, ({ change }) => change)} AS _change,
       ${perIndex("_slice", stored, ({ weight }) => weight)} AS _weight, _row_id, ${columns}
-    FROM ${await readRows(workspace, layout, stored)}`,
+    FROM ${await readMerged(workspace, layout, await slicesOf(workspace, layout, stored))}`,
   ];
   if (carried.length > 0) {
     const from = await readCarried(workspace, fields, { parts: carried.map(({ part }) => part) });

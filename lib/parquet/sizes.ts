@@ -1,0 +1,36 @@
+import { CHUNK, CHUNK_METADATA, FILE, ROW_GROUP } from "./footer.ts";
+import { schemaTree, storedColumns } from "./schema.ts";
+import { Decoder } from "./thrift.ts";
+
+/** What it takes to read each top-level column of a file. A row group's part of a column is read whole. */
+export interface ColumnSizes {
+  /** For each row group. */
+  readonly rowCounts: readonly number[];
+  readonly columns: readonly {
+    readonly name: string;
+    readonly id: number | undefined;
+    /** As stored, for each row group. */
+    readonly bytes: readonly number[];
+  }[];
+}
+
+/** Throws a `RangeError` if the bytes are no footer. */
+export function parseColumnSizes(footerBytes: Uint8Array): ColumnSizes {
+  const footer = new Decoder(footerBytes).struct();
+  const groups = footer.structs(FILE.rowGroups);
+  const columns = storedColumns(schemaTree(footer.structs(FILE.schema))).map(({ name, id }) => ({
+    name,
+    id,
+    bytes: groups.map(() => 0),
+  }));
+  const bytesByName = new Map(columns.map(({ name, bytes }) => [name, bytes]));
+  for (const [index, group] of groups.entries()) {
+    for (const chunk of group.structs(ROW_GROUP.chunks)) {
+      const metadata = chunk.struct(CHUNK_METADATA);
+      const [name] = metadata?.list(CHUNK.path) ?? [];
+      const bytes = name instanceof Uint8Array ? bytesByName.get(Buffer.from(name).toString()) : undefined;
+      if (bytes) bytes[index] = (bytes[index] ?? 0) + (metadata?.number(CHUNK.storedBytes) ?? 0);
+    }
+  }
+  return { rowCounts: groups.map((group) => group.number(ROW_GROUP.rowCount) ?? 0), columns };
+}

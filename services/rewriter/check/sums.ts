@@ -1,0 +1,167 @@
+import { groupBy, runsOf } from "../../../lib/collections.ts";
+import { present } from "../../../lib/errors.ts";
+import { termsOf } from "../../../lib/expression/limits.ts";
+import { positionsOf } from "../../../lib/table/positions.ts";
+import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
+import type { Checked, Finding } from "../../../lib/tasks/tasks.ts";
+import { inRead, readCarried } from "../carried.ts";
+import { columnList, columnName, perIndex, rowJson } from "../columns.ts";
+import { rowKey } from "../exact.ts";
+import type { Image } from "../read/images.ts";
+import { mergeSlices, readMerged } from "../read/merged.ts";
+import { placeSql, splitPlace } from "../read/places.ts";
+import { fieldsRead } from "../read/sieve.ts";
+import { readSlices } from "../read/slices.ts";
+import { type Checking, TERMS_PER_QUERY } from "./candidates.ts";
+
+/** Rows that a winner removed or added: in a file, or in a part of its known change. */
+export type Side = { readonly winner: number } & (
+  | Image
+  | { readonly weight: 1 | -1; readonly part: TableRows["parts"][number] }
+);
+
+/** A changed row that concerns a transaction, if that must survive the row's winner. */
+export interface Match extends Pick<Finding, "change" | "read"> {
+  readonly transaction: number;
+  readonly side: Side;
+  readonly position: number;
+}
+
+const MAX_ROW_CHARACTERS = 1_000;
+
+/** For each transaction, winner and kind of change, the first row that matches. */
+export async function findMatches(
+  checking: Checking,
+  transactions: readonly Checked[],
+  given: readonly Side[],
+): Promise<Match[]> {
+  const { workspace } = checking;
+  const sides = [...given.filter((side) => "file" in side), ...given.filter((side) => "part" in side)];
+  if (sides.length === 0) return [];
+  const changed = await changedRows(checking, transactions, sides);
+  const reads = transactions.flatMap((each, transaction) =>
+    each.reads.map((read, index) => ({ transaction, index, read })),
+  );
+  const [first = [], ...later] = runsOf(reads, TERMS_PER_QUERY, ({ read }) => termsOf(read.cover));
+  const matches: Match[] = [];
+  for (const run of [first, ...later]) {
+    const branches = [
+      ...(run.length > 0 ? [await readRows(checking, changed, run)] : []),
+      ...(run === first ? await ownRows(checking, changed, transactions) : []),
+    ];
+    if (branches.length === 0) continue;
+    const found = await workspace.rows(`
+      SELECT _transaction, _change, min(_place), arg_min(_read, _place) FROM (${branches.join(" UNION ALL ")})
+      GROUP BY _transaction, _winner, _change`);
+    for (const [transaction, change, place, read] of found) {
+      const [side, position] = splitPlace(place as bigint);
+      matches.push({
+        transaction: Number(transaction),
+        change: change as Match["change"],
+        read: read === null ? undefined : Number(read),
+        side: present(sides[side], "a side"),
+        position,
+      });
+    }
+  }
+  return matches;
+}
+
+/**
+ * Sums the weights for each winner and each distinct row value, and gives a table of those that do not cancel. Both
+ * images are branches of one query, so a failure of either gives no verdict. Files come first among `sides`.
+ */
+async function changedRows(
+  { workspace, layout, budget }: Checking,
+  transactions: readonly Checked[],
+  sides: readonly Side[],
+): Promise<string> {
+  const { fields } = layout;
+  const images = sides.filter((side) => "file" in side);
+  const parts = sides.flatMap((side) => ("part" in side ? side.part : []));
+  const branches = [];
+  if (images.length > 0) {
+    await budget.charge(mergeSlices(images), fields);
+    branches.push(
+      `SELECT _slice, _position, ${columnList(fields)} FROM ${await readMerged(workspace, layout, images)}`,
+    );
+  }
+  if (parts.length > 0) {
+    const from = await readCarried(workspace, fields, { parts });
+    branches.push(`SELECT ${images.length} + _part AS _slice, _position, ${columnList(fields)} FROM ${from}`);
+  }
+  const tested = fieldsRead(transactions.flatMap(({ reads }) => reads))
+    .map((field) => `, ${columnName(field)}`)
+    .join("");
+  return workspace.table(`
+    SELECT _winner, sum(_weight) AS _sum, _key${tested},
+      CASE WHEN sum(_weight) < 0 THEN min(_at) FILTER (_weight < 0) ELSE min(_at) FILTER (_weight > 0) END AS _place
+    FROM (
+      SELECT ${perIndex("_slice", sides, ({ winner }) => winner)} AS _winner,
+        ${perIndex("_slice", sides, ({ weight }) => weight)} AS _weight,
+        ${placeSql("_slice", "_position")} AS _at, ${rowKey(fields)} AS _key${tested}
+      FROM (${branches.join(" UNION ALL ")}))
+    GROUP BY _winner, _key${tested} HAVING sum(_weight) <> 0`);
+}
+
+/** A query for the changed rows that a transaction read, or would have read, with the first read that matches. */
+async function readRows(
+  { workspace }: Checking,
+  changed: string,
+  reads: readonly { transaction: number; index: number; read: Read }[],
+): Promise<string> {
+  const byTransaction = groupBy(reads, ({ transaction }) => transaction);
+  const firstReads = [];
+  for (const own of byTransaction.values()) {
+    const branches = [];
+    for (const { index, read } of own) branches.push(`WHEN ${await inRead(workspace, read)} THEN ${index}`);
+    firstReads.push(`CASE ${branches.join(" ")} END`);
+  }
+  return `
+    SELECT _transaction, _winner, CASE WHEN _sum < 0 THEN 'removed' ELSE 'added' END AS _change, _place, _read FROM (
+      SELECT unnest([${[...byTransaction.keys()].join(", ")}]) AS _transaction, unnest([${firstReads.join(", ")}]) AS _read,
+        _winner, _sum, _place FROM ${changed})
+    WHERE _read IS NOT NULL`;
+}
+
+/** A query for the removed rows that a transaction removes too, if any removes some. */
+async function ownRows(
+  { workspace, layout: { fields } }: Checking,
+  changed: string,
+  transactions: readonly Checked[],
+): Promise<string[]> {
+  const own = transactions.flatMap((each, transaction) =>
+    each.ownRows.parts.map((part) => ({ transaction, part })),
+  );
+  if (own.length === 0) return [];
+  const from = await readCarried(workspace, fields, { parts: own.map(({ part }) => part) });
+  return [
+    `SELECT _transaction, _winner, 'own-row-removed' AS _change, _place, NULL::INTEGER AS _read FROM ${changed} JOIN (
+      SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(fields)} AS _key FROM ${from}
+    ) USING (_key) WHERE _sum < 0`,
+  ];
+}
+
+/** The row of each match as JSON, for people. It is read again, which only a conflict need pay for. */
+export async function rowTexts(
+  { workspace, layout }: Checking,
+  matches: readonly Match[],
+): Promise<Map<Match, string>> {
+  const texts = new Map<Match, string>();
+  for (const same of groupBy(matches, ({ side }) => ("file" in side ? side.file.path : side)).values()) {
+    const { side } = present(same[0], "a match");
+    const positions = same.map(({ position }) => position);
+    const from =
+      "file" in side
+        ? await readSlices(workspace, layout, [
+            { file: side.file, keep: "only", positions: positionsOf(positions) },
+          ])
+        : `${await readCarried(workspace, layout.fields, { parts: [side.part] })} WHERE _position IN (${positions.join(", ")})`;
+    const rows = await workspace.rows(
+      `SELECT _position, left(${rowJson(layout.fields)}, ${MAX_ROW_CHARACTERS}) FROM ${from}`,
+    );
+    const byPosition = new Map(rows.map(([position, text]) => [Number(position), String(text)]));
+    for (const match of same) texts.set(match, present(byPosition.get(match.position), "a matched row"));
+  }
+  return texts;
+}
