@@ -12,8 +12,8 @@ import {
 } from "../../clients/typescript/index.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
-import { openText } from "../input/decode.ts";
 import { badFile, localFile } from "../input/file.ts";
+import { encodingOption, type InputOptions } from "../input/options.ts";
 import { examples, parseInstant } from "../options.ts";
 import { describeCommit, type WriteOptions, write, writeCommand } from "../write.ts";
 
@@ -25,9 +25,10 @@ A request is a CommitRequest in proto3 JSON. Options override its fields.
 export function registerCommit(program: Command): void {
   writeCommand(program, "commit", "commit files that a job wrote into the table's folder")
     .argument("[file]", "the request; - is standard input", "-")
+    .addOption(encodingOption())
     .addHelpText("after", REQUEST_EXAMPLE)
     .addHelpText("after", examples("commit request.json", "commit --request-id job-7 < request.json"))
-    .action((file: string, options: WriteOptions) =>
+    .action((file: string, options: WriteOptions & InputOptions) =>
       withClient(options, (client) => commit(client, file, options)),
     );
 
@@ -47,8 +48,8 @@ export function registerCommit(program: Command): void {
     );
 }
 
-async function commit(client: Client, file: string, options: WriteOptions): Promise<void> {
-  const request = await readRequest(client, file);
+async function commit(client: Client, file: string, options: WriteOptions & InputOptions): Promise<void> {
+  const request = await readRequest(client, file, options);
   const table = await getTable(client, request.table);
   const reply = await write(client, table, { requestId: request.requestId, ...options }, (shared) =>
     client.commits.commit(
@@ -67,9 +68,10 @@ async function commit(client: Client, file: string, options: WriteOptions): Prom
   await client.show(CommitResponseSchema, reply, describeReply(reply));
 }
 
-async function readRequest(client: Client, argument: string): Promise<CommitRequest> {
-  const file = await localFile(client.run, argument);
-  const json = await text((await openText(client.run, file))());
+async function readRequest(client: Client, argument: string, options: InputOptions): Promise<CommitRequest> {
+  const file = await localFile(client.run, argument, options);
+  const { readText } = await import("../input/decode.ts");
+  const json = await text(readText(client.run, file));
   try {
     return fromJsonString(CommitRequestSchema, json);
   } catch (error) {

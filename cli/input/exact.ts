@@ -1,13 +1,9 @@
+import { hasZone } from "../../lib/table/calendar.ts";
 import { isFloating, type PrimitiveType } from "../../lib/table/schema.ts";
 import type { Scalar } from "../../lib/table/value.ts";
 import { parseScalar } from "../../lib/table/value-text.ts";
 
-const ZONE = /:[\d.]+ ?(Z|UTC|[+-][\d:]+)$/;
 const MAX_PRINTED_DIGITS = 100;
-
-export function hasZone(text: string): boolean {
-  return ZONE.test(text);
-}
 
 /** The value that the text spells, or undefined if the type would round it, shift it or cannot hold it. */
 export function parseExactly(text: string, type: PrimitiveType): Scalar | undefined {

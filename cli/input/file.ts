@@ -28,11 +28,11 @@ export interface LocalFile {
   /** What the user calls it. */
   readonly name: string;
   readonly path: string;
+  readonly options: InputOptions;
 }
 
 export interface InputFile extends LocalFile {
   readonly format: InputFormat;
-  readonly options: InputOptions;
 }
 
 export function badFile(name: string, cause: string): LakegateError {
@@ -40,40 +40,35 @@ export function badFile(name: string, cause: string): LakegateError {
 }
 
 export async function openInput(run: Run, argument: string, options: InputOptions): Promise<InputFile> {
-  const file = await unpacked(run, await localFile(run, argument));
+  const file = await unpacked(run, await localFile(run, argument, options));
   const extension = extname(argument.toLowerCase().replace(/\.gz$/, ""));
-  return {
-    ...file,
-    format: options.inputFormat ?? (await detectFormat(file, BY_EXTENSION[extension])),
-    options,
-  };
+  return { ...file, format: options.inputFormat ?? (await detectFormat(file, BY_EXTENSION[extension])) };
 }
 
 /** `-` is standard input. A pipe is copied to a file, so that it can be checked first and resent later. */
-export async function localFile(run: Run, argument: string): Promise<LocalFile> {
+export async function localFile(run: Run, argument: string, options: InputOptions): Promise<LocalFile> {
   const name = argument === "-" ? "standard input" : argument;
   if (argument !== "-") {
     const found = await stat(argument).catch((error: NodeJS.ErrnoException) => {
       throw badFile(name, error.code === "ENOENT" ? "does not exist" : `cannot be read: ${messageOf(error)}`);
     });
     if (found.isDirectory()) throw badFile(name, "is a folder; give one file");
-    if (found.isFile()) return { name, path: argument };
+    if (found.isFile()) return { name, path: argument, options };
   }
   const path = await run.scratchPath();
   const source = argument === "-" ? process.stdin : createReadStream(argument);
   await pipeline(source, createWriteStream(path), { signal: run.signal });
-  return { name, path };
+  return { name, path, options };
 }
 
-/** The file's first bytes, one character each. */
-export async function readHead({ path }: LocalFile): Promise<string> {
+export async function readHead({ path }: LocalFile): Promise<Buffer> {
   const file = await open(path);
   const { buffer, bytesRead } = await file.read(Buffer.alloc(HEAD_BYTES)).finally(() => file.close());
-  return buffer.toString("latin1", 0, bytesRead);
+  return buffer.subarray(0, bytesRead);
 }
 
 async function unpacked(run: Run, file: LocalFile): Promise<LocalFile> {
-  if (!(await readHead(file)).startsWith("\x1f\x8b")) return file;
+  if ((await readHead(file)).toString("hex", 0, 2) !== "1f8b") return file;
   const path = await run.scratchPath();
   const { signal } = run;
   await pipeline(createReadStream(file.path), createGunzip(), createWriteStream(path), { signal }).catch(
@@ -81,11 +76,11 @@ async function unpacked(run: Run, file: LocalFile): Promise<LocalFile> {
       throw signal.aborted ? error : badFile(file.name, `cannot be unpacked: ${messageOf(error)}`);
     },
   );
-  return { name: file.name, path };
+  return { ...file, path };
 }
 
 async function detectFormat(file: LocalFile, byName: InputFormat | undefined): Promise<InputFormat> {
-  const head = await readHead(file);
+  const head = (await readHead(file)).toString("latin1");
   if (head === "" && byName !== "jsonl") throw badFile(file.name, "is empty");
   if (head.startsWith("PK\x03\x04") || head.startsWith("\xd0\xcf\x11\xe0")) {
     throw badFile(file.name, "is a ZIP archive or a workbook; save its rows as CSV");

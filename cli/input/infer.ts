@@ -1,14 +1,17 @@
 import { LosslessNumber } from "lossless-json";
 import { groupBy } from "../../lib/collections.ts";
 import { LakegateError } from "../../lib/errors.ts";
+import { hasZone } from "../../lib/table/calendar.ts";
 import {
+  childrenOf,
   type DataType,
   type Field,
   findField,
   isPrimitive,
+  mapChildren,
   type PrimitiveType,
 } from "../../lib/table/schema.ts";
-import { hasZone, parseExactly } from "./exact.ts";
+import { parseExactly } from "./exact.ts";
 import { Cell, isObject, type Raw, scalarText } from "./records.ts";
 
 const MAX_PRECISION = 38;
@@ -41,6 +44,7 @@ const GUESSES: readonly Guess[] = [
 /** What the values of one column have in common. Its type holds every one of them exactly. */
 export class Evidence {
   readonly #name: string;
+  readonly #known: Field | undefined;
   readonly #members = new Map<string, Evidence>();
   #shape: "plain values" | "arrays" | "objects" | undefined;
   #guesses = GUESSES;
@@ -48,23 +52,31 @@ export class Evidence {
   #scale = 0;
   #isAllIntegers = true;
 
-  constructor(name: string) {
-    this.#name = name;
+  /** A `known` field keeps its type, and only gains the members that its structs lack. */
+  constructor(name: string, known?: Field) {
+    [this.#name, this.#known] = [name, known];
   }
 
   add(raw: Raw): void {
-    if (raw === null || (raw instanceof Cell && raw.text === "")) return;
+    const type = this.#known?.type;
+    if (raw === null || (raw instanceof Cell && raw.text === "") || (type && isPrimitive(type))) return;
     const shape = Array.isArray(raw) ? "arrays" : isObject(raw) ? "objects" : "plain values";
+    // What does not fit a known type is refused later, with its line.
+    if (type && shape !== (type.kind === "array" ? "arrays" : "objects")) return;
     this.#shape ??= shape;
     if (this.#shape !== shape) throw this.#refuse(`holds both ${this.#shape} and ${shape}`);
     if (Array.isArray(raw)) for (const item of raw) this.#member("element").add(item);
-    else if (isObject(raw)) for (const [name, value] of Object.entries(raw)) this.#member(name).add(value);
-    else this.#addScalar(scalarText(raw) ?? "", raw);
+    else if (!isObject(raw)) this.#addScalar(scalarText(raw) ?? "", raw);
+    else
+      for (const [name, value] of Object.entries(raw))
+        this.#member(type?.kind === "map" ? "value" : name).add(value);
   }
 
-  /** Ids are all 0: the server gives a table's fields theirs. */
+  /** New ids are all 0: the server gives a table's fields theirs. */
   field(name = this.#name): Field {
-    return { id: 0, name, type: this.#type(), nullable: true };
+    if (!this.#known) return { id: 0, name, type: this.#type(), nullable: true };
+    const type = mapChildren(this.#known.type, (child) => this.#members.get(child.name)?.field() ?? child);
+    return { ...this.#known, type: type.kind === "struct" ? this.#struct(type.fields) : type };
   }
 
   #addScalar(text: string, raw: Raw): void {
@@ -82,10 +94,7 @@ export class Evidence {
     if (this.#shape === "arrays") return { kind: "array", element: this.#member("element").field("element") };
     if (this.#shape === "objects") {
       if (this.#members.size === 0) throw this.#refuse("holds only empty objects");
-      return structOf(
-        [...this.#members].map(([name, member]) => member.field(name)),
-        this.#name,
-      );
+      return this.#struct([]);
     }
     for (const [type] of this.#shape ? this.#guesses : []) {
       if (type.kind === "double" && this.#isAllIntegers) continue;
@@ -95,8 +104,20 @@ export class Evidence {
     return { kind: "string" };
   }
 
-  #member(name: string): Evidence {
-    const member = this.#members.get(name) ?? new Evidence(`${this.#name}.${name}`);
+  #struct(known: readonly Field[]): DataType {
+    const added = [...this.#members].flatMap(([name, member]) => (member.#known ? [] : member.field(name)));
+    for (const [first, second] of groupBy(added, ({ name }) => name.toLowerCase()).values()) {
+      if (!second) continue;
+      const detail = `has the members ${first?.name} and ${second.name}, which differ only in case`;
+      throw new LakegateError("SCHEMA_MISMATCH", `column ${this.#name} ${detail}`);
+    }
+    return { kind: "struct", fields: [...known, ...added] };
+  }
+
+  #member(key: string): Evidence {
+    const known = this.#known && findField(childrenOf(this.#known.type), key);
+    const name = known?.name ?? key;
+    const member = this.#members.get(name) ?? new Evidence(`${this.#name}.${name}`, known);
     if (this.#members.set(name, member).size > MAX_MEMBERS)
       throw this.#refuse(`has over ${MAX_MEMBERS} members`);
     return member;
@@ -106,55 +127,4 @@ export class Evidence {
     const advice = "create the table with --schema, then append the file";
     return new LakegateError("SCHEMA_MISMATCH", `column ${this.#name} ${cause}; ${advice}`);
   }
-}
-
-/** The members that JSON values have, at any depth, and the structs of a table's column lack. */
-export class NewMembers {
-  readonly #column: Field;
-  /** By the struct that lacks them. */
-  readonly #found = new Map<DataType, Map<string, Evidence>>();
-
-  constructor(column: Field) {
-    this.#column = column;
-  }
-
-  add(raw: Raw, type = this.#column.type): void {
-    if (type.kind === "array" && Array.isArray(raw))
-      for (const item of raw) this.add(item, type.element.type);
-    if (!isObject(raw)) return;
-    if (type.kind === "map") for (const value of Object.values(raw)) this.add(value, type.value.type);
-    if (type.kind !== "struct") return;
-    for (const [name, value] of Object.entries(raw)) {
-      const known = findField(type.fields, name);
-      if (known) this.add(value, known.type);
-      else {
-        const members = this.#found.get(type) ?? new Map<string, Evidence>();
-        const evidence = members.get(name) ?? new Evidence(name);
-        this.#found.set(type, members.set(name, evidence));
-        evidence.add(value);
-      }
-    }
-  }
-
-  /** The column with them. */
-  field(field = this.#column): Field {
-    const { type } = field;
-    if (isPrimitive(type)) return field;
-    if (type.kind === "array") return { ...field, type: { ...type, element: this.field(type.element) } };
-    if (type.kind === "map") return { ...field, type: { ...type, value: this.field(type.value) } };
-    const added = [...(this.#found.get(type)?.values() ?? [])].map((evidence) => evidence.field());
-    return {
-      ...field,
-      type: structOf([...type.fields.map((member) => this.field(member)), ...added], field.name),
-    };
-  }
-}
-
-function structOf(fields: readonly Field[], column: string): DataType {
-  for (const [first, second] of groupBy(fields, ({ name }) => name.toLowerCase()).values()) {
-    if (!second) continue;
-    const detail = `column ${column} has the members ${first?.name} and ${second.name}, which differ only in case`;
-    throw new LakegateError("SCHEMA_MISMATCH", detail);
-  }
-  return { kind: "struct", fields };
 }

@@ -24,30 +24,36 @@ export interface InputOptions {
   readonly ignoreExtraColumns?: boolean;
 }
 
+export const encodingOption = () =>
+  new Option(
+    "--encoding <name>",
+    "of text that is not UTF-8 and has no byte-order mark, such as windows-1252",
+  ).argParser(parseEncoding);
+
+export const TEXT_OPTIONS = [
+  encodingOption(),
+  new Option("--delimiter <character>", "between CSV fields: a character, or `tab`").argParser(
+    parseDelimiter,
+  ),
+  new Option("--escape <character>", "before a quote in a quoted CSV field (default: a quote)").argParser(
+    parseEscape,
+  ),
+  new Option("--skip-lines <lines>", "CSV lines that are no data: 1-3,last or `none`").argParser(parseLines),
+  new Option("--decimal-mark <mark>", "which of 1.5 and 1,5 is one and a half").choices(["point", "comma"]),
+  new Option("--date-order <order>", "how to read 03/04/2026").choices(["dmy", "mdy", "ymd"]),
+  new Option("--null <text>", "a value that means NULL (repeatable)").argParser(
+    (text, earlier: string[] = []) => [...earlier, text],
+  ),
+  new Option("--text <column>", "a new column that stays text (repeatable)").argParser(collectList),
+  new Option("--trim", "drop the spaces around CSV text that is not in quotes"),
+  new Option("--ignore-extra-columns", "leave out the columns of a text file that the table lacks"),
+];
+
 export function addInputOptions(command: Command): Command {
-  const options = [
-    new Option("--input-format <format>", "default: by the file's content and name").choices(FORMATS),
-    new Option("--encoding <name>", "of text, such as windows-1250 or shift_jis").argParser(parseEncoding),
-    new Option("--delimiter <character>", "between CSV fields: a character, or `tab`").argParser(
-      parseDelimiter,
-    ),
-    new Option(
-      "--escape <character>",
-      "what precedes a quote inside a quoted CSV field (default: a quote)",
-    ).argParser(parseEscape),
-    new Option("--skip-lines <lines>", "the CSV lines that are no data, as 1-3,last, or `none`").argParser(
-      parseLines,
-    ),
-    new Option("--decimal-mark <mark>", "which of 1.5 and 1,5 is one and a half").choices(["point", "comma"]),
-    new Option("--date-order <order>", "how to read 03/04/2026").choices(["dmy", "mdy", "ymd"]),
-    new Option("--null <text>", "a value that means NULL (repeatable)").argParser(
-      (text, earlier: string[] = []) => [...earlier, text],
-    ),
-    new Option("--text <column>", "a new column that stays text (repeatable)").argParser(collectList),
-    new Option("--trim", "drop the spaces around CSV text that is not in quotes"),
-    new Option("--ignore-extra-columns", "leave out the columns of a text file that the table lacks"),
-  ];
-  for (const option of options) command.addOption(option.helpGroup("Input options:"));
+  const format = new Option("--input-format <format>", "default: by the file's content and name").choices(
+    FORMATS,
+  );
+  for (const option of [format, ...TEXT_OPTIONS]) command.addOption(option.helpGroup("Input options:"));
   return command;
 }
 

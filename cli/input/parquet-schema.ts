@@ -4,7 +4,7 @@ import type { DuckDBResult } from "@duckdb/node-api";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import { fromDuckDBType } from "../../lib/duckdb/types.ts";
 import { messageOf, present } from "../../lib/errors.ts";
-import type { DataType, Field, SimpleKind } from "../../lib/table/schema.ts";
+import { type DataType, type Field, mapChildren, type SimpleKind } from "../../lib/table/schema.ts";
 import { assertReadsExactly, inMicroseconds } from "../../services/rewriter/input-schema.ts";
 import { readMetadata } from "../../services/rewriter/read/footer.ts";
 import type { Run } from "../run.ts";
@@ -55,13 +55,9 @@ const IN_MICROSECONDS: Substitutes = { timestamp_ns: "timestamp", timestamp_ntz_
 type Substitutes = Partial<Record<DataType["kind"], SimpleKind>>;
 
 function withSubstitutes(field: Field, substitutes: Substitutes): Field {
-  const { type } = field;
-  const kind = substitutes[type.kind];
-  const inner = (child: Field): Field => withSubstitutes(child, substitutes);
-  if (kind) return { ...field, type: { kind } };
-  if (type.kind === "struct") return { ...field, type: { ...type, fields: type.fields.map(inner) } };
-  if (type.kind === "array") return { ...field, type: { ...type, element: inner(type.element) } };
-  if (type.kind === "map")
-    return { ...field, type: { ...type, key: inner(type.key), value: inner(type.value) } };
-  return field;
+  const kind = substitutes[field.type.kind];
+  return {
+    ...field,
+    type: kind ? { kind } : mapChildren(field.type, (child) => withSubstitutes(child, substitutes)),
+  };
 }

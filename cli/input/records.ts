@@ -1,7 +1,11 @@
-import { LosslessNumber } from "lossless-json";
+import { LosslessNumber, stringify } from "lossless-json";
+import type { Field } from "../../lib/table/schema.ts";
+import type { Run } from "../run.ts";
+import type { InputFile } from "./file.ts";
 
 /** Bounds the memory that an unclosed quote or a missing line break can take. */
 export const MAX_RECORD_CHARACTERS = 64 * 2 ** 20;
+const MAX_QUOTED_CHARACTERS = 60;
 
 /** A CSV field. Unlike a JSON string, it may stand for a value of any type. */
 export class Cell {
@@ -30,6 +34,26 @@ export interface TextSource {
   readonly header?: readonly string[];
   readonly delimiter?: string;
   records(): AsyncIterable<TextRecord>;
+}
+
+export interface Reading {
+  readonly run: Run;
+  readonly input: InputFile;
+  readonly source: TextSource;
+  /** The table's columns. */
+  readonly known: readonly Field[];
+  /** Whether other columns are kept, with inferred types. */
+  readonly allowsExtra: boolean;
+  /** Whether their names must do without spaces and brackets. */
+  readonly needsPlainNames?: boolean;
+}
+
+export const lineEndsIn = (text: string): number => text.match(/\r\n?|\n/g)?.length ?? 0;
+
+/** A value as a message shows it. */
+export function quote(raw: Raw): string {
+  const text = stringify(raw) ?? "";
+  return text.length > MAX_QUOTED_CHARACTERS ? `${text.slice(0, MAX_QUOTED_CHARACTERS)}...` : text;
 }
 
 export function isObject(raw: Raw): raw is RawObject {

@@ -1,8 +1,8 @@
 import type { DataType } from "../../lib/table/schema.ts";
 import { plainTime } from "./dates.ts";
 import { meansMissing, type Notation } from "./notation.ts";
-import { Cell, type Raw } from "./records.ts";
-import { quote, ValueError } from "./typed.ts";
+import { Cell, quote, type Raw } from "./records.ts";
+import { ValueError } from "./typed.ts";
 
 const TRUTH = /^(?:(true|t|yes|y|1)|false|f|no|n|0)$/i;
 const SPREADSHEET_DAY = /^\d{5}([.,]\d+)?$/;

@@ -3,27 +3,15 @@ import type { Field } from "../../lib/table/schema.ts";
 import { UsageError } from "../failure.ts";
 import type { Run } from "../run.ts";
 import type { InputFile } from "./file.ts";
+import { type InputOptions, TEXT_OPTIONS } from "./options.ts";
 import type { RowsUse } from "./text.ts";
 
 // The readers are imported on demand: Parquet and Arrow go to the server as they are, and need none.
 
 function isText({ name, format, options }: InputFile): boolean {
   if (format === "csv" || format === "jsonl") return true;
-  const { encoding, delimiter, skipLines, decimalMark, dateOrder, text, trim, ignoreExtraColumns } = options;
-  if (
-    encoding ||
-    delimiter ||
-    options.escape ||
-    skipLines ||
-    decimalMark ||
-    dateOrder ||
-    options.null ||
-    text ||
-    trim ||
-    ignoreExtraColumns
-  ) {
+  if (TEXT_OPTIONS.some((option) => options[option.attributeName() as keyof InputOptions]))
     throw new UsageError(`${name} is ${format}, and of the input options only --input-format applies to it`);
-  }
   return false;
 }
 

@@ -39,6 +39,16 @@ test("a JSON key that some lines lack is NULL there, and one that all lack is le
   ]);
 });
 
+test("JSON objects are found, and their lines counted, wherever a read ends", async () => {
+  // Each starts 1 byte later in its 64 KiB read than the one before, so a read ends at every place in one.
+  const object = '{"v":\r\n"é}\\"{\\\\"},\r\n// {[\r\n';
+  const count = Buffer.byteLength(object) + 1;
+  const text = `[${(" ".repeat(2 ** 16 + 2 - count) + object).repeat(count)}`;
+  const readJson = (content: string) => read("v string", content, { inputFormat: "jsonl" });
+  expect(await readJson(`${text}]`)).toEqual(Array(count).fill(['é}"{\\']));
+  await expect(readJson(`${text}7]`)).rejects.toThrow(`line ${3 * count + 1} is not a JSON object`);
+});
+
 test("many rows arrive whole, and as the same bytes each time", async () => {
   const text = `id\n${Array.from({ length: 130_000 }, (_, id) => id).join("\n")}`;
   const convert = () =>
@@ -90,6 +100,7 @@ test.each([
   ['[{"id":1},', "cut short"],
   ['{"id":1,"ID":2}', "given twice"],
   ['{"id":1}\n{"id":', "line 2 is not a JSON object"],
+  ['{"v":"a}\n{"v":"b"}', "line 1 is not a JSON object"],
   ['{"id":1,"id":2}', "Duplicate key"],
   ['{"v":"\\ud800"}', "string cannot hold"],
   ['{"v":{"a":1}}', "string cannot hold"],

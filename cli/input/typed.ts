@@ -1,5 +1,5 @@
 import * as duckdb from "@duckdb/node-api";
-import { parse, stringify } from "lossless-json";
+import { parse } from "lossless-json";
 import {
   type DataType,
   type Field,
@@ -10,9 +10,7 @@ import {
 } from "../../lib/table/schema.ts";
 import type { Scalar } from "../../lib/table/value.ts";
 import { parseExactly } from "./exact.ts";
-import { Cell, isObject, type Raw, type RawObject, scalarText } from "./records.ts";
-
-const MAX_QUOTED_CHARACTERS = 60;
+import { Cell, isObject, quote, type Raw, type RawObject, scalarText } from "./records.ts";
 
 const SPELLINGS: Partial<Record<DataType["kind"], string>> = {
   boolean: "true or false",
@@ -24,6 +22,14 @@ const SPELLINGS: Partial<Record<DataType["kind"], string>> = {
   struct: "a JSON object",
   map: "a JSON object",
   array: "a JSON array",
+};
+
+const IN_TICKS: Partial<Record<DataType["kind"], new (ticks: bigint) => duckdb.DuckDBValue>> = {
+  time: duckdb.DuckDBTimeValue,
+  timestamp: duckdb.DuckDBTimestampTZValue,
+  timestamp_ntz: duckdb.DuckDBTimestampValue,
+  timestamp_ns: duckdb.DuckDBTimestampTZNanosecondsValue,
+  timestamp_ntz_ns: duckdb.DuckDBTimestampNanosecondsValue,
 };
 
 /** A value that its column cannot hold. The reader adds where it is. */
@@ -75,12 +81,6 @@ function toStruct(raw: RawObject, fields: readonly Field[]): duckdb.DuckDBValue 
   return duckdb.structValue(Object.fromEntries(members));
 }
 
-/** A value as a message shows it. */
-export function quote(raw: Raw): string {
-  const text = stringify(raw) ?? "";
-  return text.length > MAX_QUOTED_CHARACTERS ? `${text.slice(0, MAX_QUOTED_CHARACTERS)}...` : text;
-}
-
 function doesNotFit(raw: Raw, type: DataType): ValueError {
   const spelling = SPELLINGS[type.kind];
   return new ValueError(
@@ -92,29 +92,10 @@ function toDuckDBValue(value: Scalar, type: PrimitiveType): duckdb.DuckDBValue {
   if (value instanceof Uint8Array) return duckdb.blobValue(value);
   if (type.kind === "uuid") return duckdb.uuidValue(BigInt(`0x${String(value).replaceAll("-", "")}`));
   if (typeof value !== "bigint") return value;
-  switch (type.kind) {
-    case "long":
-      return value;
-    case "decimal":
-      return duckdb.decimalValue(value, type.precision, type.scale);
-    case "date":
-      return duckdb.dateValue(Number(value));
-    case "time":
-      return duckdb.timeValue(value);
-    case "timestamp":
-      return duckdb.timestampTZValue(inRange(value, type));
-    case "timestamp_ntz":
-      return duckdb.timestampValue(inRange(value, type));
-    case "timestamp_ns":
-      return new duckdb.DuckDBTimestampTZNanosecondsValue(inRange(value, type));
-    case "timestamp_ntz_ns":
-      return duckdb.timestampNanosValue(inRange(value, type));
-    default:
-      return Number(value);
-  }
-}
-
-function inRange(ticks: bigint, type: PrimitiveType): bigint {
-  if (BigInt.asIntN(64, ticks) === ticks) return ticks;
-  throw new ValueError(`the year is out of the range of ${formatType(type)}`);
+  if (type.kind === "decimal") return duckdb.decimalValue(value, type.precision, type.scale);
+  if (type.kind === "date") return duckdb.dateValue(Number(value));
+  if (BigInt.asIntN(64, value) !== value)
+    throw new ValueError(`the year is out of the range of ${formatType(type)}`);
+  const Ticks = IN_TICKS[type.kind];
+  return Ticks ? new Ticks(value) : type.kind === "long" ? value : Number(value);
 }

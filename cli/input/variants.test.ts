@@ -38,8 +38,7 @@ test.each(
     "a stated delimiter": `sep=:\n${clean.replaceAll(",", ":").replace(/\d{4}-.*/g, '"$&"')}`,
     "CRLF and a byte-order mark": `\ufeff${clean.replaceAll("\n", "\r\n")}`,
     "UTF-16": Buffer.from(`\ufeff${clean}`, "utf16le"),
-    "big-endian UTF-16 without a mark": Buffer.from(clean, "utf16le").swap16(),
-    "Windows-1252": Buffer.from(clean.replace("€", "\x80"), "latin1"),
+    "big-endian UTF-16": Buffer.from(`\ufeff${clean}`, "utf16le").swap16(),
     gzip: gzipSync(clean),
     "empty rows": `\n${clean.replace("\n2", "\n  \n,,,,,\n2")},,,,,\n`,
     "a title": `Orders\n${clean}`,
@@ -74,6 +73,29 @@ test.each(
 });
 
 test.each([
+  ["CSV", "windows-1252", Buffer.from(clean.replace("€", "\x80"), "latin1")],
+  ["JSON Lines", "windows-1252", Buffer.from(lines.join("\n").replace("€", "\x80"), "latin1")],
+  ["CSV", "utf-16be", Buffer.from(clean, "utf16le").swap16()],
+  ["JSON Lines", "utf-16le", Buffer.from(lines.join("\n"), "utf16le")],
+])("%s in %s without a mark is refused until --encoding names it", async (_, encoding, content) => {
+  await expect(created(content)).rejects.toThrow(/^BAD_FILE: file is not utf-8 text.*--encoding/);
+  expect(await created(content, { encoding })).toMatchObject({ schema, rows });
+});
+
+test.each([
+  ["UTF-16 that is valid UTF-8 too", Buffer.from("v\nx\n", "utf16le")],
+  ["the same in Cyrillic", Buffer.from("имя\nМир\n", "utf16le")],
+  ["a bad byte far from the start", Buffer.from(`v\n${"x\n".repeat(100_000)}\xe9\n`, "latin1")],
+  ["a file that ends inside a character", Buffer.from("v\n€").subarray(0, -1)],
+])("%s is refused, and never garbled", async (_, content) => {
+  await expect(created(content)).rejects.toThrow("--encoding");
+});
+
+test("a byte-order mark outranks --encoding", async () => {
+  expect(await read(schema, `\ufeff${clean}`, { encoding: "windows-1252" })).toEqual(rows);
+});
+
+test.each([
   ["v\n03/04/2026", "--date-order dmy to read it as 2026-04-03", { dateOrder: "mdy" }, [["2026-03-04"]]],
   ["v\n03/04/2026", '--text "v"', { text: ["V"] }, [["03/04/2026"]]],
   ["v\n25/04/26", "--date-order ymd to read it as 2025-04-26", { dateOrder: "dmy" }, [["2026-04-25"]]],
@@ -92,6 +114,7 @@ test.each([
     { skipLines: parseLines("1") },
     [["w", "x", "y", "z"]],
   ],
+  ['Towns\na,b\n"x",y', "--skip-lines 1-1", { skipLines: parseLines("1") }, [["x", "y"]]],
   ["1,x\n2,y", "looks like data", { skipLines: parseLines("none") }, [[2, "y"]]],
 ] as const)("%j is refused with %s, and an option settles it", async (content, advice, options, expected) => {
   await expect(created(content)).rejects.toThrow(advice);
@@ -109,7 +132,7 @@ test.each([
   ],
   ["a,b\n13/01/2026,01/02/2026", "a date, b date", '"01/02/2026" is read as 2026-02-01'],
   [",a\n0,x", "_c0 bigint, a string", /^$/],
-  ["tags\na;b\nc;d", "tags string", /^$/],
+  ["tags\na;b\nc;d", "tags string", "if line 1 is a title, add --skip-lines 1-1"],
   ["a,b\n1.250,2", "a double, b bigint", /^$/],
   ["land,2025,2026\nx,1,2", "land string, `2025` bigint, `2026` bigint", /^$/],
 ])("%j is %s, and what was decided is said", async (content, expected, note) => {
@@ -170,7 +193,7 @@ test("any table survives CSV, with NULL apart from the empty string", async () =
           yield* table.map((row) => row.map(quote).join(trim ? ", " : ",") + end).join("");
         };
         const found = [];
-        for await (const { cells } of readRows(pieces(), { delimiter: ",", trim }))
+        for await (const { cells } of readRows("file", pieces(), { delimiter: ",", trim }))
           found.push(cells.map((each) => each?.text ?? null));
         expect(found).toEqual(table);
       },

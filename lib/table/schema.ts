@@ -81,6 +81,12 @@ export function childrenOf(type: DataType): readonly Field[] {
   return type.kind === "map" ? [type.key, type.value] : [];
 }
 
+export function mapChildren(type: DataType, change: (child: Field) => Field): DataType {
+  if (type.kind === "struct") return { ...type, fields: type.fields.map((field) => change(field)) };
+  if (type.kind === "array") return { ...type, element: change(type.element) };
+  return type.kind === "map" ? { ...type, key: change(type.key), value: change(type.value) } : type;
+}
+
 export function leafOf(path: ColumnPath): Field {
   return path[path.length - 1] as Field;
 }

@@ -67,6 +67,22 @@ test("a spreadsheet's export is merged, with a note of what was decided", async 
   expect(await table.rows()).toEqual([[1, "1234.50", "2026-04-03"]]);
 });
 
+test("Windows-1252 changes nothing until --encoding names it", async () => {
+  const table = await lake.table(DELTA_COPY, [[[1, "a"]]]);
+  await writeFile(join(folder, "excel.csv"), "id,v\r\n2,Zo\xeb \x80\r\n", "latin1");
+  for (const command of [`overwrite ${table.name}`, "create shop.excel --from", "commit"]) {
+    const refused = { code: 1, stderr: expect.stringMatching(/BAD_FILE.*--encoding/) };
+    expect(await lakegate(`${command} excel.csv`)).toMatchObject(refused);
+  }
+  expect([await table.version(), await table.rows()]).toEqual([1n, [[1, "a"]]]);
+  await expect(lake.client.tables.getTable({ table: "shop.excel" })).rejects.toThrow("TABLE_NOT_FOUND");
+
+  await lakegate(`overwrite ${table.name} excel.csv --encoding windows-1252`);
+  expect(await table.rows()).toEqual([[2, "Zoë €"]]);
+  const request = await lakegate("commit excel.csv --encoding windows-1252");
+  expect(request.stderr).toContain("is not a commit request");
+});
+
 test("a mistyped table gets a suggestion", async () => {
   await lake.client.tables.createTable({ table: "shop.orders", schema: "id int" });
   expect((await lakegate("scan shop.ordrs")).stderr).toContain("Did you mean shop.orders?");
