@@ -48,3 +48,24 @@ export async function whileAnyWaits<Result>(
     for (const signal of signals) signal.removeEventListener("abort", onAbort);
   }
 }
+
+/** Runs the work for one key one piece after another. */
+export class OneAtATime<Key> {
+  readonly #running = new Map<Key, Promise<unknown>>();
+
+  has(key: Key): boolean {
+    return this.#running.has(key);
+  }
+
+  async run<Result>(key: Key, work: () => Promise<Result>): Promise<Result> {
+    while (this.#running.has(key)) await this.#running.get(key);
+    const done = deferred();
+    this.#running.set(key, done.promise);
+    try {
+      return await work();
+    } finally {
+      this.#running.delete(key);
+      done.resolve();
+    }
+  }
+}

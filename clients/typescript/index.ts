@@ -24,7 +24,7 @@ export { type CreateOptions, Lakegate, type LakegateOptions } from "./lakegate.t
 export type { RowsInput } from "./payload.ts";
 export type { Clock } from "./resend.ts";
 export type { Row } from "./row-objects.ts";
-export type { Clause, Statement, StatementResult, WriteOptions } from "./statements.ts";
-export type { ReadOptions, TableClient } from "./table.ts";
+export type { Clause, ReadOptions, Statement, StatementResult, WriteOptions } from "./statements.ts";
+export type { TableClient } from "./table.ts";
 export type { Transaction, TransactionOptions, TransactionResult } from "./transaction.ts";
 export type { Epoch, Writer, WriterOptions } from "./writer.ts";

@@ -154,3 +154,13 @@ export function sendRows(
   if (!payload.chunks) return statements[kind](request, limits);
   return statements.upload(uploadParts({ case: kind, value: request }, payload), limits);
 }
+
+export interface ReadOptions extends CallOptions {
+  /** SQL. Default: every row. */
+  readonly where?: string | undefined;
+  readonly columns?: string[] | undefined;
+  /** Default: the newest. */
+  readonly version?: bigint | undefined;
+  /** Reads the version of this time. */
+  readonly at?: Date | undefined;
+}

@@ -9,6 +9,7 @@ import { type Payload, type RowsInput, withPayload } from "./payload.ts";
 import type { Identity } from "./resend.ts";
 import type { Row } from "./row-objects.ts";
 import { given, type Session } from "./session.ts";
+import type { ReadOptions } from "./statements.ts";
 import {
   type AppendOptions,
   type DeleteOptions,
@@ -31,16 +32,6 @@ import {
   type TransactionResult,
 } from "./transaction.ts";
 import { Writer, type WriterOptions } from "./writer.ts";
-
-export interface ReadOptions extends CallOptions {
-  /** SQL. Default: every row. */
-  readonly where?: string | undefined;
-  readonly columns?: string[] | undefined;
-  /** Default: the newest. */
-  readonly version?: bigint | undefined;
-  /** Reads the version of this time. */
-  readonly at?: Date | undefined;
-}
 
 const FILE_OPTIONS = { ...CALL_OPTIONS, where: "a string", version: "anything" } as const;
 const READ_OPTIONS: ShapeOf<ReadOptions> = { ...FILE_OPTIONS, columns: "an array of strings", at: "a Date" };

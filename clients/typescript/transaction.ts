@@ -1,6 +1,8 @@
 import type { Table as ArrowTable } from "apache-arrow";
+import type { CommitResponse, GetCommitStatusResponse } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import { CommitState } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { PlannedFile } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import type { CallOptions } from "./calls.ts";
 import { CALL_OPTIONS } from "./calls.ts";
 import { ConflictError } from "./error.ts";
 import type { FileChange } from "./fragments.ts";
@@ -13,13 +15,14 @@ import type {
   DeleteOptions,
   MergeOptions,
   OverwriteOptions,
+  ReadOptions,
   ReadSetInit,
   Statement,
+  StatementResult,
   UpdateOptions,
   WriteOptions,
 } from "./statements.ts";
 import { STATEMENT_OPTIONS, WRITE_OPTIONS } from "./statements.ts";
-import type { ReadOptions, TableClient } from "./table.ts";
 
 const DEFAULT_MAX_ATTEMPTS = 20;
 
@@ -44,6 +47,17 @@ export interface TransactionResult<Value> {
   readonly attempts: number;
 }
 
+/** What a transaction needs of its table's client. */
+interface Table {
+  describe(options: CallOptions): Promise<{ readonly version: bigint }>;
+  status(requestId: string): Promise<GetCommitStatusResponse>;
+  rows<Shape extends object>(options: ReadOptions): Promise<Shape[]>;
+  scan(options: ReadOptions): Promise<ArrowTable>;
+  files(options: ReadOptions): Promise<PlannedFile[]>;
+  execute(statement: Statement, options: WriteOptions): Promise<StatementResult>;
+  commit(changes: readonly FileChange[], options: WriteOptions): Promise<CommitResponse>;
+}
+
 type Read = Pick<ReadOptions, "where" | "columns">;
 
 /** What a body has read and wants written. */
@@ -57,10 +71,10 @@ interface Plan {
 /** Reads see `version`, without the transaction's own write. The write is one statement, or any file changes. */
 export class Transaction {
   readonly version: bigint;
-  readonly #table: TableClient;
+  readonly #table: Table;
   readonly #plan: Plan;
 
-  constructor(table: TableClient, version: bigint, plan: Plan) {
+  constructor(table: Table, version: bigint, plan: Plan) {
     this.version = version;
     this.#table = table;
     this.#plan = plan;
@@ -155,7 +169,7 @@ function mixedWrites(): Error {
 }
 
 export async function runTransaction<Value>(
-  table: TableClient,
+  table: Table,
   clock: Clock,
   body: (transaction: Transaction) => Value | Promise<Value>,
   given: TransactionOptions,
@@ -187,7 +201,7 @@ export async function runTransaction<Value>(
   }
 }
 
-async function send(table: TableClient, plan: Plan, options: WriteOptions & { readVersion: bigint }) {
+async function send(table: Table, plan: Plan, options: WriteOptions & { readVersion: bigint }) {
   const readSet: ReadSetInit | undefined =
     plan.predicates.size > 0 ? { predicates: [...plan.predicates] } : undefined;
   if (plan.statement) return table.execute(plan.statement, { ...options, readSet });

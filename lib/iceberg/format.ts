@@ -145,7 +145,7 @@ export class IcebergFormat implements TableFormat {
       "schema" in request
         ? this.stageTable(location, request)
         : metadataFromCommit(request, address.location, this.#environment);
-    const files = await inspectClientCommit(this.#storage, address.location, metadata);
+    const { files } = await inspectClientCommit(this.#storage, address.location, metadata);
     await assertPresent(this.#storage, address.location, files);
     return { address, state: await this.#storageCatalog(address).create(metadata) };
   }

@@ -18,8 +18,16 @@ export interface Redirect {
  * `element` for an array, and `key` or `value` for a map.
  */
 export type Alteration =
-  /** The format gives the field and its members their ids. An empty `parent` adds a top-level column. */
-  | { readonly kind: "add-column"; readonly parent: readonly string[]; readonly field: Field }
+  /**
+   * The format gives the field and its members their ids. An empty `parent` adds a top-level column. Where their
+   * names in files are random, one `seed` always gives the same, so that files can be written before the commit.
+   */
+  | {
+      readonly kind: "add-column";
+      readonly parent: readonly string[];
+      readonly field: Field;
+      readonly seed?: string;
+    }
   | { readonly kind: "rename-column"; readonly path: readonly string[]; readonly name: string }
   | { readonly kind: "drop-column"; readonly path: readonly string[] }
   | { readonly kind: "widen-column"; readonly path: readonly string[]; readonly type: DataType }

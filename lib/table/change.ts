@@ -3,7 +3,8 @@ import type { CommitRecord } from "./commit-record.ts";
 import type { DataFile, FileChange, FileReference, NewDeletes, NewFile } from "./file.ts";
 import type { Snapshot } from "./snapshot.ts";
 
-export type Operation =
+/** The nearest word for what a version does. */
+export type Label =
   | "append"
   | "overwrite"
   | "delete"
@@ -59,8 +60,8 @@ export interface Amendment {
 
 /** The net change of one new version. */
 export interface TableChange extends FileEdits, Amendment {
-  /** The nearest word for it. A format derives the labels that engines trust from the files. */
-  readonly operation: Operation;
+  /** A format derives the labels that engines trust from the files. */
+  readonly operation: Label;
   /** False if rows only move between files. */
   readonly dataChange: boolean;
   readonly record: CommitRecord;

@@ -41,6 +41,9 @@ const recordSchema = z.object({
   blindAppend: z.boolean(),
   /** Lakegate proved that the commit only moves rows between files. */
   rowsUnchanged: z.boolean().optional(),
+  /** Asks other coordinators to change no file for this long, or until a version `releases` the id. */
+  reserves: z.object({ id: z.string(), durationMs: count }).optional(),
+  releases: z.array(z.string()).optional(),
   members: z.array(memberSchema),
 });
 

@@ -1,9 +1,9 @@
 import type { ObjectInfo } from "../storage/storage.ts";
+import type { Alteration } from "./alteration.ts";
 import type { Commit, CommitSummary, TableChange } from "./change.ts";
 import type { Transform } from "./partition.ts";
-import type { Past } from "./past.ts";
 import type { Field } from "./schema.ts";
-import type { Snapshot } from "./snapshot.ts";
+import type { Layout, Snapshot } from "./snapshot.ts";
 
 export type FormatName = "delta" | "iceberg";
 
@@ -57,6 +57,8 @@ export interface Advance {
 export type PublishOutcome =
   /** With `isBaseOverwritten`, the version before it is no longer the one that it was made for. */
   | { readonly kind: "committed"; readonly step: Step; readonly isBaseOverwritten?: boolean }
+  /** A client's own updates have landed, as any number of versions. `state` is the format's answer to the client. */
+  | { readonly kind: "applied"; readonly state: object }
   /** Someone else's commit has the place. This one can never land. */
   | { readonly kind: "lost" }
   /** It may have landed, or may land later. With `isFinal` it can no longer land, but nothing will ever tell. */
@@ -80,8 +82,12 @@ export interface TableLog {
   advance(from: Snapshot): Promise<Advance>;
   /** `from` and the versions before it, newest first, as far as they are kept. */
   history(from: Snapshot): AsyncIterable<CommitSummary>;
+  /** The snapshot's files under the definition that these would give it. Throws if they cannot be made. */
+  altered(base: Snapshot, alterations: readonly Alteration[]): Snapshot;
   /** Encodes the next version after `base`. If it throws, nothing can land. */
   prepare(base: Snapshot, change: TableChange): Promise<PendingCommit>;
+  /** The same for a commit that a client of the format's own protocol has put together. */
+  prepareUpdates?(base: Snapshot, request: object): Promise<PendingCommit>;
   /** Upkeep that has come due, such as a checkpoint. Runs beside commits, one call at a time. */
   maintain(snapshot: Snapshot): Promise<void>;
   readonly past: Past;
@@ -133,4 +139,30 @@ export interface Relocation {
   assertRelocatable(snapshot: Snapshot): void;
   /** The objects that a copy as of `version` needs, in stages that must follow one another. */
   copyStages(objects: readonly ObjectInfo[], version: bigint): ObjectInfo[][];
+}
+
+/**
+ * A table's earlier versions, as far as they are kept. `head` is a snapshot that storage has confirmed as the newest.
+ * What is no longer kept is `SNAPSHOT_TOO_OLD`; no answer ever passes over it.
+ */
+export interface Past {
+  /** The version under the columns that it was committed with, where a format can change them without a version. */
+  asCommitted(snapshot: Snapshot): Promise<Snapshot>;
+  /** Whether a column's name has passed to another column without a version, so that the number leaves it open. */
+  isAmbiguous?(snapshot: Snapshot): boolean;
+  /** What a reader saw at that time. Undefined if history does not reach back that far. */
+  asOf(head: Snapshot, timeMs: number): Promise<Snapshot | undefined>;
+  /** The commits that `head` builds on since `from`, oldest first. There is no such way across a rollback. */
+  winners(from: Snapshot, head: Snapshot): AsyncIterable<Step>;
+  /** Throws `UNSUPPORTED_FEATURE` if the table's versions do not tell its commits apart. */
+  assertFollowable?(head: Snapshot): void;
+  /** What a follower holds who has seen every version below this one. It may have been rolled back since. */
+  before(head: Snapshot, version: bigint): Promise<Snapshot>;
+  /**
+   * Each version that the table has had after `from`, up to `end`, with how it differs from the one given before.
+   * So the version after a rollback takes back what that undid. Those from before `sinceMs` may be left out.
+   */
+  succession(from: Snapshot, end: Snapshot, head: Snapshot, sinceMs?: number): AsyncIterable<Step>;
+  /** The columns that the files of `previous` had at the moment when `next` was committed. */
+  layoutBefore(previous: Snapshot, next: Snapshot): Layout;
 }

@@ -164,3 +164,8 @@ export function formatName(name: string): string {
 function formatField(field: Field, separator: string): string {
   return `${formatName(field.name)}${separator}${formatType(field.type)}${field.nullable ? "" : " not null"}`;
 }
+
+/** A replacer for `JSON.stringify` that leaves out fields' comments. */
+export function withoutComments(key: string, value: unknown): unknown {
+  return key === "comment" ? undefined : value;
+}

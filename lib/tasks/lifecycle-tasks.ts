@@ -2,8 +2,7 @@ import type { Expression } from "../expression/tree.ts";
 import type { FileReference, NewFile } from "../table/file.ts";
 import type { ColumnPath } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
-import type { Part } from "./rows.ts";
-import type { ImagePair } from "./tasks.ts";
+import type { ImagePair, Part } from "./rows.ts";
 
 /** The columns that follow a table's own in its changes. */
 export const CHANGE_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"] as const;

@@ -68,7 +68,8 @@ export interface KeySet {
 
 /** The rows that a transaction read, or would have read had they existed. */
 export type Read =
-  | { readonly kind: "predicate"; readonly label: string; readonly cover: Expression }
+  /** `text` is in the caller's own words, if it has any. */
+  | { readonly kind: "predicate"; readonly label: string; readonly cover: Expression; readonly text?: string }
   | ({ readonly kind: "keys"; readonly label: string } & KeySet);
 
 /** A named condition that every new row must make true. */
@@ -83,4 +84,10 @@ export interface RowCheck {
 export interface FileRows {
   readonly file: FileReference;
   readonly positions?: Positions | undefined;
+}
+
+/** One path across one commit. */
+export interface ImagePair {
+  readonly before?: FileReference | undefined;
+  readonly after?: FileReference | undefined;
 }

@@ -8,6 +8,7 @@ import type { Layout } from "../table/snapshot.ts";
 import type { LifecycleTasks } from "./lifecycle-tasks.ts";
 import type {
   FileRows,
+  ImagePair,
   InputRows,
   Key,
   KeySet,
@@ -19,12 +20,6 @@ import type {
 } from "./rows.ts";
 import type { Assignment, RowCounts, RowStatement } from "./statement.ts";
 import type { WriterTasks } from "./writer-tasks.ts";
-
-/** One path across one commit. */
-export interface ImagePair {
-  readonly before?: FileReference | undefined;
-  readonly after?: FileReference | undefined;
-}
 
 /** What one transaction does to rows. */
 export interface RowChange {

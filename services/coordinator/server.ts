@@ -16,11 +16,12 @@ import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
 import { layered } from "./api/layers.ts";
 import { publicServices } from "./api/services.ts";
-import type { Context } from "./context.ts";
-import { sweepStaging } from "./lifecycle/staging.ts";
-import { patrol } from "./overwrites/patrol.ts";
-import { batcherOf } from "./statements/batcher.ts";
-import { Catalog } from "./tables/catalog.ts";
+import type { Context } from "./engine/context.ts";
+import type { Combinable } from "./engine/operation.ts";
+import { Waiter } from "./engine/turn.ts";
+import { Catalog } from "./operations/catalog.ts";
+import { patrol } from "./operations/overwrites/patrol.ts";
+import { sweepStaging } from "./operations/vacuum/staging.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
 import type { OpenTables } from "./tables/open-tables.ts";
@@ -111,10 +112,15 @@ function addTableGauges({ metrics: { registry } }: Context, tables: OpenTables):
   addGauge(registry, "commit_queue_depth", "Transactions that wait for a version", () =>
     sumBy(tables.all, ({ sequencer }) => sequencer.queueLength),
   );
-  addGauge(registry, "statement_queue_depth", "Statements that wait for a batch", () =>
-    sumBy(tables.all, (table) => batcherOf(table).queueLength),
-  );
-  addGauge(registry, "repair_queue_depth", "Small transactions that wait to rewrite a file", () =>
-    sumBy(tables.all, ({ jointRepairs }) => jointRepairs.queueLength),
+  const waiting = (kind: Combinable["kind"]): number =>
+    sumBy(
+      tables.all,
+      ({ sequencer }) =>
+        sequencer.reservations.waitingWork.filter((work) => work instanceof Waiter && work.work.kind === kind)
+          .length,
+    );
+  addGauge(registry, "statement_queue_depth", "Statements that wait for a batch", () => waiting("statement"));
+  addGauge(registry, "repair_queue_depth", "Transactions that wait to rewrite a file", () =>
+    waiting("repair"),
   );
 }

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { ColumnSizes } from "../../lib/parquet/sizes.ts";
 import type { Positions } from "../../lib/table/positions.ts";
-import type { Footer } from "./read/footer.ts";
+import type { Footer } from "./read/stored-field.ts";
 
 const MAX_FILES = 50_000;
 const MAX_SCHEMAS = 1_000;

@@ -16,11 +16,10 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
       "id bigint, s struct<a: int, b: string>, n double",
     );
     expect((await refusal(table.append([], { rows }))).reason).toBe("SCHEMA_MISMATCH");
-    expect((await refusal(table.append([], { rows, evolveSchema: true, readVersion: 1n }))).reason).toBe(
-      "BAD_REQUEST",
-    );
+    expect((await table.append([], { rows, evolveSchema: true, readVersion: 1n })).version).toBe(2n);
+    const stale = table.append([], { rows, evolveSchema: true, readVersion: 1n });
+    expect((await refusal(stale)).reason).toBe("METADATA_CHANGED");
     expect((await table.append([], { rows, evolveSchema: true })).version).toBe(3n);
-    expect((await table.append([], { rows, evolveSchema: true })).version).toBe(4n);
     const added = [2, { a: 2, b: "x" }, 0.5];
     expect(await table.rows()).toEqual([[1, { a: 1, b: null }, null], added, added]);
   });

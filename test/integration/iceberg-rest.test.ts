@@ -333,7 +333,7 @@ describe("commits", () => {
   test("a lost reply is unknown, never a conflict, and the resent commit lands once", async () => {
     const table = await lake.table(ICEBERG_COPY, [[[1, "a"]]]);
     const request = await snapshotting(table.name);
-    faults.on(PUBLISH, losesReply, 2);
+    faults.on(PUBLISH, losesReply, 4);
     expect(outcome(await rest(`POST ${pathOf(table.name)}`, request))).toBe(
       "500 CommitStateUnknownException",
     );

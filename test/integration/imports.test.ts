@@ -9,7 +9,7 @@ function check(file: string, target: string, spell = (path: string) => `import {
   const root = mkdtempSync(join(tmpdir(), "lakegate-imports-"));
   onTestFinished(() => rmSync(root, { recursive: true }));
   mkdirSync(join(root, "lib"));
-  writeFileSync(join(root, "lib/errors.ts"), "");
+  writeFileSync(join(root, "lib/errors.ts"), 'import type { B } from "./b.ts";');
   mkdirSync(join(root, dirname(file)), { recursive: true });
   writeFileSync(join(root, file), spell(`./${relative(dirname(file), target)}`));
   return spawnSync(process.execPath, [projectPath("scripts/check-imports.js"), root], { encoding: "utf8" });
@@ -18,7 +18,9 @@ function check(file: string, target: string, spell = (path: string) => `import {
 test.each([
   ["cli/main.ts", "services/rewriter/a.ts"],
   ["cli/main.ts", "clients/typescript/index.ts"],
-  ["services/coordinator/a.ts", "lib/tasks/a.ts"],
+  ["services/coordinator/server.ts", "services/coordinator/api/a.ts"],
+  ["services/coordinator/engine/a.ts", "lib/tasks/a.ts"],
+  ["services/coordinator/operations/writers/a.ts", "services/coordinator/rules/a.ts"],
   ["clients/typescript/a.ts", "lib/gen/a.ts"],
   ["lib/delta/log/a.ts", "lib/delta/b.ts"],
   ["services/coordinator/tables/formats.ts", "lib/delta/a.ts"],
@@ -39,7 +41,12 @@ test.each([
   ["clients/typescript/a.ts", "lib/errors.ts"],
   ["cli/main.ts", "lib/delta/a.ts"],
   ["lib/iceberg/a.ts", "lib/delta/a.ts"],
-  ["services/coordinator/commit/a.ts", "lib/iceberg/a.ts"],
+  ["services/coordinator/engine/a.ts", "lib/iceberg/a.ts"],
+  ["services/coordinator/engine/a.ts", "lib/gen/a.ts"],
+  ["services/coordinator/rules/a.ts", "services/coordinator/engine/a.ts"],
+  ["services/coordinator/tables/a.ts", "services/coordinator/operations/a.ts"],
+  ["services/coordinator/api/a.ts", "services/coordinator/server.ts"],
+  ["services/coordinator/misc/a.ts", "lib/errors.ts"],
   ["services/coordinator/api/iceberg-rest/a.ts", "lib/delta/a.ts"],
 ])("%s may not import %s", (file, target) => {
   const { status, stderr } = check(file, target);
@@ -53,3 +60,8 @@ test.each(['import type {\n  A,\n} from "@";', 'export * from "@";', 'await impo
     expect(check("lib/a.ts", "cli/a.ts", (path) => form.replace("@", path)).status).toBe(1);
   },
 );
+
+test("files that import each other are named", () => {
+  const { status, stderr } = check("lib/b.ts", "lib/errors.ts");
+  expect([status, stderr]).toEqual([1, "These import each other: lib/b.ts -> lib/errors.ts -> lib/b.ts\n"]);
+});

@@ -69,7 +69,8 @@ describe.each(VARIANTS)("$name", (variant) => {
         updates.push(table.update(`id IN (1, ${2 + updates.length})`, { n: "n + 1" }));
         // From the second try on the files are reserved, so the update waits for the compaction.
         if (updates.length === 1) await updates[0];
-        else await expect.poll(() => lake.metric("lakegate_commit_queue_depth"), { timeout: 60_000 }).toBe(1);
+        else
+          await expect.poll(() => lake.metric("lakegate_statement_queue_depth"), { timeout: 60_000 }).toBe(1);
         return real();
       },
       Infinity,

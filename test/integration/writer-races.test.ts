@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { KEPT_RECORDS } from "../../services/coordinator/writers/chain.ts";
+import { KEPT_RECORDS } from "../../services/coordinator/operations/writers/chain.ts";
 import { Faults, fails, losesReply, PUBLISH } from "../support/faults.ts";
 import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, type TestTable } from "../support/lake.ts";
 import { python } from "../support/python.ts";

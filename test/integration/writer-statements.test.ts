@@ -107,9 +107,7 @@ test("a reservation outlives the server, and holds back the commits that would d
   await stream.prepareChanges(1, [["d", 2]]);
   await lake.restart();
   const late = [table.update("id = 1", { v: "v || ' late'" }), stream.commit(1)];
-  await expect
-    .poll(() => faults.calls.filter((call) => call === "run mask").length, { timeout: 60_000 })
-    .toBeGreaterThan(1);
+  await expect.poll(() => lake.metric("lakegate_commit_queue_depth"), { timeout: 60_000 }).toBe(2);
   await table.append([[9, "elsewhere"]]);
   expect(await job.commit(1)).toMatchObject({ version: 3n });
   await Promise.all(late);

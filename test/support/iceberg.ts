@@ -136,7 +136,19 @@ export class TestTable {
   }
 
   update(...updates) {
-    return this.log.commitUpdates({ requirements: [], updates });
+    return this.commitUpdates({ requirements: [], updates });
+  }
+
+  /** Commits as a REST client would, again after a lost race, and gives the table's state. */
+  async commitUpdates(request) {
+    for (;;) {
+      const base = await this.log.latest();
+      const planned = await this.log.planUpdates(base, request);
+      if (!planned) return base.state;
+      const outcome = await (await this.log.prepareUpdates(base, planned.request)).publish();
+      if (outcome.kind === "applied") return outcome.state;
+      if (outcome.kind !== "lost") throw outcome.cause;
+    }
   }
 
   /** As PyIceberg reads them. */

@@ -157,9 +157,8 @@ test("every acknowledged commit is there exactly once, whatever is killed, pause
   await killMidTask(rewriters[0]);
   await progress(writers);
 
-  // Without an owner, one of two updates of the same row may lose every race until Redis is back.
   await redis.kill();
-  await progress(writers.filter(({ kind }) => kind === "append"));
+  await progress(writers);
   await redis.revive();
   const tasksBefore = rewriters[1].logs().length;
   await eventually(async () => {

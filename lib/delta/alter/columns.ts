@@ -3,7 +3,7 @@ import { type Field, formatName } from "../../table/schema.ts";
 import { allFields } from "../protocol/obligations.ts";
 import { MAX_COLUMN_ID, parseColumnList, STATISTICS_COLUMNS } from "../protocol/properties.ts";
 import { enableMapping, highestColumnId, mapNewColumn } from "../schema/column-mapping.ts";
-import type { FieldJson } from "../schema/schema.ts";
+import type { FieldJson } from "../schema/json.ts";
 import {
   assertNoExpressionReads,
   isClusteringColumn,
@@ -14,7 +14,7 @@ import {
 import { annotate, type Draft, findMember, membersOf, type Place } from "./draft.ts";
 import { encodeColumn, schemaFeatures } from "./new-schema.ts";
 
-export function addColumn(draft: Draft, parent: readonly string[], field: Field): void {
+export function addColumn(draft: Draft, parent: readonly string[], field: Field, seed?: string): void {
   const siblings = parent.length === 0 ? draft.columns : membersOf(draft.find(parent));
   assertFree(siblings, field.name);
   if (!field.nullable) {
@@ -25,7 +25,7 @@ export function addColumn(draft: Draft, parent: readonly string[], field: Field)
     throw new LakegateError("BAD_REQUEST", detail);
   }
   const column = encodeColumn(field, draft.mappingMode !== "none");
-  mapNewColumn(draft, column);
+  mapNewColumn(draft, column, seed);
   siblings.push(column);
   for (const feature of schemaFeatures([field])) draft.needed.add(feature);
 }

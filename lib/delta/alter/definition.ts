@@ -68,7 +68,7 @@ export function nextDefinition(
 function apply(draft: Draft, alteration: Alteration): void {
   switch (alteration.kind) {
     case "add-column":
-      addColumn(draft, alteration.parent, alteration.field);
+      addColumn(draft, alteration.parent, alteration.field, alteration.seed);
       break;
     case "rename-column":
       renameColumn(draft, alteration.path, alteration.name);

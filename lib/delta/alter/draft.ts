@@ -4,7 +4,7 @@ import { LakegateError, present } from "../../errors.ts";
 import { notAField, notAStruct } from "../../table/alteration.ts";
 import type { Metadata } from "../log/actions.ts";
 import { MAPPING_MODE } from "../protocol/properties.ts";
-import type { FieldJson, TypeJson } from "../schema/schema.ts";
+import type { FieldJson, TypeJson } from "../schema/json.ts";
 
 /** Where a path leads: to a column or struct member, or to a part of the arrays and maps that it is. */
 export interface Place {

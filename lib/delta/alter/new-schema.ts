@@ -2,15 +2,8 @@ import type { Environment } from "../../environment.ts";
 import { LakegateError, unsupported } from "../../errors.ts";
 import { type DataType, type Field, formatType } from "../../table/schema.ts";
 import { allFields } from "../protocol/obligations.ts";
-import {
-  DEFAULT_KEY,
-  type FieldJson,
-  GENERATION_KEY,
-  ID_KEY,
-  PHYSICAL_NAME_KEY,
-  TYPE_NAMES,
-  type TypeJson,
-} from "../schema/schema.ts";
+import type { FieldJson, TypeJson } from "../schema/json.ts";
+import { DEFAULT_KEY, GENERATION_KEY, ID_KEY, PHYSICAL_NAME_KEY, TYPE_NAMES } from "../schema/schema.ts";
 import { annotate, everyMember } from "./draft.ts";
 
 /** Characters that Parquet readers do not all take in a name. */

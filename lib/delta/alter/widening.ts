@@ -2,13 +2,8 @@ import { LakegateError } from "../../errors.ts";
 import { type DataType, formatType, isPrimitive } from "../../table/schema.ts";
 import { WIDENING_PROPERTY, widensOnDelta } from "../../table/widening.ts";
 import { mapNewColumn } from "../schema/column-mapping.ts";
-import {
-  type FieldJson,
-  GENERATION_KEY,
-  primitiveType,
-  TYPE_CHANGES_KEY,
-  type TypeJson,
-} from "../schema/schema.ts";
+import type { FieldJson, TypeJson } from "../schema/json.ts";
+import { GENERATION_KEY, primitiveType, TYPE_CHANGES_KEY } from "../schema/schema.ts";
 import { assertNoExpressionReads, isPartitionColumn, needs } from "./column-users.ts";
 import { annotate, type Draft, nearestMembers, withPart } from "./draft.ts";
 import { encodeColumn, encodePrimitive, schemaFeatures } from "./new-schema.ts";

@@ -1,5 +1,5 @@
 import type { Alteration } from "../../table/alteration.ts";
-import type { Operation, TableChange } from "../../table/change.ts";
+import type { Label, TableChange } from "../../table/change.ts";
 import { deletedRowCount } from "../../table/file.ts";
 import type { Action, CommitInfo } from "../log/actions.ts";
 import type { Rules } from "../snapshot/rules.ts";
@@ -7,7 +7,7 @@ import type { DeltaSnapshot } from "../snapshot/snapshot.ts";
 
 export const ENGINE = "Lakegate";
 
-const OPERATIONS: Record<Operation, string> = {
+const OPERATIONS: Record<Label, string> = {
   append: "WRITE",
   overwrite: "WRITE",
   delete: "DELETE",
@@ -46,7 +46,7 @@ export function describeCommit(
   };
 }
 
-function trueOperation({ operation, dataChange, added, restore }: TableChange, removes: boolean): Operation {
+function trueOperation({ operation, dataChange, added, restore }: TableChange, removes: boolean): Label {
   if (restore) return "restore";
   if (removes && !dataChange) return "compact";
   if (removes) return ["overwrite", "delete", "update"].includes(operation) ? operation : "merge";
@@ -80,7 +80,7 @@ function labelOf(alteration: Alteration): string {
   }
 }
 
-function parametersOf(operation: Operation, { restore }: TableChange): Record<string, string> {
+function parametersOf(operation: Label, { restore }: TableChange): Record<string, string> {
   if (restore) return { version: String(restore.version) };
   if (OPERATIONS[operation] !== "WRITE") return {};
   return { mode: operation === "overwrite" ? "Overwrite" : "Append" };

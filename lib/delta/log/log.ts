@@ -1,18 +1,20 @@
 import type { Database } from "../../duckdb/database.ts";
 import type { Environment } from "../../environment.ts";
 import { hasReason } from "../../errors.ts";
+import type { Alteration } from "../../table/alteration.ts";
 import type { CommitSummary, TableChange } from "../../table/change.ts";
 import type {
   Advance,
   Overwrites,
+  Past,
   PendingCommit,
   Relocation,
   Retention,
   Step,
   TableLog,
 } from "../../table/format.ts";
-import type { Past } from "../../table/past.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
+import { nextDefinition } from "../alter/definition.ts";
 import { writeCheckpoint } from "../checkpoint/writer.ts";
 import { commitActions } from "../commit/commit-actions.ts";
 import { IN_COMMIT_TIMESTAMPS, parseInteger } from "../protocol/properties.ts";
@@ -94,6 +96,20 @@ export class DeltaLog implements TableLog {
       oldest = summary;
     }
     if (oldest && (await this.#canStartLog(oldest.version))) yield oldest;
+  }
+
+  altered(snapshot: Snapshot, alterations: readonly Alteration[]): Snapshot {
+    const base = asDelta(snapshot);
+    const { actions } = nextDefinition(base, { alterations }, this.#environment.now(), this.#environment);
+    return new DeltaSnapshot(
+      this.#folder.table,
+      Object.assign(
+        { ...base.state },
+        ...actions.map(({ protocol, metaData }) => (protocol ? { protocol } : { metadata: metaData })),
+      ),
+      base.position,
+      base,
+    );
   }
 
   async prepare(base: Snapshot, change: TableChange): Promise<PendingCommit> {

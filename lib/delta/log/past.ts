@@ -1,6 +1,5 @@
 import { LakegateError } from "../../errors.ts";
-import type { Step, TableLog } from "../../table/format.ts";
-import type { Past } from "../../table/past.ts";
+import type { Past, Step, TableLog } from "../../table/format.ts";
 import type { Layout, Snapshot } from "../../table/snapshot.ts";
 import { CLOCK_SKEW_MS } from "../retention/retention.ts";
 import { asDelta } from "../snapshot/snapshot.ts";

@@ -2,7 +2,7 @@ import { parse as parseLossless, stringify as stringifyLossless } from "lossless
 import { present } from "../../errors.ts";
 import { type Field, formatName } from "../../table/schema.ts";
 import type { Metadata } from "../log/actions.ts";
-import type { FieldJson, TypeJson } from "./schema.ts";
+import type { FieldJson, TypeJson } from "./json.ts";
 
 // Spark stores `char(n)` and `varchar(n)` as `string`. A column that has one, at any depth, notes its whole
 // declared type in its metadata, as SQL.

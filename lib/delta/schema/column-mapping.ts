@@ -1,8 +1,10 @@
+import { createHash } from "node:crypto";
 import { parse as parseLossless, stringify as stringifyLossless } from "lossless-json";
 import { annotate, type Draft, everyMember, nearestMembers, propertiesOf } from "../alter/draft.ts";
 import { corrupt, type Metadata } from "../log/actions.ts";
 import { MAPPING_MODE, MAX_COLUMN_ID, parseInteger } from "../protocol/properties.ts";
-import { type FieldJson, ID_KEY, PHYSICAL_NAME_KEY } from "./schema.ts";
+import type { FieldJson } from "./json.ts";
+import { ID_KEY, PHYSICAL_NAME_KEY } from "./schema.ts";
 
 /** Turns on mapping by name, if there is none. Columns keep the names that the existing files have. */
 export function enableMapping(draft: Draft): void {
@@ -13,8 +15,15 @@ export function enableMapping(draft: Draft): void {
 }
 
 /** Gives a new column, and all inside it, ids and physical names that no version has used. */
-export function mapNewColumn(draft: Draft, column: FieldJson): void {
-  if (draft.mappingMode !== "none") identify(draft, [column], () => `col-${draft.environment.uuid()}`);
+export function mapNewColumn(draft: Draft, column: FieldJson, seed?: string): void {
+  const uuidOf = ({ metadata }: FieldJson): string =>
+    seed === undefined
+      ? draft.environment.uuid()
+      : createHash("sha256")
+          .update(`${seed} ${metadata?.[ID_KEY]}`)
+          .digest("hex")
+          .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, "$1-$2-$3-$4-$5");
+  if (draft.mappingMode !== "none") identify(draft, [column], (field) => `col-${uuidOf(field)}`);
 }
 
 /** Metadata from before mapping was turned on, mapped by name. A column that `later` still has keeps its id. */

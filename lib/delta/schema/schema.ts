@@ -3,6 +3,7 @@ import { messageOf, unsupported } from "../../errors.ts";
 import type { DataType, Field, SimpleKind } from "../../table/schema.ts";
 import { corrupt } from "../log/actions.ts";
 import { declaredType, lengthOf } from "./char-types.ts";
+import type { ColumnMetadata, FieldJson, TypeJson } from "./json.ts";
 
 export const ID_KEY = "delta.columnMapping.id";
 export const PHYSICAL_NAME_KEY = "delta.columnMapping.physicalName";
@@ -27,28 +28,6 @@ export const TYPE_NAMES: Partial<Record<DataType["kind"], string>> = {
   void: "void",
 };
 const KINDS = new Map(Object.entries(TYPE_NAMES).map(([kind, name]) => [name, kind as SimpleKind]));
-
-export type ColumnMetadata = Readonly<Record<string, unknown>>;
-
-export interface FieldJson {
-  name: string;
-  type: TypeJson;
-  readonly nullable: boolean;
-  metadata?: ColumnMetadata | null | undefined;
-}
-
-export type TypeJson =
-  | string
-  | { readonly type: "struct"; readonly fields: FieldJson[] }
-  | { readonly type: "array"; readonly elementType: TypeJson; readonly containsNull: boolean }
-  | {
-      readonly type: "map";
-      readonly keyType: TypeJson;
-      readonly valueType: TypeJson;
-      readonly valueContainsNull: boolean;
-    }
-  /** Spark's user-defined types are stored as an ordinary one. */
-  | { readonly type: "udt"; readonly sqlType: TypeJson };
 
 const nullability = z.boolean().default(true);
 const typeJson: z.ZodType<TypeJson> = z.lazy(() =>

@@ -2,7 +2,14 @@ import { createHash } from "node:crypto";
 import { type LakegateError, unsupported } from "../../errors.ts";
 import type { Redirect } from "../../table/alteration.ts";
 import type { PartitionSpec } from "../../table/partition.ts";
-import { type ColumnPath, type Field, findField, isPrimitive, leafOf } from "../../table/schema.ts";
+import {
+  type ColumnPath,
+  type Field,
+  findField,
+  isPrimitive,
+  leafOf,
+  withoutComments,
+} from "../../table/schema.ts";
 import type { Constraint, Layout } from "../../table/snapshot.ts";
 import { corrupt, type Domain, type Metadata, type Protocol } from "../log/actions.ts";
 import { constraintsOf, writeRefusal } from "../protocol/obligations.ts";
@@ -137,15 +144,19 @@ function partitionSpec(columns: readonly Field[], names: readonly string[]): Par
   return { id: 0, fields };
 }
 
-/** Engines order keys differently when they write the same metadata again, so the key ignores order. */
+/** Delta's properties that say only how its log and old files are looked after. */
+const UPKEEP_PROPERTY =
+  /^delta\.(checkpoint(Interval|RetentionDuration|\.)|(log|deletedFile|setTransaction)RetentionDuration|enableExpiredLogCleanup|autoOptimize)/i;
+
+/** Holds what means something to a write. Engines order keys differently, so their order does not count. */
 function metadataKey(schema: Schema, partitionColumns: readonly string[], properties: Properties): string {
   const sorted = (record: Readonly<Record<string, unknown>>): [string, unknown][] =>
     Object.entries(record).sort(([left], [right]) => (left < right ? -1 : 1));
   const content = [
     schema.fields,
-    [...schema.metadata.values()].map(sorted),
+    [...schema.metadata.values()].map((notes) => sorted(notes).filter(([key]) => key !== "comment")),
     partitionColumns,
-    sorted(properties).filter(([key]) => key !== "lakegate.2pc"),
+    sorted(properties).filter(([key]) => /^delta\./i.test(key) && !UPKEEP_PROPERTY.test(key)),
   ];
-  return createHash("sha256").update(JSON.stringify(content)).digest("base64url");
+  return createHash("sha256").update(JSON.stringify(content, withoutComments)).digest("base64url");
 }

@@ -1,6 +1,6 @@
 import type { Environment } from "../../environment.ts";
 import { invariant } from "../../errors.ts";
-import type { TableChange } from "../../table/change.ts";
+import type { Amendment, FileEdits, TableChange } from "../../table/change.ts";
 import type { FileChange } from "../../table/file.ts";
 import type { Proposal } from "../catalog/catalog.ts";
 import { currentSchema, findSnapshot } from "../metadata/lookup.ts";
@@ -36,17 +36,10 @@ export function planNextVersion(
 ): NextVersion {
   const nowMs = environment.now();
   const target = change.restore && asIceberg(change.restore);
-  const setup = setupUpdates(base, change, target);
-  const metadata = applyUpdates(base.state.metadata, setup, nowMs);
+  const { setup, altered } = alter(base, change, nowMs);
+  const { metadata } = altered.state;
   const { paths } = base.definition;
-  const definition = defineTable(paths.root, metadata, currentSchema(metadata), base.definition);
   // Refuses now what could not be written, or not be read once it had landed.
-  const altered = new IcebergSnapshot(
-    { metadata, metadataLocation: undefined },
-    base.json,
-    definition,
-    target?.contents ?? base.contents,
-  );
   altered.assertWritable({
     removesRows: target !== undefined || change.removed.length + change.masked.length > 0,
   });
@@ -83,8 +76,33 @@ export function planNextVersion(
   return { proposal, objects: [...encoded.objects, ...expiry.objects], snapshot, contents, changes };
 }
 
-/** The updates that come before the new snapshot. */
-function setupUpdates(base: IcebergSnapshot, change: TableChange, target?: IcebergSnapshot): TableUpdate[] {
+/** The table as it is just before the new snapshot, and the updates that make it so. */
+export function alter(
+  base: IcebergSnapshot,
+  change: Amendment & Partial<FileEdits>,
+  nowMs: number,
+): { setup: TableUpdate[]; altered: IcebergSnapshot } {
+  const target = change.restore && asIceberg(change.restore);
+  const setup = setupUpdates(base, change, target);
+  const metadata = applyUpdates(base.state.metadata, setup, nowMs);
+  const definition = defineTable(
+    base.definition.paths.root,
+    metadata,
+    currentSchema(metadata),
+    base.definition,
+  );
+  const state = { metadata, metadataLocation: undefined };
+  return {
+    setup,
+    altered: new IcebergSnapshot(state, base.json, definition, target?.contents ?? base.contents),
+  };
+}
+
+function setupUpdates(
+  base: IcebergSnapshot,
+  change: Amendment & Partial<FileEdits>,
+  target?: IcebergSnapshot,
+): TableUpdate[] {
   const { metadata } = base.state;
   const { paths, schema } = base.definition;
   const setup = [...paths.relocation, ...nameMappingUpdates(metadata, schema.fields)];
@@ -92,7 +110,7 @@ function setupUpdates(base: IcebergSnapshot, change: TableChange, target?: Icebe
     const specIds = metadata["partition-specs"].map((spec) => spec["spec-id"]);
     setup.push({ action: "add-spec", spec: { "spec-id": Math.max(...specIds) + 1, fields: [] } });
   }
-  const { added, removed, masked, equalityDeletes = [], alterations = [] } = change;
+  const { added = [], removed = [], masked = [], equalityDeletes = [], alterations = [] } = change;
   const editCount = added.length + removed.length + masked.length + equalityDeletes.length;
   invariant(!target || editCount === 0, "a restore comes without file edits");
   return [

@@ -22,9 +22,9 @@ const conflict = { reason: "CONCURRENT_TRANSACTION" };
 test("without the opt-in, a stale append conflicts, and a resend of one that landed does not", async () => {
   const table = await TestTable.create();
   const [first, second] = [await requestOf(table, appending(1)), await requestOf(table, appending(2))];
-  const state = await table.log.commitUpdates(first);
-  await expect(table.log.commitUpdates(second)).rejects.toMatchObject(conflict);
-  expect(await table.log.commitUpdates(first)).toEqual(state);
+  const state = await table.commitUpdates(first);
+  await expect(table.commitUpdates(second)).rejects.toMatchObject(conflict);
+  expect(await table.commitUpdates(first)).toEqual(state);
   expect(await table.rows()).toEqual([[1, "v"]]);
 });
 
@@ -34,7 +34,7 @@ describe("with the opt-in", () => {
     const empty = await table.log.latest();
     const requests = [];
     for (let id = 0; id < 8; id++) requests.push(await requestOf(table, appending(id)));
-    await Promise.all(requests.map((request) => table.reopen().log.commitUpdates(request)));
+    await Promise.all(requests.map((request) => table.reopen().commitUpdates(request)));
     const { steps, snapshot } = await table.log.advance(empty);
     expect(steps.map((step) => describeChanges(step.commit).length)).toEqual(Array(8).fill(1));
     expect(new Set(steps.map((step) => step.snapshot.json["snapshot-id"]))).toEqual(
@@ -52,7 +52,7 @@ describe("with the opt-in", () => {
     const request = await requestOf(table, appending(2));
     expect(request.updates[0].snapshot.summary["total-data-files"]).toBe("2");
     await table.commit({ removed: [await table.live("a")] });
-    await table.log.commitUpdates(request);
+    await table.commitUpdates(request);
     expect(await table.rows()).toEqual([[2, "v"]]);
   });
 
@@ -60,7 +60,7 @@ describe("with the opt-in", () => {
     const table = await TestTable.create({ properties: OPT_IN });
     const requests = [];
     for (let id = 0; id < 20; id++) requests.push(await requestOf(table, appending(id)));
-    for (const request of requests) await table.log.commitUpdates(request);
+    for (const request of requests) await table.commitUpdates(request);
     expect((await table.log.latest()).contents.manifests.length).toBeLessThan(12);
     expect(await table.rows()).toHaveLength(20);
   });
@@ -81,7 +81,7 @@ x._updates = (x._updates[0].model_copy(update={"snapshot": x._updates[0].snapsho
     await table.append("a", [[1, "a"]]);
     const request = await requestOf(table, code);
     await table.commit({});
-    await expect(table.log.commitUpdates(request)).rejects.toMatchObject(conflict);
+    await expect(table.commitUpdates(request)).rejects.toMatchObject(conflict);
   });
 
   test("an append whose parent was rolled back is not rebased", async () => {
@@ -90,6 +90,6 @@ x._updates = (x._updates[0].model_copy(update={"snapshot": x._updates[0].snapsho
     await table.append("a", [[1, "a"]]);
     const request = await requestOf(table, appending(2));
     await table.update({ action: "set-snapshot-ref", "ref-name": "main", type: "branch", "snapshot-id": id });
-    await expect(table.log.commitUpdates(request)).rejects.toMatchObject(conflict);
+    await expect(table.commitUpdates(request)).rejects.toMatchObject(conflict);
   });
 });

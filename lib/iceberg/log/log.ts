@@ -1,14 +1,13 @@
 import type { Environment } from "../../environment.ts";
-import { LakegateError } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
+import type { Alteration } from "../../table/alteration.ts";
 import type { CommitSummary, TableChange } from "../../table/change.ts";
-import type { SizedFile } from "../../table/file-presence.ts";
 import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "../catalog/catalog.ts";
 import { onNewest } from "../catalog/on-newest.ts";
-import { planNextVersion } from "../commit/next-version.ts";
+import { alter, planNextVersion } from "../commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "../commit/rebase-append.ts";
 import type { NewObject } from "../commit/snapshot-files.ts";
 import { ManifestReader } from "../manifest/reader.ts";
@@ -23,16 +22,22 @@ import { SnapshotLoader, stepOf } from "../snapshot/loader.ts";
 import { asIceberg, IcebergSnapshot } from "../snapshot/snapshot.ts";
 import { describeCommit } from "../snapshot/summary.ts";
 import { applyUpdates } from "../update/apply.ts";
-import { checkClientRequest, inspectClientCommit, renumberReplacement } from "../update/client-rules.ts";
+import {
+  checkClientRequest,
+  type Inspection,
+  inspectClientCommit,
+  renumberReplacement,
+} from "../update/client-rules.ts";
 import { addedSnapshots, type CommitRequest } from "../update/request.ts";
 import { checkRequirements } from "../update/requirements.ts";
 import { IcebergPast } from "./past.ts";
 
 const SWEEP_INTERVAL_MS = 5 * 60 * 1000;
-const MAX_UPDATE_ATTEMPTS = 10;
 
-/** Throws to refuse a REST client's commit. `files` are the data and delete files that `main` would gain. */
-export type Admission = (before: TableMetadata, after: TableMetadata, files: SizedFile[]) => Promise<void>;
+/** A REST client's commit as it would land on one state of the table. */
+export interface PlannedUpdates extends Inspection {
+  readonly request: CommitRequest;
+}
 
 /** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
 export class IcebergLog implements TableLog {
@@ -47,7 +52,6 @@ export class IcebergLog implements TableLog {
   #state: TableState | undefined;
   #snapshot: IcebergSnapshot | undefined;
   #sweptAtMs = -Infinity;
-  #isMaintaining = false;
 
   constructor(options: { storage: Storage; environment: Environment; catalog: Catalog; root: string }) {
     this.#storage = options.storage;
@@ -101,6 +105,10 @@ export class IcebergLog implements TableLog {
     }
   }
 
+  altered(base: Snapshot, alterations: readonly Alteration[]): Snapshot {
+    return alter(asIceberg(base), { alterations }, this.#environment.now()).altered;
+  }
+
   async prepare(snapshot: Snapshot, change: TableChange): Promise<PendingCommit> {
     const base = asIceberg(snapshot);
     if (!base.isCurrent) return { publish: async () => ({ kind: "lost" }) };
@@ -124,26 +132,22 @@ export class IcebergLog implements TableLog {
         step: stepOf(result, describeCommit(next.snapshot, change.record), next.changes),
       };
     };
+    return this.#pending(pending, finish);
+  }
+
+  #pending(proposal: PendingProposal, finish: (outcome: CatalogOutcome) => PublishOutcome): PendingCommit {
     return {
       publish: () =>
         this.retention
           .afterExpiry()
-          .then(() => pending.publish())
+          .then(() => proposal.publish())
           .then(finish)
           .catch((cause: unknown) => ({ kind: "unknown", cause })),
     };
   }
 
-  /** REST commits ask for it too, so a call that finds another at work leaves it to that one. */
   async maintain(snapshot: Snapshot): Promise<void> {
-    if (this.#isMaintaining) return;
-    this.#isMaintaining = true;
-    await this.#maintain(asIceberg(snapshot).state).finally(() => {
-      this.#isMaintaining = false;
-    });
-  }
-
-  async #maintain(state: TableState): Promise<void> {
+    const { state } = asIceberg(snapshot);
     await this.#catalog.trim(state);
     const nowMs = this.#environment.now();
     if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
@@ -158,60 +162,43 @@ export class IcebergLog implements TableLog {
   }
 
   /**
-   * Encodes a REST client's commit on top of `base`. Where the table opts in, a stale append is rebased.
-   * Throws `CONCURRENT_TRANSACTION` if it conflicts and `BAD_REQUEST` if it is invalid; nothing can then land.
-   * With `admit`, the table that would result is read first, and must be one that Lakegate can open.
+   * Reads the table that a REST client's commit would make of `base`. Where the table opts in, a stale append is
+   * rebased. Undefined if there is nothing to do. Throws `CONCURRENT_TRANSACTION` if it conflicts, and `BAD_REQUEST`
+   * if it is invalid or Lakegate could not open the table afterwards.
    */
-  async prepareUpdates(base: TableState, sent: CommitRequest, admit?: Admission): Promise<PendingProposal> {
-    const { metadata } = base;
-    const unchanged = { publish: async () => ({ kind: "committed", state: base }) as const };
+  async planUpdates(snapshot: Snapshot, sent: CommitRequest): Promise<PlannedUpdates | undefined> {
+    const base = asIceberg(snapshot);
+    const { metadata } = base.state;
     checkClientRequest(sent, this.#root);
     // A conflict would tell the client to delete the files of a commit that has landed.
-    if (await this.#isResend(sent, metadata)) return unchanged;
-    await this.#catalog.assertUndiverged(base);
+    if (await this.#isResend(sent, metadata)) return undefined;
+    await this.#catalog.assertUndiverged(base.state);
     const { request, objects } = await this.#rebased(base, sent);
     checkRequirements(metadata, request.requirements);
+    const updated = applyUpdates(metadata, request.updates, this.#environment.now());
+    if (updated === metadata) return undefined;
+    await this.#write(objects);
+    return { request, ...(await inspectClientCommit(this.#storage, this.#root, updated, base)) };
+  }
+
+  /** `request` is what `planUpdates` gave for the same snapshot. */
+  async prepareUpdates(base: Snapshot, request: CommitRequest): Promise<PendingCommit> {
+    const { state } = asIceberg(base);
     const nowMs = this.#environment.now();
-    const updated = applyUpdates(metadata, request.updates, nowMs);
-    if (updated === metadata) return unchanged;
+    const updated = applyUpdates(state.metadata, request.updates, nowMs);
     const expired = addedSnapshots(request).length > 0 ? expiredSnapshots(updated, nowMs) : [];
     const expiry = planExpiry(updated, expired, nowMs);
-    const pending = this.#catalog.propose(base, {
+    const pending = this.#catalog.propose(state, {
       requirements: request.requirements,
       updates: [...request.updates, ...expiry.updates],
       metadata: expiry.metadata,
     });
-    await this.#write(objects);
-    if (admit) {
-      const before = await this.#loader.current(base, this.#snapshot);
-      this.#snapshot = before;
-      await admit(metadata, updated, await inspectClientCommit(this.#storage, this.#root, updated, before));
-    }
     await this.#write(expiry.objects);
-    return pending;
-  }
-
-  /** `prepareUpdates` on the current state, and again after a lost race. In doubt it throws `OUTCOME_UNKNOWN`. */
-  async commitUpdates(request: CommitRequest, admit?: Admission): Promise<TableState> {
-    for (let count = 0; count < MAX_UPDATE_ATTEMPTS; count++) {
-      await this.retention.afterExpiry();
-      const pending = await this.prepareUpdates(await this.state(), request, admit);
-      let outcome = await pending.publish();
-      if (outcome.kind === "unknown") outcome = await pending.publish();
-      if (outcome.kind === "unknown") {
-        throw new LakegateError("OUTCOME_UNKNOWN", "the commit may or may not have landed", {
-          cause: outcome.cause,
-        });
-      }
-      if (outcome.kind === "committed") {
-        this.#state = outcome.state;
-        return outcome.state;
-      }
-    }
-    throw new LakegateError(
-      "CONCURRENT_TRANSACTION",
-      `the commit lost ${MAX_UPDATE_ATTEMPTS} races in a row`,
-    );
+    return this.#pending(pending, (outcome) => {
+      if (outcome.kind !== "committed") return outcome;
+      this.#state = outcome.state;
+      return { kind: "applied", state: outcome.state };
+    });
   }
 
   /** A commit lands whole, so its last snapshot tells. A busy table may have expired it already. */
@@ -232,16 +219,15 @@ export class IcebergLog implements TableLog {
   }
 
   async #rebased(
-    base: TableState,
+    base: IcebergSnapshot,
     request: CommitRequest,
   ): Promise<{ request: CommitRequest; objects: NewObject[] }> {
-    const isAllowed = base.metadata.properties["lakegate.rest.rebaseAppends"] === "true";
-    const append = isAllowed ? staleAppendIn(request, base.metadata) : undefined;
-    if (!append) return { request: renumberReplacement(request, base.metadata), objects: [] };
-    const snapshot = await this.#loader.current(base, this.#snapshot);
-    this.#snapshot = snapshot;
-    const reader = new ManifestReader(this.#storage, this.#root, base.metadata);
-    return rebaseAppend(snapshot, request, append, { reader, environment: this.#environment });
+    const { metadata } = base.state;
+    const isAllowed = metadata.properties["lakegate.rest.rebaseAppends"] === "true";
+    const append = isAllowed ? staleAppendIn(request, metadata) : undefined;
+    if (!append) return { request: renumberReplacement(request, metadata), objects: [] };
+    const reader = new ManifestReader(this.#storage, this.#root, metadata);
+    return rebaseAppend(base, request, append, { reader, environment: this.#environment });
   }
 
   async #write(objects: readonly NewObject[]): Promise<void> {

@@ -1,12 +1,13 @@
 import { hasReason, LakegateError, unsupported } from "../../errors.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { Step } from "../../table/format.ts";
-import type { Past } from "../../table/past.ts";
+import type { Past, Step } from "../../table/format.ts";
 import type { Layout, Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
 import { onNewest } from "../catalog/on-newest.ts";
 import { ManifestReader } from "../manifest/reader.ts";
 import { currentSnapshot, findSnapshot, versionOf } from "../metadata/lookup.ts";
+import { movesName } from "../metadata/schema.ts";
+import type { SchemaJson } from "../metadata/shapes.ts";
 import { type Version, Versions } from "../retention/versions.ts";
 import { type SnapshotLoader, stepOf } from "../snapshot/loader.ts";
 import { asIceberg, IcebergSnapshot } from "../snapshot/snapshot.ts";
@@ -44,6 +45,18 @@ export class IcebergPast implements Past {
     if (json && (json["schema-id"] ?? definition.schema["schema-id"]) === definition.schema["schema-id"])
       return snapshot;
     return (await this.#options.loader.past(state, json, near)).snapshot;
+  }
+
+  isAmbiguous(snapshot: Snapshot): boolean {
+    const { state, json, definition } = asIceberg(snapshot);
+    const { schema } = definition;
+    const [committed, current] = [json ? (json["schema-id"] ?? schema["schema-id"]) : 0, schema["schema-id"]];
+    const wasInForce = ({ "schema-id": id }: SchemaJson): boolean =>
+      id === committed || (id > committed && id < current);
+    return (
+      committed !== current &&
+      state.metadata.schemas.some((each) => wasInForce(each) && movesName(each.fields, schema.fields))
+    );
   }
 
   async asOf(head: Snapshot, timeMs: number): Promise<Snapshot | undefined> {

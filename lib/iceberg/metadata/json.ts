@@ -23,8 +23,8 @@ export function parseJson(text: string, reason: Reason, source: string): unknown
 }
 
 /** The inverse of `parseJson`: bigints become bare numbers. */
-export function formatJson(value: unknown): string {
-  return stringify(value) ?? "null";
+export function formatJson(value: unknown, replacer?: (key: string, value: unknown) => unknown): string {
+  return stringify(value, replacer) ?? "null";
 }
 
 /** Checks parsed JSON against a shape, and names the first place where it differs. */

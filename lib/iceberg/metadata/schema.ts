@@ -204,3 +204,23 @@ function defaultToJson(value: Value | undefined, type: DataType): unknown {
   if (type.kind === "timestamp" || type.kind === "timestamp_ns") return `${text.replace(" ", "T")}+00:00`;
   return type.kind.startsWith("timestamp") ? text.replace(" ", "T") : text;
 }
+
+/** Whether a name, at any depth, stands for one field among `earlier` and for another among `later`. */
+export function movesName(earlier: readonly FieldJson[], later: readonly FieldJson[]): boolean {
+  const membersOf = (type: TypeJson): FieldJson[][] => {
+    if (typeof type === "string") return [];
+    if (type.type === "struct") return [type.fields];
+    return type.type === "list"
+      ? membersOf(type.element)
+      : [...membersOf(type.key), ...membersOf(type.value)];
+  };
+  const byName = new Map(later.map((field) => [field.name.toLowerCase(), field]));
+  return earlier.some(({ id, name, type }) => {
+    const namesake = byName.get(name.toLowerCase());
+    if (!namesake) return false;
+    const others = membersOf(namesake.type);
+    return (
+      namesake.id !== id || membersOf(type).some((members, index) => movesName(members, others[index] ?? []))
+    );
+  });
+}

@@ -1,7 +1,15 @@
 import { createHash } from "node:crypto";
 import { unsupported } from "../../errors.ts";
 import { isAbsolute } from "../../storage/location.ts";
-import { columnPaths, type Field, findPathById, isPrimitive, leafOf, pathName } from "../../table/schema.ts";
+import {
+  columnPaths,
+  type Field,
+  findPathById,
+  isPrimitive,
+  leafOf,
+  pathName,
+  withoutComments,
+} from "../../table/schema.ts";
 import type { Layout } from "../../table/snapshot.ts";
 import type { MeasuredColumn } from "../manifest/metrics.ts";
 import { formatJson } from "../metadata/json.ts";
@@ -81,7 +89,10 @@ export function defineTable(
     field["source-id"],
     field.transform,
   ]);
-  const key = formatJson([unmapped, spec.model.id, partitioning, writeProperties(properties)]);
+  const key = formatJson(
+    [unmapped, spec.model.id, partitioning, writeProperties(properties)],
+    withoutComments,
+  );
   const metadataKey = createHash("sha256").update(key).digest("hex");
   return { source: metadata, schema, paths, layout, measuredColumns, metadataKey };
 }

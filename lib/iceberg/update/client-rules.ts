@@ -1,7 +1,7 @@
 import { hasReason, unsupported } from "../../errors.ts";
 import { confine, normalizeLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { DataFile } from "../../table/file.ts";
+import type { DataFile, FileChange } from "../../table/file.ts";
 import type { SizedFile } from "../../table/file-presence.ts";
 import { type Entry, entryKey } from "../manifest/manifest.ts";
 import { snapshotsById, versionOf } from "../metadata/lookup.ts";
@@ -43,16 +43,23 @@ export function renumberReplacement(request: CommitRequest, metadata: TableMetad
   return { ...request, updates };
 }
 
+export interface Inspection {
+  readonly after: IcebergSnapshot;
+  readonly changes: readonly FileChange[];
+  /** The data and delete files that `main` would gain. */
+  readonly files: readonly SizedFile[];
+}
+
 /**
  * Reads the table that a client's commit would make, so that none lands which Lakegate could not open afterwards.
- * Gives the data and delete files that `main` would gain. `before` is absent for a new table.
+ * `before` is absent for a new table.
  */
 export async function inspectClientCommit(
   storage: Storage,
   root: string,
   metadata: TableMetadata,
   before?: IcebergSnapshot,
-): Promise<SizedFile[]> {
+): Promise<Inspection> {
   try {
     const paths = new TablePaths(root, metadata);
     const known = before && snapshotsById(before.state.metadata);
@@ -61,15 +68,16 @@ export async function inspectClientCommit(
       for (const uri of list === undefined ? manifests : [list])
         await confine(storage, root, paths.pathOf(uri));
     }
-    const { changes } = await new SnapshotLoader(storage, root).change(
+    const { snapshot: after, changes } = await new SnapshotLoader(storage, root).change(
       { metadata, metadataLocation: undefined },
       before,
     );
-    return changes.flatMap((change) => {
+    const files = changes.flatMap((change) => {
       const held = new Set(entriesOf(change.before).map(entryKey));
       const gained = entriesOf(change.after).filter((entry) => !held.has(entryKey(entry)));
       return gained.map(({ path, file }) => ({ path, sizeBytes: Number(file.file_size_in_bytes) }));
     });
+    return { after, changes, files };
   } catch (error) {
     throw hasReason(error, "TABLE_CORRUPT")
       ? invalid(`the commit would break the table: ${error.detail}`)

@@ -1,11 +1,11 @@
 import type { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
-import { requestStatus } from "../commit/request-status.ts";
-import { commitFragments } from "../commit/writer-commit.ts";
+import { commitFragments } from "../operations/fragments/commit.ts";
 import type { OpenTables } from "../tables/open-tables.ts";
 import { commitStream } from "./commit-stream.ts";
 import type { Handlers } from "./handlers.ts";
 import { toResponse } from "./replies.ts";
+import { requestStatus } from "./request-status.ts";
 
 export function commitService(tables: OpenTables, logger: Logger): Handlers<typeof CommitService> {
   const commit: Handlers<typeof CommitService>["commit"] = (request, call) =>

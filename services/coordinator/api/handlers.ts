@@ -1,5 +1,5 @@
 import type { DescMessage, DescService, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import type { Call } from "../context.ts";
+import type { Call } from "../engine/context.ts";
 
 type Handler<Method> = Method extends {
   methodKind: infer Kind;

@@ -3,7 +3,7 @@ import { type FastifyInstance, type FastifyPluginAsync, type FastifyRequest, fas
 import type { Tls } from "../../../lib/config/tls.ts";
 import { addProbes, type HttpAddress, listenOn } from "../../../lib/telemetry/probes.ts";
 import { carrierOf, type Tracing } from "../../../lib/telemetry/tracing.ts";
-import type { Context } from "../context.ts";
+import type { Context } from "../engine/context.ts";
 import type { Credentials } from "./auth/authenticator.ts";
 import { nameOf } from "./auth/certificates.ts";
 import { type BrowserPolicy, browserRefusal } from "./browsers.ts";

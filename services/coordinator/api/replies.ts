@@ -1,4 +1,4 @@
-import type { Reply } from "../commit/write-request.ts";
+import type { Reply } from "../engine/requests.ts";
 
 /** A write's reply with the fields of every writing RPC, of which each response takes its own. */
 export interface WriteResponse {

@@ -1,6 +1,6 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import type { Call } from "../context.ts";
+import type { Call } from "../engine/context.ts";
 import type { Credentials } from "./auth/authenticator.ts";
 import type { Caller } from "./auth/caller.ts";
 

@@ -1,69 +1,36 @@
 import { LakegateError } from "../../../lib/errors.ts";
-import type {
-  AppendRequest,
-  MergeRequest,
-  OverwriteRequest,
-  StatementService,
-  UploadRequest,
-} from "../../../lib/gen/lakegate/v1/statement_pb.ts";
-import { digestOf } from "../commit/digest.ts";
-import { type RawRows, rawRows } from "../commit/input.ts";
-import type { Call, Context } from "../context.ts";
-import { mergeEvolution, planMerge } from "../statements/merge.ts";
-import {
-  appendEvolution,
-  planAppend,
-  planDelete,
-  planOverwrite,
-  planUpdate,
-} from "../statements/planners.ts";
-import { runStatement, type Statement } from "../statements/run.ts";
-import type { OpenTable } from "../tables/open-table.ts";
-import type { OpenTables, TableName } from "../tables/open-tables.ts";
+import type { StatementService, UploadRequest } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { Call, Context } from "../engine/context.ts";
+import { digestOf } from "../operations/digest.ts";
+import type { Upload } from "../operations/input.ts";
+import { rawRows } from "../operations/input.ts";
+import { runStatement } from "../operations/statements/statement.ts";
+import type { AnyStatement } from "../operations/statements/work.ts";
+import { workOf } from "../operations/statements/work.ts";
+import type { OpenTables } from "../tables/open-tables.ts";
 import type { Handlers } from "./handlers.ts";
 import { toResponse, type WriteResponse } from "./replies.ts";
-import { withUpload } from "./upload.ts";
-
-type WithRows =
-  | { case: "append"; value: AppendRequest }
-  | { case: "overwrite"; value: OverwriteRequest }
-  | { case: "merge"; value: MergeRequest };
-
-type Work = Pick<Statement, "planner" | "evolution">;
-
-function workOf(statement: WithRows, raw: RawRows): Work {
-  if (statement.case === "overwrite") return { planner: planOverwrite(statement.value, raw) };
-  const { evolveSchema } = statement.value;
-  const [planner, evolution] =
-    statement.case === "append"
-      ? [planAppend(raw, evolveSchema), appendEvolution(raw)]
-      : [planMerge(statement.value, raw), mergeEvolution(statement.value, raw)];
-  return { planner, evolution: evolveSchema ? evolution : undefined };
-}
+import { chunksOf, withUpload } from "./upload.ts";
 
 export function statementService(tables: OpenTables, context: Context): Handlers<typeof StatementService> {
-  const run = (
-    request: Statement["request"] & TableName,
-    operation: string,
-    call: Call,
-    work: (table: OpenTable) => Work,
-    uploadHash?: string,
-  ): Promise<WriteResponse> =>
-    tables.follow(request, request.readVersion === undefined, async (table) => {
-      const statement = { request, operation, ...work(table), digest: () => digestOf(request, uploadHash) };
-      return toResponse(await runStatement(table, statement, call));
+  const run = (statement: AnyStatement, call: Call, upload?: Upload): Promise<WriteResponse> => {
+    const { case: operation, value: request } = statement;
+    return tables.follow(request, request.readVersion === undefined, async (table) => {
+      const work = workOf(
+        statement,
+        () => upload?.raw ?? rawRows(table.location, "rows" in request ? request.rows : undefined),
+      );
+      const digest = (): string => digestOf(request, upload?.hash);
+      return toResponse(await runStatement(table, request, call, { ...work, operation, digest }));
     });
-  const runWithRows = (statement: WithRows, call: Call): Promise<WriteResponse> =>
-    run(statement.value, statement.case, call, (table) =>
-      workOf(statement, rawRows(table.location, statement.value.rows)),
-    );
+  };
 
   return {
-    append: (value, call) => runWithRows({ case: "append", value }, call),
-    overwrite: (value, call) => runWithRows({ case: "overwrite", value }, call),
-    merge: (value, call) => runWithRows({ case: "merge", value }, call),
-    delete: (request, call) => run(request, "delete", call, () => ({ planner: planDelete(request) })),
-    update: (request, call) => run(request, "update", call, () => ({ planner: planUpdate(request) })),
+    append: (value, call) => run({ case: "append", value }, call),
+    overwrite: (value, call) => run({ case: "overwrite", value }, call),
+    merge: (value, call) => run({ case: "merge", value }, call),
+    delete: (value, call) => run({ case: "delete", value }, call),
+    update: (value, call) => run({ case: "update", value }, call),
     async upload(requests, call) {
       const messages = requests[Symbol.asyncIterator]();
       const first: UploadRequest["part"] | undefined = (await messages.next()).value?.part;
@@ -72,16 +39,7 @@ export function statementService(tables: OpenTables, context: Context): Handlers
       }
       // The table is looked up first, so that a wrong name is refused before the bytes are sent.
       const start = await tables.use(first.value, async (table) => rawRows(table.location, first.value.rows));
-      return withUpload(context, start, chunksOf(messages), ({ raw, hash }) =>
-        run(first.value, first.case, call, () => workOf(first, raw), hash),
-      );
+      return withUpload(context, start, chunksOf(messages), (upload) => run(first, call, upload));
     },
   };
-}
-
-async function* chunksOf(messages: AsyncIterator<UploadRequest>): AsyncIterable<Uint8Array> {
-  for await (const { part } of { [Symbol.asyncIterator]: () => messages }) {
-    if (part.case !== "chunk") throw new LakegateError("BAD_REQUEST", "an upload has only one statement");
-    yield part.value;
-  }
 }

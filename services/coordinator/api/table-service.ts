@@ -3,13 +3,13 @@ import { LakegateError } from "../../../lib/errors.ts";
 import { parsePartitionField, parseSchema } from "../../../lib/expression/ddl.ts";
 import { TableFormat, type TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import type { FormatName } from "../../../lib/table/format.ts";
-import { lifecycleTableHandlers } from "../lifecycle/service.ts";
-import { redirectHandlers } from "../redirect/service.ts";
-import type { Catalog } from "../tables/catalog.ts";
-import { describeTable, listHistory, listTables } from "../tables/describe.ts";
+import type { Catalog } from "../operations/catalog.ts";
 import type { TableName } from "../tables/open-tables.ts";
-import { planScan, scan } from "../tables/reads.ts";
 import type { Handlers } from "./handlers.ts";
+import { lifecycleTableHandlers } from "./maintenance-service.ts";
+import { redirectHandlers } from "./redirect-service.ts";
+import { planScan, scan } from "./scans.ts";
+import { describeTable, listHistory, listTables } from "./table-messages.ts";
 
 const FORMATS = new Map<number, FormatName>([
   [TableFormat.UNSPECIFIED, "delta"],

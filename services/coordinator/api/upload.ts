@@ -1,15 +1,11 @@
 import { createHash } from "node:crypto";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
+import type { UploadRequest } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { UploadEpochRequest } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
-import type { RawRows } from "../commit/input.ts";
-import type { Context } from "../context.ts";
-
-export interface Upload {
-  readonly raw: RawRows;
-  /** The SHA-256 of the bytes, in hexadecimal. */
-  readonly hash: string;
-}
+import type { Context } from "../engine/context.ts";
+import type { RawRows, Upload } from "../operations/input.ts";
 
 /** Stages the rows of a request and the chunks that continue them, for as long as `use` runs. */
 export async function withUpload<Result>(
@@ -38,5 +34,15 @@ export async function withUpload<Result>(
     return await use({ raw: { ...first, part: { kind: "staged", location } }, hash: hash.digest("hex") });
   } finally {
     await storage.delete(location).catch(() => {});
+  }
+}
+
+/** The messages of an upload after its first. */
+export async function* chunksOf(
+  messages: AsyncIterator<UploadRequest | UploadEpochRequest>,
+): AsyncIterable<Uint8Array> {
+  for await (const { part } of { [Symbol.asyncIterator]: () => messages }) {
+    if (part.case !== "chunk") throw new LakegateError("BAD_REQUEST", "an upload has only one request");
+    yield part.value;
   }
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
 import { decodeOrDamage, encodeRecord } from "../../../lib/storage/record-chain.ts";
-import type { Context } from "../context.ts";
+import type { Context } from "../engine/context.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
 

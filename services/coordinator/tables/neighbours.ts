@@ -2,10 +2,21 @@ import { LakegateError, toLakegateError, unsupported } from "../../../lib/errors
 import { relativeTo } from "../../../lib/storage/location.ts";
 import type { ObjectInfo } from "../../../lib/storage/storage.ts";
 import type { FormatName, TableFormat } from "../../../lib/table/format.ts";
-import type { Catalog } from "./catalog.ts";
-import type { TableEntry } from "./registry.ts";
+import type { Context } from "../engine/context.ts";
+import type { Borrowers } from "./borrowers.ts";
+import type { Formats } from "./formats.ts";
+import type { Locations } from "./locations.ts";
+import type { Registry, TableEntry } from "./registry.ts";
 
 // The other tables in and around a table's folder. Whatever deletes or adopts files asks here first.
+
+interface Lake {
+  readonly context: Context;
+  readonly registry: Registry;
+  readonly formats: Formats;
+  readonly locations: Locations;
+  readonly borrowers: Borrowers;
+}
 
 type Kind = FormatName | "other";
 
@@ -46,7 +57,7 @@ export function nestedTables(objects: readonly ObjectInfo[], format: FormatName,
 
 /** Refuses `what` if a table whose folder holds this one keeps files of its own in it, or may. */
 export async function assertUnusedFromAbove(
-  { locations, formats }: Catalog,
+  { locations, formats }: Lake,
   location: string,
   what: string,
 ): Promise<void> {
@@ -74,33 +85,33 @@ async function usesFolder(format: TableFormat, location: string, folder: string)
 }
 
 /** Throws unless everything in the table's folder is the table's, and goes with its name. */
-export async function assertPurgeable(catalog: Catalog, name: string, entry: TableEntry): Promise<void> {
+export async function assertPurgeable(lake: Lake, name: string, entry: TableEntry): Promise<void> {
   if (!entry.ownsFolder) {
     throw new LakegateError(
       "BAD_REQUEST",
       `Lakegate did not choose the folder of ${name}, and will not delete it`,
     );
   }
-  const location = await catalog.locations.allow(entry.location);
-  const objects = await catalog.context.storage.list(location, { recursive: true });
+  const location = await lake.locations.allow(entry.location);
+  const objects = await lake.context.storage.list(location, { recursive: true });
   const [nested] = nestedTables(objects, entry.format, "purge");
   if (nested) throw unsupported("purge", `would delete another table, which lies in ${location}/${nested}`);
-  const others = await namesIn(catalog, location);
+  const others = await namesIn(lake, location);
   if (others.some(([other]) => other !== name)) {
     throw unsupported("purge", `would delete a table that is registered in ${location} under another name`);
   }
-  await assertUnusedFromAbove(catalog, location, "purge");
-  const [borrower] = (await catalog.borrowers.filesIn(location)).values();
+  await assertUnusedFromAbove(lake, location, "purge");
+  const [borrower] = (await lake.borrowers.filesIn(location)).values();
   if (borrower) throw unsupported("purge", `would delete files that the table at ${borrower} holds too`);
-  await catalog.formats[entry.format].assertPurgeable(entry);
+  await lake.formats[entry.format].assertPurgeable(entry);
 }
 
 /** Two names in one folder must mean one table with one history, since their commits would take the same files. */
-export async function assertOneHistory(catalog: Catalog, entry: TableEntry): Promise<void> {
-  const format = catalog.formats[entry.format];
+export async function assertOneHistory(lake: Lake, entry: TableEntry): Promise<void> {
+  const format = lake.formats[entry.format];
   if (entry.options?.catalogTable !== undefined || !(await format.sharesFolder(entry))) return;
   const current = async (each: TableEntry) => (await format.open(each).latest()).metadataLocation;
-  for (const [name, other] of await namesIn(catalog, entry.location)) {
+  for (const [name, other] of await namesIn(lake, entry.location)) {
     if (other.location !== entry.location || other.format !== entry.format || other.options?.catalogTable)
       continue;
     if (other.tableId === entry.tableId && (await current(other)) === (await current(entry))) continue;
@@ -111,7 +122,7 @@ export async function assertOneHistory(catalog: Catalog, entry: TableEntry): Pro
   }
 }
 
-async function namesIn({ registry }: Catalog, folder: string): Promise<[string, TableEntry][]> {
+async function namesIn({ registry }: Lake, folder: string): Promise<[string, TableEntry][]> {
   const tables = await registry.list({ limit: Infinity });
   return tables.filter(([, { location }]) => relativeTo(folder, location) !== undefined);
 }

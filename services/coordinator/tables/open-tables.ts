@@ -1,7 +1,7 @@
 import { LIMITS } from "../../../lib/config/limits.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
-import type { Context } from "../context.ts";
-import type { Extension } from "./extension.ts";
+import type { Context } from "../engine/context.ts";
+import type { Extension } from "../engine/extension.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
 import { splitName } from "./names.ts";
@@ -23,7 +23,7 @@ export interface OpenTablesOptions {
   readonly locations: Locations;
   /** Past this many, the tables that have been idle longest are unloaded. */
   readonly maxOpenTables: number;
-  extend(table: OpenTable, tables: OpenTables): Extension[];
+  extend(table: OpenTable): Extension[];
 }
 
 /** Joins a name and the destination of its redirect into a key. No name holds it. */
@@ -72,6 +72,15 @@ export class OpenTables {
     );
   }
 
+  /** Like `use`, for the table that a redirect of `source` leads to. */
+  async useDestination<Result>(
+    source: OpenTable,
+    location: string,
+    work: (table: OpenTable) => Promise<Result>,
+  ): Promise<Result> {
+    return this.#hold(await this.#acquireAt(source, location), work);
+  }
+
   /** Like `follow`, for work that finds a redirect before it gives its first item. */
   async *stream<Item>(
     name: TableName,
@@ -116,7 +125,11 @@ export class OpenTables {
     const location =
       mayFollow && hasReason(error, "TABLE_REDIRECTED") ? error.metadata.destination : undefined;
     if (location === undefined) throw error;
-    return this.#acquire({ table: source.name }, `${source.name}${REDIRECTED_TO}${location}`);
+    return this.#acquireAt(source, location);
+  }
+
+  #acquireAt({ name }: OpenTable, location: string): Promise<Slot> {
+    return this.#acquire({ table: name }, `${name}${REDIRECTED_TO}${location}`);
   }
 
   async #acquire({ table: name, tableId }: TableName, key = name): Promise<Slot> {
@@ -150,7 +163,8 @@ export class OpenTables {
     if (slot.users === 0 && this.#slots.get(slot.key) !== slot) this.#close(slot);
     for (const [name, { users, table }] of this.#slots) {
       if (this.#slots.size <= this.#options.maxOpenTables) break;
-      const isIdle = users === 0 && table.sequencer.isSettled && table.sequencer.reservations.count === 0;
+      const isIdle =
+        users === 0 && table.sequencer.isSettled && table.sequencer.reservations.held.length === 0;
       if (isIdle && !this.#resolving.has(name)) this.unload(name);
     }
   }
@@ -178,7 +192,7 @@ export class OpenTables {
     const entry = redirect.length > 0 ? { ...named, location: allowed } : named;
     const log = formats[entry.format].open(entry);
     const table = new OpenTable(this.#context, name, entry, log, await log.latest());
-    table.sequencer.extensions.push(...this.#options.extend(table, this));
+    table.sequencer.extensions.push(...this.#options.extend(table));
     const slot = { key, binding, table, users: 0, confirmedMs };
     this.#slots.set(key, slot);
     return slot;

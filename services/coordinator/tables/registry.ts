@@ -3,7 +3,7 @@ import { type ZodType, z } from "zod";
 import { LakegateError } from "../../../lib/errors.ts";
 import { isAbsolute, joinLocation, relativeTo } from "../../../lib/storage/location.ts";
 import { type Link, RecordChain, sequenceOf } from "../../../lib/storage/record-chain.ts";
-import type { Context } from "../context.ts";
+import type { Context } from "../engine/context.ts";
 import { splitName } from "./names.ts";
 
 const entrySchema = z.object({

@@ -3,6 +3,7 @@ import { bind, floorDivision } from "../../../lib/duckdb/functions.ts";
 import { sqlString } from "../../../lib/duckdb/sql.ts";
 import { refuse } from "../sql-errors.ts";
 import type { Workspace } from "../workspace.ts";
+import type { Zone } from "./stored-field.ts";
 
 // Reads Spark's legacy calendar as Spark does: a value keeps the year, month, day and time that it showed.
 
@@ -48,12 +49,6 @@ const MOVED_ZONES = new Set([
   ...["Almaty", "Amman", "Damascus", "Qostanay"].map((city) => `Asia/${city}`),
   ...["Africa/Windhoek", "CST6CDT", "EST5EDT", "MST7MDT", "PST8PDT"],
 ]);
-
-/** A writer's time zone. */
-export type Zone =
-  | { readonly name: string; readonly standardOffsetSeconds: number }
-  /** Why old timestamps cannot be converted. */
-  | { readonly problem: string };
 
 export async function resolveZone(
   workspace: Pick<Workspace, "rows">,

@@ -1,7 +1,7 @@
 import { present } from "../../../lib/errors.ts";
 import { countOf, difference } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import type { ImagePair } from "../../../lib/tasks/tasks.ts";
+import type { ImagePair } from "../../../lib/tasks/rows.ts";
 import type { Workspace } from "../workspace.ts";
 import { deletedPositions, liveSlice } from "./deletes.ts";
 import type { Slice } from "./slices.ts";

@@ -12,7 +12,8 @@ import {
 } from "../../../lib/table/schema.ts";
 import { containsType, memberOf, packStruct, rebuild } from "../columns.ts";
 import { checkedInt96, toGregorian } from "./calendar.ts";
-import { isMisread, type StoredField } from "./footer.ts";
+import { isMisread } from "./footer.ts";
+import type { StoredField } from "./stored-field.ts";
 
 const SHAPES = { struct: DuckDBTypeId.STRUCT, array: DuckDBTypeId.LIST, map: DuckDBTypeId.MAP };
 const NANOSECONDS = [DuckDBTypeId.TIMESTAMP_NS, DuckDBTypeId.TIMESTAMP_TZ_NS];

@@ -9,9 +9,10 @@ import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
-import { type Footer, fromFiles, readFooter } from "./footer.ts";
+import { fromFiles, readFooter } from "./footer.ts";
 import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
+import type { Footer } from "./stored-field.ts";
 
 /** Physical rows of a file: those at `positions`, or all but those. The file's own deletes play no part. */
 export interface Slice {

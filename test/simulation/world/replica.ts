@@ -7,7 +7,7 @@ import { createLogger } from "../../../lib/telemetry/logger.ts";
 import { Metrics } from "../../../lib/telemetry/metrics.ts";
 import type { ServiceBinding } from "../../../services/coordinator/api/handlers.ts";
 import { publicServices } from "../../../services/coordinator/api/services.ts";
-import { Catalog } from "../../../services/coordinator/tables/catalog.ts";
+import { Catalog } from "../../../services/coordinator/operations/catalog.ts";
 import { createFormats } from "../../../services/coordinator/tables/formats.ts";
 import { Locations } from "../../../services/coordinator/tables/locations.ts";
 import type { Answer } from "../checker/history.ts";

@@ -3,7 +3,7 @@ import { formatAddress, type HostAndPort, isWildcard } from "../../../../lib/con
 import type { Tls } from "../../../../lib/config/tls.ts";
 import { addGauge } from "../../../../lib/telemetry/gauges.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../engine/context.ts";
 import type { OpenTables } from "../../tables/open-tables.ts";
 import type { Layer } from "../rpc.ts";
 import type { LeaseStore } from "./leases.ts";

@@ -43,7 +43,7 @@ test.each([
   ["a call in progress", ({ ownership }) => ownership.use(TABLE)],
   ["a call that has ended", ({ ownership }) => ownership.use(TABLE)()],
   ["a new version", ({ table }) => table.head.version++],
-  ["a reservation", ({ table }) => table.sequencer.reservations.count++],
+  ["a reservation", ({ table }) => table.sequencer.reservations.held.length++],
   ["a write in doubt", ({ table }) => Object.assign(table.sequencer, { isSettled: false })],
 ])("%s keeps a table from being idle", async (_, act) => {
   const state = await owning();

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { sleep } from "../../../../lib/environment.ts";
 import { repeat } from "../../../../lib/tasks/queue/repeat.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../engine/context.ts";
 import type { OpenTables } from "../../tables/open-tables.ts";
 import type { LeaseStore } from "./leases.ts";
 
@@ -122,7 +122,7 @@ export class Ownership {
     const open = new Set<string>();
     for (const { name, head, sequencer } of this.#tables.all) {
       const activity = this.#activityOf(name);
-      const isBusy = activity.calls > 0 || !sequencer.isSettled || sequencer.reservations.count > 0;
+      const isBusy = activity.calls > 0 || !sequencer.isSettled || sequencer.reservations.held.length > 0;
       if (isBusy || activity.version !== head.version) activity.lastMs = nowMs;
       activity.version = head.version;
       if (nowMs - activity.lastMs < IDLE_MS) open.add(name);

@@ -3,7 +3,7 @@ import { Counter } from "prom-client";
 import type { Tls } from "../../../../lib/config/tls.ts";
 import { messageOf } from "../../../../lib/errors.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../engine/context.ts";
 import type { Rpc } from "../rpc.ts";
 import { Peer } from "./peer.ts";
 import { isDeclined } from "./protocol.ts";

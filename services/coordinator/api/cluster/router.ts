@@ -2,7 +2,7 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../engine/context.ts";
 import { splitName } from "../../tables/names.ts";
 import { changesNothing } from "../auth/rights.ts";
 import { type AnyHandler, fieldsOf, type Layer, type Rpc } from "../rpc.ts";

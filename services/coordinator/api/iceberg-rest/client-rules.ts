@@ -4,7 +4,7 @@ import { checkProperties } from "../../../../lib/iceberg/commit/definition-edits
 import { NAME_MAPPING } from "../../../../lib/iceberg/metadata/name-mapping.ts";
 import type { TableMetadata } from "../../../../lib/iceberg/metadata/shapes.ts";
 import { addedSnapshots, type CommitRequest } from "../../../../lib/iceberg/update/request.ts";
-import { assertValidSettings, SETTINGS } from "../../tables/settings.ts";
+import { assertValidSettings, SETTINGS } from "../../rules/settings.ts";
 import type { Right } from "../auth/caller.ts";
 import { versionRolledBackTo } from "./movement.ts";
 

@@ -1,18 +1,26 @@
-import { toLakegateError } from "../../../../lib/errors.ts";
+import { LakegateError } from "../../../../lib/errors.ts";
 import type { TableState } from "../../../../lib/iceberg/catalog/catalog.ts";
-import type { Admission, IcebergLog } from "../../../../lib/iceberg/log/log.ts";
+import type { IcebergLog } from "../../../../lib/iceberg/log/log.ts";
+import { asIceberg } from "../../../../lib/iceberg/snapshot/snapshot.ts";
 import type { CommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import { assertPresent } from "../../../../lib/table/file-presence.ts";
-import { assertNotVacuumed } from "../../lifecycle/vacuum-lists.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import { counted, nameVersion } from "../../engine/requests.ts";
+import { run } from "../../engine/run.ts";
+import type { Job } from "../../engine/table.ts";
+import { newJob } from "../../engine/table.ts";
+import { assertRollbackKeepsEpochs, excludePreparedEpochs } from "../../operations/writers/protection.ts";
+import { isCompatible } from "../../rules/definition.ts";
+import type { Transaction } from "../../rules/transaction.ts";
+import { transactionOn } from "../../rules/transaction.ts";
 import type { Borrowers } from "../../tables/borrowers.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { assertRollbackKeepsEpochs, withoutPreparedEpochs } from "../../writers/protection.ts";
 import type { Caller } from "../auth/caller.ts";
 import { checkPropertyChange, isOnlyWrite } from "./client-rules.ts";
 import { versionRolledBackTo } from "./movement.ts";
 
-/** A prepared epoch's files were written for the definition that these would change. */
-const REDEFINING = ["set-current-schema", "set-default-spec", "upgrade-format-version"];
+/** A client's commit is made for one state of the table, so each that another commit overtakes is read again. */
+const MAX_PLANS = 20;
 
 export async function commitRequest(
   table: OpenTable,
@@ -21,49 +29,40 @@ export async function commitRequest(
   caller: Caller,
   borrowers: Borrowers,
 ): Promise<TableState> {
-  const commit = () => commitInTurn(table, log, request, caller, borrowers);
-  const count = (outcome: string) => table.context.metrics.commits.inc({ table: table.label, outcome });
-  const redefines = request.updates.some(({ action }) => REDEFINING.includes(action));
-  try {
-    const state = await (redefines ? withoutPreparedEpochs(table, "altering the table", commit) : commit());
-    count("committed");
-    return state;
-  } catch (error) {
-    const { status, reason } = toLakegateError(error);
-    count(status === "ABORTED" ? "conflict" : reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed");
-    throw error;
-  }
-}
-
-/** Commits between two of the sequencer's rounds, so that every transaction after it finds it as a winner. */
-async function commitInTurn(
-  table: OpenTable,
-  log: IcebergLog,
-  request: CommitRequest,
-  caller: Caller,
-  borrowers: Borrowers,
-): Promise<TableState> {
-  const { logger } = table.context;
-
-  // Once it has landed, nothing may make the client think otherwise.
-  const warn = (error: unknown) =>
-    logger.warn({ err: error, table: table.name }, "upkeep after a REST commit failed");
-  const state = await table.sequencer.takeTurn(async (publisher) => {
-    const admit: Admission = async (before, after, files) => {
-      if (!isOnlyWrite(before, after)) caller.require("admin", table.name);
-      checkPropertyChange(before.properties, after.properties);
-      const kept = versionRolledBackTo(before, after, "main");
-      if (kept !== undefined) await publisher.catchUp().then(() => assertRollbackKeepsEpochs(table, kept));
-      if (files.length === 0) return;
-      const paths = files.map(({ path }) => path);
-      await assertNotVacuumed(table, paths);
-      await assertPresent(table.context.storage, table.location, files);
-      await borrowers.note(table.entry, paths);
-    };
-    const committed = await log.commitUpdates(request, admit);
-    await publisher.catchUp().catch(warn);
-    return committed;
-  });
-  await log.maintain(table.head).catch(warn);
-  return state.metadataLocation === undefined ? log.state().catch(() => state) : state;
+  const plan = async (job: Job, base: Snapshot): Promise<Transaction | undefined> => {
+    const planned = await log.planUpdates(base, request);
+    if (!planned) return undefined;
+    const { after, changes, files } = planned;
+    const [from, to] = [asIceberg(base).state.metadata, after.state.metadata];
+    if (!isOnlyWrite(from, to)) caller.require("admin", table.name);
+    checkPropertyChange(from.properties, to.properties);
+    const kept = versionRolledBackTo(from, to, "main");
+    if (kept !== undefined) await assertRollbackKeepsEpochs(table, kept);
+    if (!isCompatible(base, after)) await excludePreparedEpochs(job, "altering the table");
+    const paths = files.map(({ path }) => path);
+    if (paths.length > 0) await table.sequencer.vacuumLists.assertUnlisted(paths);
+    await assertPresent(table.context.storage, table.location, files);
+    await borrowers.note(table.entry, paths);
+    return transactionOn(base, {
+      definition: after,
+      updates: [{ kind: "catalog", request: planned.request, changes, files }],
+      requirements: [{ kind: "head", snapshot: base }],
+    });
+  };
+  // Once it is sent, a commit goes on without its client, which asks again under its idempotency key.
+  const job = newJob(table, new AbortController().signal);
+  const commit = async () => ({ ...(await run(job, { plan, maxPlans: MAX_PLANS })), replayed: false });
+  const outcome = await counted(table, { requestId: "", writer: "" }, "rest", commit).catch(
+    (error: LakegateError) => {
+      // A conflict tells the client to delete its files, while an earlier try of this commit may yet land.
+      throw error.metadata.stage === "plan" ? new LakegateError("STORAGE_UNAVAILABLE", error.detail) : error;
+    },
+  );
+  const state = (outcome.state as TableState | undefined) ?? asIceberg(table.head).state;
+  // It has landed, and nothing may make the client think otherwise. The next transaction would do this too.
+  const named =
+    outcome.state && log.past.isAmbiguous(table.head)
+      ? await nameVersion(job).catch(() => undefined)
+      : undefined;
+  return named || state.metadataLocation === undefined ? log.state().catch(() => state) : state;
 }

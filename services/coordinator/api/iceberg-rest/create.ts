@@ -9,7 +9,7 @@ import {
 import { joinLocation, normalizeLocation, relativeTo } from "../../../../lib/storage/location.ts";
 import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
 import type { TableAddress } from "../../../../lib/table/format.ts";
-import type { Catalog, FolderOrigin } from "../../tables/catalog.ts";
+import type { Catalog, FolderOrigin } from "../../operations/catalog.ts";
 import type { Binding } from "../../tables/registry.ts";
 import type { Caller } from "../auth/caller.ts";
 import { checkPropertyChange } from "./client-rules.ts";

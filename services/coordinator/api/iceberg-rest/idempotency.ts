@@ -3,7 +3,7 @@ import { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../engine/context.ts";
 import { errorBody, toRestError } from "./errors.ts";
 import type { Answer } from "./route.ts";
 

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { RecordChain } from "../../../../lib/storage/record-chain.ts";
-import type { Catalog } from "../../tables/catalog.ts";
+import type { Catalog } from "../../operations/catalog.ts";
 import type { Caller } from "../auth/caller.ts";
 import { alreadyExists, noSuchNamespace, RestError } from "./errors.ts";
 import { isValidName } from "./route.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { hasReason, LakegateError } from "../../../../lib/errors.ts";
 import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
-import type { Catalog } from "../../tables/catalog.ts";
+import type { Catalog } from "../../operations/catalog.ts";
 import { rightToCommit } from "./client-rules.ts";
 import { commitRequest } from "./commit.ts";
 import { TableMaker } from "./create.ts";

@@ -5,7 +5,7 @@ import { IcebergFormat } from "../../../../lib/iceberg/format.ts";
 import { IcebergLog } from "../../../../lib/iceberg/log/log.ts";
 import { metadataToJson } from "../../../../lib/iceberg/metadata/codec.ts";
 import { formatJson } from "../../../../lib/iceberg/metadata/json.ts";
-import type { Catalog } from "../../tables/catalog.ts";
+import type { Catalog } from "../../operations/catalog.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { noSuchTable } from "./errors.ts";
 import { lookUpSettled } from "./rename.ts";

@@ -1,0 +1,107 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { LakegateError } from "../../../lib/errors.ts";
+import {
+  type ListHistoryRequest,
+  type ListHistoryResponseSchema,
+  type ListTablesRequest,
+  type ListTablesResponseSchema,
+  TableFormat,
+  type TableSchema,
+} from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import type { CommitSummary } from "../../../lib/table/change.ts";
+import type { FormatName } from "../../../lib/table/format.ts";
+import { formatTransform } from "../../../lib/table/partition.ts";
+import { findPathById, formatName, formatSchema } from "../../../lib/table/schema.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import type { OpenTable } from "../tables/open-table.ts";
+import type { Registry } from "../tables/registry.ts";
+import { describeRedirect } from "./redirect-messages.ts";
+
+const MAX_PAGE_SIZE = 1_000;
+const FORMATS: Record<FormatName, TableFormat> = { delta: TableFormat.DELTA, iceberg: TableFormat.ICEBERG };
+
+export function describeTable(
+  { name, entry }: OpenTable,
+  snapshot: Snapshot,
+): MessageInitShape<typeof TableSchema> {
+  const { tableId, version, layout, properties, metadataLocation = "", features, files } = snapshot;
+  const partitionBy = layout.spec.fields.map((field) => {
+    const source = findPathById(layout.fields, field.sourceId)?.map((each) => formatName(each.name));
+    return formatTransform(field.transform, source?.join(".") ?? field.name);
+  });
+  return {
+    name,
+    tableId,
+    format: FORMATS[entry.format],
+    location: layout.location,
+    version,
+    properties: { ...properties },
+    metadataLocation,
+    schema: formatSchema(layout.fields),
+    partitionBy,
+    features: [...features],
+    fileCount: BigInt(files.size),
+    redirect: snapshot.redirect && describeRedirect(snapshot.redirect),
+  };
+}
+
+function pageSizeOf({ pageSize }: { pageSize: number }): number {
+  return pageSize > 0 ? Math.min(pageSize, MAX_PAGE_SIZE) : MAX_PAGE_SIZE;
+}
+
+export async function listTables(
+  registry: Registry,
+  request: ListTablesRequest,
+): Promise<MessageInitShape<typeof ListTablesResponseSchema>> {
+  const size = pageSizeOf(request);
+  const found = await registry.list({
+    namespace: request.namespace,
+    after: request.pageToken,
+    limit: size + 1,
+  });
+  const tables = found
+    .slice(0, size)
+    .map(([name, { tableId, format, location }]) => ({ name, tableId, format: FORMATS[format], location }));
+  return { tables, nextPageToken: found.length > size ? (tables.at(-1)?.name ?? "") : "" };
+}
+
+export async function listHistory(
+  table: OpenTable,
+  request: ListHistoryRequest,
+): Promise<MessageInitShape<typeof ListHistoryResponseSchema>> {
+  const { pageToken } = request;
+  if (!/^\d{0,19}$/.test(pageToken))
+    throw new LakegateError("BAD_REQUEST", "the page token is not one of Lakegate's");
+  const commits = [];
+  // The token is the version that starts the page. Its snapshot may be gone while its commit is still listed.
+  for await (const commit of table.log.history(await table.sequencer.newest())) {
+    if (pageToken !== "" && commit.version > BigInt(pageToken)) continue;
+    if (commits.length === pageSizeOf(request)) return { commits, nextPageToken: String(commit.version) };
+    commits.push(toHistoryEntry(commit));
+  }
+  return { commits };
+}
+
+function toHistoryEntry(
+  commit: CommitSummary,
+): NonNullable<MessageInitShape<typeof ListHistoryResponseSchema>["commits"]>[number] {
+  return {
+    version: commit.version,
+    timestamp: timestampFromMs(commit.timestampMs),
+    operation: commit.operation,
+    engine: commit.engine ?? "",
+    blindAppend: commit.blindAppend,
+    filesAdded: BigInt(commit.filesAdded),
+    filesRemoved: BigInt(commit.filesRemoved),
+    transactions: (commit.record?.members ?? []).map((member) => ({
+      requestId: member.requestId ?? "",
+      writer: member.writer ?? "",
+      principal: member.principal ?? "",
+      operation: member.operation,
+      rowsInserted: BigInt(member.rowsInserted ?? 0),
+      rowsUpdated: BigInt(member.rowsUpdated ?? 0),
+      rowsDeleted: BigInt(member.rowsDeleted ?? 0),
+    })),
+  };
+}

@@ -1,0 +1,184 @@
+import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
+import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import type { CommitMember } from "../../../lib/table/commit-record.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { conflictWith } from "../rules/conflicts.ts";
+import { countsOf, transactionOn } from "../rules/transaction.ts";
+import type { Call } from "./context.ts";
+import type { Outcome } from "./operation.ts";
+import { announcement, unchanged } from "./operation.ts";
+import { REFUSED, type Receipt } from "./request-ledger.ts";
+import { run } from "./run.ts";
+import type { Job, Table } from "./table.ts";
+import { newJob, withJob } from "./table.ts";
+
+/** The operation of a member that binds the id of a resend which found nothing to change. */
+const UNCHANGED = "unchanged";
+
+/** The fields that all writing requests have. */
+export interface WriteRequest {
+  readonly requestId: string;
+  readonly writer: string;
+  readonly readVersion?: bigint | undefined;
+  readonly firstSentAt?: Timestamp | undefined;
+}
+
+export type Reply = Outcome & { readonly replayed: boolean };
+
+export interface WriteWork {
+  readonly operation: string;
+  digest?(): string;
+  run(job: Job, member: CommitMember): Promise<Outcome>;
+}
+
+/** What every writing request goes through: it commits at most once for its id, and is counted and cleaned up after. */
+export async function serveWrite(
+  table: Table,
+  request: WriteRequest,
+  call: Call,
+  work: WriteWork,
+): Promise<Reply> {
+  const { requestId, writer } = request;
+  assertWithin(requestId.length, LIMITS.nameCharacters, "characters in the request id");
+  assertWithin(writer.length, LIMITS.nameCharacters, "characters in the writer's name");
+  const member = {
+    ...(requestId !== "" && { requestId, digest: work.digest?.() }),
+    ...(writer !== "" && { writer }),
+    ...(call.principal !== undefined && { principal: call.principal }),
+    operation: work.operation,
+  };
+  const runOnce = (): Promise<Outcome> => withJob(table, call.signal, (job) => work.run(job, member));
+  return counted(table, request, work.operation, async () => {
+    const reply =
+      requestId === ""
+        ? { ...(await runOnce()), replayed: false }
+        : await table.inFlight.run(requestId, () => once(table, request, member, call, runOnce));
+    await table.sequencer.guarded();
+    return reply;
+  });
+}
+
+/** Puts a request's outcome and time into the metrics, and its conflict into the table's list. */
+export async function counted<Result extends { readonly replayed: boolean }>(
+  table: Table,
+  request: WriteRequest,
+  operation: string,
+  serve: () => Promise<Result>,
+): Promise<Result> {
+  const { metrics, environment } = table.context;
+  const startedMs = environment.now();
+  let outcome = "failed";
+  try {
+    const reply = await serve();
+    outcome = reply.replayed ? "replayed" : "committed";
+    return reply;
+  } catch (thrown) {
+    const error = toLakegateError(thrown);
+    if (error.status === "ABORTED") table.conflicts.record(request, error);
+    outcome =
+      error.status === "ABORTED" ? "conflict" : error.reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed";
+    throw error;
+  } finally {
+    metrics.commits.inc({ table: table.label, outcome });
+    metrics.commitSeconds.observe({ operation }, (environment.now() - startedMs) / 1000);
+  }
+}
+
+/**
+ * The snapshot that a request read, if it names one. Throws if the number does not tell which columns the caller
+ * saw. The table then gets a new version, so that the caller's next try does.
+ */
+export async function readSnapshot(job: Job, version: bigint | undefined): Promise<Snapshot | undefined> {
+  const { table } = job;
+  if (version === undefined) return undefined;
+  if (table.head.redirect) (await table.sequencer.newest()).assertWritable({ removesRows: false });
+  const snapshot = await table.snapshotAt(version);
+  if (!table.log.past.isAmbiguous?.(snapshot)) return snapshot;
+  const winner = { version: (await nameVersion(job)).version, engine: undefined, record: undefined };
+  throw conflictWith("METADATA_CHANGED", "gave a column's name to another column", winner, {
+    tier: "metadata",
+  });
+}
+
+/** Commits an empty version, if a name has passed to another column since the last one. */
+export function nameVersion(job: Job): Promise<Outcome> {
+  const given = { members: [{ operation: "alter" }] };
+  return run(job, {
+    plan: (_job, head) => (job.table.log.past.isAmbiguous?.(head) ? transactionOn(head, given) : undefined),
+  });
+}
+
+async function once(
+  table: Table,
+  { requestId, firstSentAt, readVersion }: WriteRequest,
+  member: CommitMember,
+  { signal }: Call,
+  runOnce: () => Promise<Outcome>,
+): Promise<Reply> {
+  const { ledger, sequencer } = table;
+  const replayed = async (): Promise<Reply | undefined> => {
+    await ledger.ready();
+    const receipt = ledger.find(requestId);
+    return receipt && replay(receipt, member);
+  };
+  // An earlier try may have stalled anywhere, and would then find another table than this one did. An empty
+  // version takes the place that it may be waiting for, and names the request, so that it can no longer land.
+  const fenceEarlierTries = async (operation: string): Promise<void> => {
+    const members = [{ requestId, digest: member.digest, operation }];
+    await run(newJob(table, signal), announcement({ members })).catch((error: unknown) => {
+      if (!ledger.obstacleTo(members)) throw error;
+    });
+  };
+  // An earlier try may be the write that is in doubt, or may have committed through another coordinator.
+  if (!sequencer.isSettled) await sequencer.betweenRounds(async () => {});
+  if (firstSentAt) await sequencer.newest();
+  let reply = await replayed();
+  if (!reply && firstSentAt && !ledger.wouldRemember(timestampMs(firstSentAt))) {
+    throw new LakegateError(
+      "REQUEST_EXPIRED",
+      `it is too late to tell whether the request ${requestId} committed`,
+    );
+  }
+  try {
+    reply ??= { ...(await runOnce()), replayed: false };
+    if (firstSentAt && readVersion === undefined && !ledger.find(requestId)) {
+      await fenceEarlierTries(UNCHANGED);
+      if (ledger.find(requestId)?.member.operation !== UNCHANGED) reply = (await replayed()) ?? reply;
+    }
+  } catch (error) {
+    if (hasReason(error, "OUTCOME_UNKNOWN") || signal.aborted) throw error;
+    if (firstSentAt && mayDifferByTry(error, readVersion)) await fenceEarlierTries(REFUSED);
+    else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
+    reply = await replayed();
+    if (!reply) {
+      await ledger.save();
+      throw error;
+    }
+  }
+  await ledger.save();
+  return reply;
+}
+
+function replay({ version, member }: Receipt, sent: CommitMember): Reply {
+  if (member.digest !== sent.digest) {
+    const detail = `the request id ${member.requestId} committed as version ${version} with other content`;
+    throw new LakegateError("ALREADY_EXISTS", detail);
+  }
+  return {
+    ...unchanged(version),
+    ...countsOf({ members: [member] }),
+    unusedFiles: member.unusedFiles ?? [],
+    replayed: true,
+  };
+}
+
+/** Any other refusal is one that every try of the request meets. */
+function mayDifferByTry(error: unknown, readVersion: bigint | undefined): boolean {
+  const { reason, metadata } = toLakegateError(error);
+  if (metadata.fallback === "timeout" || metadata.fallback === "error") return true;
+  if (hasReason(error, "SNAPSHOT_TOO_OLD", "WRITER_PREPARED")) return true;
+  const isAboutRows =
+    reason === "CONSTRAINT_VIOLATED" || reason === "DUPLICATE_SOURCE_KEY" || metadata.stage === "rows";
+  return isAboutRows && readVersion === undefined;
+}

@@ -1,0 +1,190 @@
+import { sleep } from "../../../lib/environment.ts";
+import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import { joinLocation } from "../../../lib/storage/location.ts";
+import type { FormatName, TableAddress, TableDefinition } from "../../../lib/table/format.ts";
+import type { Context } from "../engine/context.ts";
+import { withJob } from "../engine/table.ts";
+import { assertValidSettings } from "../rules/settings.ts";
+import { Borrowers } from "../tables/borrowers.ts";
+import type { Formats } from "../tables/formats.ts";
+import type { Locations } from "../tables/locations.ts";
+import { splitName } from "../tables/names.ts";
+import { assertOneHistory, assertPurgeable } from "../tables/neighbours.ts";
+import { BINDING_TRUST_MS, OpenTables, type TableName, tableNotFound } from "../tables/open-tables.ts";
+import { type Binding, Registry } from "../tables/registry.ts";
+import { AutoOptimize } from "./optimize/auto-optimize.ts";
+import { OverwriteWatch } from "./overwrites/watch.ts";
+import { WatchList } from "./overwrites/watch-list.ts";
+import { excludePreparedEpochs } from "./writers/protection.ts";
+import { TableWriters } from "./writers/table-writers.ts";
+
+/** A table in a catalog that the user runs is registered as `catalog:namespace.table`. */
+const IN_CATALOG = "catalog:";
+
+/** Lakegate chose the folder for a new table, the caller gave it for one, or the table was there already. */
+export type FolderOrigin = "chosen" | "given" | "registered";
+
+export interface CatalogOptions {
+  readonly formats: Formats;
+  readonly locations: Locations;
+  readonly maxOpenTables: number;
+}
+
+/** Gives tables their names, and takes them away. */
+export class Catalog {
+  readonly registry: Registry;
+  readonly tables: OpenTables;
+  readonly formats: Formats;
+  readonly locations: Locations;
+  readonly context: Context;
+  readonly watchList: WatchList;
+  readonly borrowers: Borrowers;
+
+  constructor(context: Context, options: CatalogOptions) {
+    this.context = context;
+    this.formats = options.formats;
+    this.locations = options.locations;
+    this.registry = new Registry(context, options.locations.warehouse);
+    this.watchList = new WatchList(context.storage, options.locations.warehouse);
+    this.borrowers = new Borrowers(context, options.formats, options.locations);
+    this.tables = new OpenTables(context, {
+      ...options,
+      registry: this.registry,
+      extend: (table) => [
+        ...(table.log.overwrites ? [new OverwriteWatch(table, table.log.overwrites, this.watchList)] : []),
+        new TableWriters(table),
+        new AutoOptimize(table),
+      ],
+    });
+  }
+
+  /** An empty `location` lets Lakegate choose a folder in the warehouse. */
+  async create(format: FormatName, definition: TableDefinition): Promise<void> {
+    const { name } = definition;
+    assertValidSettings(definition.properties);
+    const previous = await this.freeName(name);
+    const createAt = (location: string): Promise<TableAddress> =>
+      this.formats[format].create({ ...definition, location });
+    if (definition.location !== "") {
+      const location = await this.locations.allow(definition.location);
+      await this.assertNoOtherFormat(format, location);
+      return this.bind(name, previous, format, await createAt(location), "given");
+    }
+    const address = await createAt(await this.newFolder(name, previous !== undefined)).catch(
+      async (error: unknown) => {
+        // Someone else is creating the table, or died before naming it. The registry decides.
+        if (!hasReason(error, "ALREADY_EXISTS")) throw error;
+        return createAt(await this.newFolder(name, true));
+      },
+    );
+    await this.bind(name, previous, format, address, "chosen");
+  }
+
+  async register(name: string, location: string): Promise<void> {
+    const previous = await this.freeName(name);
+    const allowed = location.startsWith(IN_CATALOG) ? location : await this.locations.allow(location);
+    for (const format of Object.values(this.formats)) {
+      const address = await format.discover(allowed);
+      if (address) return this.bind(name, previous, format.name, address, "registered");
+    }
+    throw new LakegateError("TABLE_NOT_FOUND", `there is no Delta or Iceberg table at ${location}`);
+  }
+
+  async drop({ table: name, tableId }: TableName, purge: boolean): Promise<void> {
+    const { storage, environment } = this.context;
+    for (;;) {
+      if (!purge && (await this.registry.clearDamage(name))) return this.tables.unload(name);
+      const binding = await this.registry.lookUp(name);
+      const entry = binding?.content.table;
+      if (!entry) throw tableNotFound(name);
+      if (tableId && tableId !== entry.tableId) {
+        throw new LakegateError(
+          "TABLE_REPLACED",
+          `${name} is now the table ${entry.tableId}, not ${tableId}`,
+        );
+      }
+      if (purge) await assertPurgeable(this, name, entry);
+      const unbind = async (): Promise<boolean> => {
+        if (!(await this.registry.bind(name, binding, null))) return false;
+        this.tables.unload(name);
+        await sleep(environment, BINDING_TRUST_MS);
+        return true;
+      };
+      let isOpen = false;
+      const dropped = await this.tables
+        .use({ table: name }, (table) => {
+          isOpen = true;
+          return withJob(table, new AbortController().signal, (job) =>
+            excludePreparedEpochs(job, "dropping the table", { mayBeReadOnly: true }).then(unbind),
+          );
+        })
+        // A table that cannot be opened can still lose its name.
+        .catch((error: unknown) =>
+          isOpen || toLakegateError(error).status === "UNAVAILABLE" ? Promise.reject(error) : unbind(),
+        );
+      if (!dropped) continue;
+      if (purge) await storage.deleteFolder(await this.locations.allow(entry.location));
+      return;
+    }
+  }
+
+  /** The name's last record. Throws if a table has the name. */
+  async freeName(name: string): Promise<Binding | undefined> {
+    const binding = await this.registry.lookUp(name);
+    if (binding?.content.table) throw nameTaken(name);
+    return binding;
+  }
+
+  /** A format itself refuses to make a table over another of its own. */
+  async assertNoOtherFormat(format: FormatName, location: string): Promise<void> {
+    for (const other of Object.values(this.formats)) {
+      if (other.name === format || !(await other.discover(location))) continue;
+      throw new LakegateError("ALREADY_EXISTS", `${location} already holds a table of another format`);
+    }
+  }
+
+  /** The usual folder for a name, unless it may hold something else. */
+  async newFolder(name: string, wasUsed: boolean): Promise<string> {
+    const { namespace, table } = splitName(name);
+    const usual = joinLocation(this.locations.warehouse, namespace, table);
+    const isTaken = wasUsed || (await this.context.storage.list(usual, { recursive: true })).length > 0;
+    return this.locations.allow(isTaken ? `${usual}.${this.context.environment.uuid().slice(0, 8)}` : usual);
+  }
+
+  /** Names a table that exists in storage. It is opened first, so that one Lakegate cannot read gets no name. */
+  async bind(
+    name: string,
+    previous: Binding | undefined,
+    format: FormatName,
+    address: TableAddress,
+    folder: FolderOrigin,
+  ): Promise<void> {
+    await this.locations.allow(address.location);
+    const { storage, environment } = this.context;
+    const { location, options } = address;
+    const log = this.formats[format].open(address);
+    const { tableId, files } = await log.latest();
+    const objects = folder === "given" ? await storage.list(location, { recursive: true }) : [];
+    const found = objects.filter((object) => log.retention.isCollectable(object.name));
+    const entry = {
+      tableId,
+      format,
+      location,
+      options,
+      ownsFolder: folder === "chosen",
+      namedMs: environment.now(),
+      ...(found.length > 0 && {
+        foundUntilMs: found.reduce((newest, { modifiedMs }) => Math.max(newest, modifiedMs), 0),
+      }),
+    };
+    if (folder === "registered") await assertOneHistory(this, entry);
+    await this.borrowers.note(entry, files.keys());
+    if (!(await this.registry.bind(name, previous, entry))) throw nameTaken(name);
+  }
+}
+
+function nameTaken(name: string): LakegateError {
+  return new LakegateError("ALREADY_EXISTS", `there is already a table ${name}`, {
+    metadata: { table: name },
+  });
+}

@@ -1,0 +1,83 @@
+import { LakegateError, present } from "../../../../lib/errors.ts";
+import type { CommitRequest, ReadSet } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
+import type { Label } from "../../../../lib/table/change.ts";
+import type { CommitMember } from "../../../../lib/table/commit-record.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Call } from "../../engine/context.ts";
+import { type Reply, readSnapshot, serveWrite } from "../../engine/requests.ts";
+import { netChanges } from "../../engine/row-tier.ts";
+import { run } from "../../engine/run.ts";
+import type { Job } from "../../engine/table.ts";
+import { assertAllowed } from "../../rules/definition.ts";
+import type { Transaction } from "../../rules/transaction.ts";
+import { transactionOn } from "../../rules/transaction.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import { digestOf } from "../digest.ts";
+import { isolationOf, readsOf } from "../input.ts";
+import { type SortedFragments, sortFragments, toFragments } from "./fragments.ts";
+
+/** What a request says about a transaction whose files the writer made itself. */
+export type WriterTransaction = Pick<CommitRequest, "readVersion" | "readSet" | "isolation" | "fragments">;
+
+export function commitFragments(table: OpenTable, request: CommitRequest, call: Call): Promise<Reply> {
+  return serveWrite(table, request, call, {
+    operation: "commit",
+    digest: () => digestOf(request),
+    async run(job, member) {
+      const base = await readSnapshot(job, request.readVersion);
+      return run(job, {
+        base,
+        isBlind: true,
+        plan: (inner, read) => planFragments(inner, read, request, member),
+      });
+    },
+  });
+}
+
+export async function planFragments(
+  job: Job,
+  base: Snapshot,
+  request: WriterTransaction,
+  member: CommitMember,
+): Promise<Transaction> {
+  const sorted = sortFragments(request.fragments);
+  const takesRows = sorted.removed.length + sorted.deletions.length > 0;
+  if (request.readVersion === undefined && (takesRows || request.readSet)) {
+    throw new LakegateError(
+      "BAD_REQUEST",
+      "only a blind append (adds alone, no read set) may leave out readVersion",
+    );
+  }
+  const removesRows = takesRows && !sorted.isCompaction;
+  assertAllowed(base, removesRows);
+  const isolation = isolationOf(request.isolation, "serializable");
+  const reads = await readsOf(job, base, request.readSet, removesRows);
+  const fragments = await toFragments(job, base, sorted);
+  if (sorted.isCompaction) {
+    const { removed, added } = present((await netChanges(job, base.layout, [fragments]))[0], "a net change");
+    job.temporaryFiles.addParts([...removed.parts, ...added.parts]);
+    if (removed.rowCount + added.rowCount > 0) {
+      const detail = `dataChange is false, but the rewrite removes ${removed.rowCount} rows and adds ${added.rowCount}`;
+      throw new LakegateError("BAD_FILE", detail);
+    }
+  }
+  const label = labelOf(sorted, request.readSet);
+  return transactionOn(base, {
+    reads,
+    isolation,
+    fragments,
+    mode: base.policy("delete").mode,
+    label,
+    members: [member],
+  });
+}
+
+/** An append that read something is no blind one, whatever its isolation, and is labelled as a merge. */
+function labelOf(
+  { added, removed, deletions, isCompaction }: SortedFragments,
+  readSet: ReadSet | undefined,
+): Label {
+  if (isCompaction) return "compact";
+  if (removed.length + deletions.length === 0) return readSet ? "merge" : "append";
+  return added.length === 0 ? "delete" : "update";
+}

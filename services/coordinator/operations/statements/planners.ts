@@ -1,0 +1,161 @@
+import { groupBy } from "../../../../lib/collections.ts";
+import { LakegateError, present } from "../../../../lib/errors.ts";
+import {
+  and,
+  column,
+  compare,
+  isNull,
+  literal,
+  or,
+  TRUE,
+  transformed,
+} from "../../../../lib/expression/build.ts";
+import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
+import { parsePredicate } from "../../../../lib/expression/parse.ts";
+import type { Expression } from "../../../../lib/expression/tree.ts";
+import type {
+  DeleteRequest,
+  OverwriteRequest,
+  UpdateRequest,
+} from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { NewFile } from "../../../../lib/table/file.ts";
+import { type Partition, partitionKey } from "../../../../lib/table/partition.ts";
+import { findPathById } from "../../../../lib/table/schema.ts";
+import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Read, RowCheck } from "../../../../lib/tasks/rows.ts";
+import type { Assignment, RowStatement } from "../../../../lib/tasks/statement.ts";
+import type { Job } from "../../engine/table.ts";
+import { checksOf } from "../../rules/constraints.ts";
+import { assertAllowed } from "../../rules/definition.ts";
+import { predicateRead } from "../../rules/tiers.ts";
+import { whereOf } from "../../tables/pruning.ts";
+import { describeRows, type RawRows } from "../input.ts";
+import { assertNoExtraColumns, assignByName, parseAssignments, withTypes } from "./assignments.ts";
+import { completeAssignments } from "./derived.ts";
+import type { Evolution } from "./evolution.ts";
+import type { Planner } from "./plan.ts";
+
+function onRows(
+  condition: Expression,
+  action: "update" | "delete",
+  set: readonly Assignment[] = [],
+): RowStatement {
+  return { clauses: [{ when: "target-only", condition, action, set }] };
+}
+
+export function planAppend(raw: RawRows, evolvesSchema = false): Planner {
+  return async (job, snapshot) => ({
+    label: "append",
+    policy: "merge",
+    reads: [],
+    added: await writeRows(job, snapshot, raw, { evolvesSchema }),
+  });
+}
+
+/** What an append needs of the table's schema. */
+export function appendEvolution(raw: RawRows): Evolution {
+  return { raw, storedPaths: () => undefined, assignments: assignByName };
+}
+
+export function planDelete({ where }: Pick<DeleteRequest, "where">): Planner {
+  return async (_job, snapshot) => {
+    const condition = parsePredicate(where, { target: snapshot.layout.fields });
+    assertAllowed(snapshot, true);
+    const reads = [predicateRead(where, condition)];
+    return {
+      label: "delete",
+      policy: "delete",
+      reads,
+      statement: onRows(condition, "delete"),
+      added: [],
+    };
+  };
+}
+
+export function planUpdate({ where, set }: Pick<UpdateRequest, "where" | "set">): Planner {
+  return async (_job, snapshot) => {
+    const { fields } = snapshot.layout;
+    assertExpressionsWithin([where, ...Object.entries(set).flat()]);
+    const condition = parsePredicate(where, { target: fields });
+    const assignments = parseAssignments(set, fields, { target: fields });
+    if (assignments.length === 0) throw new LakegateError("BAD_REQUEST", "the update sets no column");
+    assertAllowed(snapshot, true);
+    const statement = onRows(condition, "update", assignments);
+    return {
+      label: "update",
+      policy: "update",
+      reads: [predicateRead(where, condition)],
+      statement,
+      added: [],
+    };
+  };
+}
+
+export function planOverwrite(
+  { where, dynamicPartitions }: Pick<OverwriteRequest, "where" | "dynamicPartitions">,
+  raw: RawRows,
+): Planner {
+  return async (job, snapshot) => {
+    if (where !== undefined && dynamicPartitions) {
+      throw new LakegateError("BAD_REQUEST", "an overwrite takes where or dynamicPartitions, not both");
+    }
+    const given = whereOf(snapshot, where);
+    const inRange =
+      given === TRUE ? [] : [{ description: `the overwrite's condition ${where}`, condition: given }];
+    const added = await writeRows(job, snapshot, raw, { moreChecks: inRange });
+    const read = dynamicPartitions
+      ? partitionsRead(snapshot.layout, added)
+      : predicateRead(where ?? "true", given);
+    return {
+      label: "overwrite",
+      policy: "delete",
+      reads: [read],
+      statement: onRows(read.cover, "delete"),
+      added,
+    };
+  };
+}
+
+/** Writes a caller's rows as data files of the table. */
+export async function writeRows(
+  job: Job,
+  snapshot: Snapshot,
+  raw: RawRows,
+  {
+    moreChecks = [],
+    evolvesSchema = false,
+  }: { moreChecks?: readonly RowCheck[]; evolvesSchema?: boolean } = {},
+): Promise<NewFile[]> {
+  const { layout } = snapshot;
+  assertAllowed(snapshot, false);
+  const rows = await describeRows(job, raw, layout.fields);
+  assertNoExtraColumns(evolvesSchema ? withTypes(rows.fields) : rows.fields, layout.fields);
+  const input = {
+    layout,
+    checks: [...checksOf(snapshot), ...moreChecks],
+    rows,
+    set: completeAssignments(assignByName(rows.fields, layout.fields), layout.fields, "insert"),
+  };
+  const files = rows.rowCount === 0 ? [] : await job.table.context.tasks.run("write", input, job.signal);
+  job.temporaryFiles.addFiles(files);
+  return files;
+}
+
+/** The rows in the partitions of these files. */
+export function partitionsRead(layout: Layout, files: readonly NewFile[]): Read {
+  const inPartition = ({ spec, values }: Partition): Expression =>
+    and(
+      spec.fields.flatMap(({ transform, sourceId, type }, index) => {
+        if (transform.kind === "void") return [];
+        const actual = transformed(
+          transform,
+          column(present(findPathById(layout.fields, sourceId), "a source column")),
+        );
+        const value = values[index] ?? null;
+        return value === null ? isNull(actual) : compare(actual, "=", literal(value, type));
+      }),
+    );
+  const byPartition = groupBy(files, (file) => partitionKey(file.partition));
+  const cover = or([...byPartition.values()].map(([file]) => inPartition(present(file, "a file").partition)));
+  return { kind: "predicate", label: "the overwritten partitions", cover };
+}

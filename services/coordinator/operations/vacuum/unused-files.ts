@@ -1,0 +1,108 @@
+import { LakegateError } from "../../../../lib/errors.ts";
+import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../../lib/storage/location.ts";
+import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import { pathsOf } from "../../rules/updates.ts";
+import { assertUnusedFromAbove, nestedTables } from "../../tables/neighbours.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import { callForEach } from "../../tables/storage-calls.ts";
+import type { Catalog } from "../catalog.ts";
+import { preparedPaths } from "../writers/protection.ts";
+
+/** What writers leave behind. A file of another name is the table's only if a version has held it. */
+const DATA_FILE = /\.(parquet|parq|orc|bin|puffin)$/i;
+
+/** The files in the table's folder that vacuum may delete if nothing needs them, whatever their age. */
+export async function collectableFiles(
+  catalog: Catalog,
+  table: OpenTable,
+  head: Snapshot,
+  signal: AbortSignal,
+): Promise<ObjectInfo[]> {
+  const { entry, log, location } = table;
+  await assertUnusedFromAbove(catalog, location, "vacuum");
+  const objects = await table.context.storage.list(location, { recursive: true });
+  const nested = ["_lakegate/", ...nestedTables(objects, entry.format, "vacuum")];
+  await assertListed(table, head, objects, signal);
+  const lent = await catalog.borrowers.filesIn(location);
+  const files = objects.filter(
+    ({ name }) =>
+      log.retention.isCollectable(name) &&
+      !lent.has(name) &&
+      !nested.some((folder) => name.startsWith(folder)),
+  );
+  const mayBeOrphan = ({ name, modifiedMs }: ObjectInfo): boolean =>
+    DATA_FILE.test(name) && modifiedMs > (entry.foundUntilMs ?? -Infinity);
+  if (files.every(mayBeOrphan)) return files;
+  const committed = await log.retention.neededPaths(head, 0);
+  return files.filter((file) => mayBeOrphan(file) || committed.has(file.name));
+}
+
+/**
+ * A live file that the listing lacks is gone, or lies there under another spelling and would pass for unused.
+ * `head` was read before the listing.
+ */
+async function assertListed(
+  table: OpenTable,
+  head: Snapshot,
+  objects: readonly ObjectInfo[],
+  signal: AbortSignal,
+): Promise<void> {
+  const listed = new Set(objects.map(({ name }) => name));
+  const unlisted = new Set<string>();
+  for (const file of head.files.values())
+    for (const path of pathsOf(file)) if (!listed.has(path)) unlisted.add(path);
+  const found = await truePaths(table, unlisted, signal);
+  const missing = new Set(
+    [...unlisted].filter((_, index) => found[index] !== undefined && !listed.has(found[index])),
+  );
+  if (missing.size === 0) return;
+  // Another vacuum may have taken files that have left the table since.
+  for (const file of (await table.sequencer.newest()).files.values()) {
+    const path = pathsOf(file).find((each) => missing.has(each));
+    if (path === undefined) continue;
+    const detail = `the table needs ${path}, but its folder lists no such file; vacuum has deleted nothing`;
+    throw new LakegateError("TABLE_CORRUPT", detail, { metadata: { file: path } });
+  }
+}
+
+/** Those of `files` that no retained version and no prepared epoch needs, as storage has them now. */
+export async function unneededOf(
+  table: OpenTable,
+  files: readonly ObjectInfo[],
+  sinceMs: number,
+  signal: AbortSignal,
+): Promise<ObjectInfo[]> {
+  // In this order, since an epoch stops being prepared only after its version is published.
+  const prepared = await preparedPaths(table);
+  const retained = await table.log.retention.neededPaths(await table.sequencer.newest(), sinceMs);
+  const needed = new Set([...prepared, ...retained]);
+  const unnamed = files.filter(({ name }) => !needed.has(name));
+  if (unnamed.length === 0) return [];
+  // A version may reach a file through a link, under another name than the listing gives it.
+  // And Hadoop's S3 client drops the doubled slashes that others keep.
+  const reached = new Set(
+    await truePaths(table, [...needed, ...[...needed].filter(isAbsolute).map(normalizeLocation)], signal),
+  );
+  const found = await truePaths(
+    table,
+    unnamed.map(({ name }) => name),
+    signal,
+  );
+  return unnamed.filter(({ name }, index) => found[index] === name && !reached.has(name));
+}
+
+/** Each path with its links followed. Undefined for one that leads out of the table. */
+async function truePaths(
+  table: OpenTable,
+  paths: Iterable<string>,
+  signal: AbortSignal,
+): Promise<(string | undefined)[]> {
+  const { storage } = table.context;
+  const root = await storage.canonical(table.location);
+  return callForEach(paths, signal, async (path) => {
+    if (!isAbsolute(path)) return relativeTo(root, await storage.canonical(joinLocation(root, path)));
+    const isOnSameDisk = path.startsWith("/") && root.startsWith("/");
+    return relativeTo(root, isOnSameDisk ? await storage.canonical(path) : path);
+  });
+}

@@ -1,0 +1,86 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import { storedFileSchema } from "./stored-file.ts";
+
+const count = z.number().int().nonnegative();
+
+const readsSchema = z.object({
+  predicates: z.array(z.string()),
+  keySets: z.array(
+    z.object({
+      columns: z.array(z.string()),
+      path: z.string(),
+      encoding: z.enum(["parquet", "arrow"]),
+      nullsMatch: z.boolean(),
+    }),
+  ),
+  /** It read the partitions of this many of its first added files. */
+  partitionsOf: count.optional(),
+});
+
+const transactionSchema = z.object({
+  readVersion: z.string().regex(/^\d+$/),
+  isolation: z.enum(["serializable", "write-serializable", "snapshot"]),
+  mode: z.enum(["copy-on-write", "merge-on-read"]),
+  reads: readsSchema,
+  removed: z.array(z.string()),
+  /** Positions are a portable Roaring bitmap in base64. */
+  thinned: z.array(z.object({ path: z.string(), positions: z.base64() })),
+});
+
+const keysSchema = z.object({
+  columns: z.array(z.object({ id: z.number().int(), name: z.string() })),
+  files: z.array(storedFileSchema),
+  /** The files lie where the table could take them as equality deletes. */
+  areEqualityDeletes: z.boolean(),
+});
+
+export const contentSchema = z.object({
+  formatVersion: z.literal(1),
+  /** Of the snapshot that the files were checked against. */
+  definition: z.string(),
+  operation: z.enum(["append", "overwrite", "delete", "update", "merge", "compact", "empty"]),
+  added: z.array(storedFileSchema),
+  /** The files that Lakegate wrote, and removes if the epoch is aborted. */
+  ownPaths: z.array(z.string()),
+  counts: z.object({ rowsInserted: count, rowsUpdated: count, rowsDeleted: count }),
+  /** Keyed inserts that delete no key. */
+  deletesSkipped: count,
+  /** To delete from whatever the table holds when the epoch commits. */
+  keys: keysSchema.optional(),
+  /** Set if the epoch read the table. */
+  transaction: transactionSchema.optional(),
+});
+
+export const partSchema = z.object({
+  formatVersion: z.literal(1),
+  /** Each is a `lakegate.v1.Fragment` in base64. */
+  fragments: z.array(z.base64()),
+  paths: z.array(z.string()),
+});
+
+/** What a prepared epoch does to the table. It never changes. */
+export type EpochContent = z.infer<typeof contentSchema>;
+export type PartContent = z.infer<typeof partSchema>;
+export type StoredReads = z.infer<typeof readsSchema>;
+export type StoredKeys = z.infer<typeof keysSchema>;
+type StoredTransaction = z.infer<typeof transactionSchema>;
+
+export function definitionOf({ protocolKey, metadataKey }: Snapshot): string {
+  return createHash("sha256").update(`${protocolKey}\n${metadataKey}`).digest("base64url");
+}
+
+/** The files that are in no version yet. */
+export function newPaths({ added, keys }: EpochContent): string[] {
+  return [...added, ...(keys?.files ?? [])].map(({ path }) => path);
+}
+
+/** The files that committing the epoch may have to open. */
+export function neededPaths(content: EpochContent): string[] {
+  return [...newPaths(content), ...takenPaths(content.transaction)];
+}
+
+function takenPaths(transaction: StoredTransaction | undefined): string[] {
+  return transaction ? [...transaction.removed, ...transaction.thinned.map(({ path }) => path)] : [];
+}

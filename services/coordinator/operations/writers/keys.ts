@@ -1,0 +1,62 @@
+import { LakegateError } from "../../../../lib/errors.ts";
+import { parseColumnPath } from "../../../../lib/expression/parse.ts";
+import { quoting } from "../../../../lib/quoting.ts";
+import { referenceTo } from "../../../../lib/table/file.ts";
+import { type Field, findField, formatType, isFloating, isPrimitive } from "../../../../lib/table/schema.ts";
+import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import { rowChange } from "../../engine/row-tier.ts";
+import type { Job } from "../../engine/table.ts";
+import type { Transaction } from "../../rules/transaction.ts";
+import { filesWithKeys } from "../../rules/updates.ts";
+
+/** The table's fields for a writer's key columns. */
+export function keyFieldsOf({ fields }: Layout, names: readonly string[]): Field[] {
+  const keys = names.map((name) => {
+    const [field, member] = [findField(fields, name) ?? parseColumnPath(name, fields)].flat();
+    if (!field || member) throw new LakegateError("BAD_REQUEST", `the key ${name} is not a top-level column`);
+    if (isPrimitive(field.type) && !isFloating(field.type) && field.type.kind !== "void") return field;
+    throw new LakegateError(
+      "BAD_REQUEST",
+      `${field.name} is ${formatType(field.type)}, which a key cannot be`,
+    );
+  });
+  const twice = keys.find((key, index) => keys.indexOf(key) < index);
+  if (twice) throw new LakegateError("BAD_REQUEST", `the key column ${twice.name} is named twice`);
+  return keys;
+}
+
+export function takesEqualityDeletes(snapshot: Snapshot): boolean {
+  return snapshot.hasEqualityDeletes === true && snapshot.policy("merge").mode === "merge-on-read";
+}
+
+/** Files of keys belong to no partition, since a key's row may lie in any. */
+export function keyLayoutOf(layout: Layout, keys: readonly Field[], dataFolder: string): Layout {
+  return {
+    ...layout,
+    fields: keys,
+    spec: { id: layout.spec.id, fields: [] },
+    dataFolder,
+    statisticsFieldIds: keys.map(({ id }) => id),
+  };
+}
+
+/** An epoch that read the table says itself which rows go, so one that would double a key is refused. */
+export async function assertDoublesNoKey(
+  { table, signal }: Job,
+  { base, fragments }: Transaction,
+  keyColumns: readonly string[],
+): Promise<void> {
+  if (fragments.added.length === 0) return;
+  const { layout } = base;
+  const { removed, added } = rowChange(fragments);
+  const keys = keyFieldsOf(layout, keyColumns);
+  const files = filesWithKeys(table.head, keys, fragments.added).map(referenceTo);
+  const key = await table.context.tasks.run(
+    "findDoubledKey",
+    { layout, keys, removed, added, files },
+    signal,
+  );
+  if (key === undefined) return;
+  const problem = "the epoch would leave two rows with";
+  throw quoting(new LakegateError("DUPLICATE_SOURCE_KEY", `${problem} the key ${key}`), `${problem} one key`);
+}

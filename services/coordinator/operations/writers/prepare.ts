@@ -1,0 +1,230 @@
+import { hasReason, LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
+import type { PrepareRequest } from "../../../../lib/gen/lakegate/v1/writer_pb.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Call } from "../../engine/context.ts";
+import type { Operation } from "../../engine/operation.ts";
+import { readSnapshot } from "../../engine/requests.ts";
+import type { Reservation } from "../../engine/reservations.ts";
+import { run } from "../../engine/run.ts";
+import type { Job } from "../../engine/table.ts";
+import { newJob } from "../../engine/table.ts";
+import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
+import type { Transaction } from "../../rules/transaction.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import type { Upload } from "../input.ts";
+import { type EpochContent, newPaths } from "./content.ts";
+import { outwaitHolds } from "./holds.ts";
+import { assertDoublesNoKey } from "./keys.ts";
+import { partsNamed } from "./parts.ts";
+import type { Epoch, WriterRecord } from "./record.ts";
+import { checkedPrepare, reservationMsOf } from "./requests.ts";
+import { preparedWork } from "./reserved-epochs.ts";
+import { admit, type EpochRequest, existing, repeated, withEpoch, withoutEpoch } from "./rules.ts";
+import { isPassing, settledFor } from "./settle.ts";
+import type { Staged, Staging } from "./stage.ts";
+import { stage } from "./stage.ts";
+import { writersOf } from "./table-writers.ts";
+import type { Writer } from "./writer.ts";
+
+/** How often Prepare starts over when the table changes under it. */
+const MAX_PLANS = 20;
+
+export interface PrepareCall {
+  readonly table: OpenTable;
+  readonly writer: Writer;
+  readonly request: PrepareRequest;
+  readonly upload: Upload | undefined;
+  readonly call: Call;
+  /** Throws if the table has lost its name. */
+  assertNamed(): Promise<void>;
+}
+
+export interface Prepared {
+  readonly replayed: boolean;
+  readonly epoch: Epoch | "committed";
+}
+
+/** An epoch whose files and content are written. */
+interface Draft extends Staging, Staged {
+  readonly base: Snapshot;
+  /** From then on its files and its reservation are the epoch's, and no longer the call's. */
+  mayBeRecorded: boolean;
+}
+
+export function prepare(given: PrepareCall): Promise<Prepared> {
+  const { table, writer, request, upload } = given;
+  const wanted = checkedPrepare(request, upload?.hash);
+  const readVersion = request.statement.value ? request.statement.value.readVersion : request.readVersion;
+  // A resend would otherwise do the work twice, and queue behind its own reservation.
+  return writer.preparing.run(wanted.epoch, () =>
+    prepareOnce(given, wanted, readVersion).catch((thrown: unknown) => {
+      const error = toLakegateError(thrown);
+      if (error.status === "ABORTED")
+        table.conflicts.record({ requestId: "", writer: writer.name, readVersion }, error);
+      throw error;
+    }),
+  );
+}
+
+async function prepareOnce(
+  given: PrepareCall,
+  wanted: EpochRequest,
+  readVersion: bigint | undefined,
+): Promise<Prepared> {
+  const { table, writer, request, upload, call } = given;
+  const { reservations } = table.sequencer;
+  const settled = () => settledFor(writer, request.fence, call, { mayOverlap: request.rows !== undefined });
+  let unused: WriterRecord | undefined = await settled();
+  const earlier = repeated(unused, wanted);
+  if (earlier) return replay(given, earlier);
+
+  const reservation = reservations.create();
+  let draft: Draft | undefined;
+  let prepared: Prepared | undefined;
+  const keep = async (job: Job): Promise<void> => {
+    prepared = await record(job, given, present(draft, "a draft"), wanted, reservation);
+  };
+  const plan = async (job: Job, base: Snapshot): Promise<Transaction | undefined> => {
+    const found = unused ?? (await settled());
+    unused = undefined;
+    const twin = repeated(found, wanted);
+    prepared = twin && (await replay(given, twin));
+    if (twin) return undefined;
+    assertAllowed(table.head, false);
+    const id = writer.store.newId(request.fence);
+    const staging = {
+      table,
+      writer,
+      request,
+      uploaded: upload?.raw,
+      id,
+      record: found,
+      ...admit(found, wanted),
+    };
+    job.temporaryFiles.onSweep(async () =>
+      draft?.id === id && draft.mayBeRecorded ? undefined : writer.store.remove(id),
+    );
+    draft = { ...staging, ...(await stage(job, base, staging)), base, mayBeRecorded: false };
+    if (!draft.transaction) await keep(job);
+    return draft.transaction;
+  };
+  const job = newJob(table, call.signal);
+  const operation: Operation = {
+    base: await readSnapshot(job, readVersion),
+    maxPlans: MAX_PLANS,
+    plan,
+    // What the caller did not tie to a version, or to files of its own, can be done again.
+    recovers: (error) =>
+      hasReason(error, "FILE_VACUUMED")
+        ? request.fragments.length + request.parts.length === 0
+        : toLakegateError(error).status === "ABORTED" && readVersion === undefined,
+    preparation: {
+      durationMs: reservationMsOf(request),
+      prepared: () => preparedWork(present(draft, "a draft").content),
+      record: keep,
+      abandon: () => void (draft?.mayBeRecorded || reservations.release(reservation)),
+    },
+  };
+  await run(job, operation, reservation);
+  if (!draft?.mayBeRecorded) reservations.release(reservation);
+  return present(prepared, "a prepared epoch");
+}
+
+/** Makes the epoch durable, unless the same one is there already. */
+async function record(
+  job: Job,
+  given: PrepareCall,
+  draft: Draft,
+  wanted: EpochRequest,
+  reservation: Reservation,
+): Promise<Prepared> {
+  const { table, writer, id, content, transaction, record: earlier } = draft;
+  if (transaction && draft.dedupInserts && earlier.keyColumns.length > 0)
+    await assertDoublesNoKey(job, transaction, earlier.keyColumns);
+  await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
+  await writer.store.write(id, content);
+  const epoch = toEpoch(draft, wanted, content);
+  const handOver = (): void => {
+    draft.mayBeRecorded = true;
+    job.temporaryFiles.keepPaths(content.ownPaths);
+    if (reservation.kind !== "prepared") return;
+    table.sequencer.reservations.prolong(
+      reservation,
+      (epoch.reservedUntilMs ?? 0) - table.context.environment.now(),
+    );
+    writersOf(table).reserved.assign(reservation, writer, id);
+  };
+  const { before, after } = await writer
+    .update((current) => recording(draft, current, epoch))
+    .catch((error: unknown) => {
+      if (isPassing(error)) handOver();
+      throw error;
+    });
+  const twin = before === after ? repeated(after, wanted) : undefined;
+  if (twin) return replay(given, twin);
+  handOver();
+  await confirmOrTakeBack(given, epoch, draft.base, content);
+  await writer.store.discard(before, after);
+  return { replayed: false, epoch };
+}
+
+function toEpoch({ writer, request, id }: Staging, wanted: EpochRequest, content: EpochContent): Epoch {
+  const preparedMs = writer.table.context.environment.now();
+  const reservedUntilMs = content.transaction && preparedMs + reservationMsOf(request);
+  return { ...wanted, id, state: request.state, preparedMs, reservedUntilMs };
+}
+
+function recording(staging: Staging, current: WriterRecord | undefined, epoch: Epoch): WriterRecord {
+  const { writer, request } = staging;
+  const record = writer.heldBy(current, request.fence);
+  if (repeated(record, epoch)) return record;
+  const partIds = (each: WriterRecord): string =>
+    String(partsNamed(each, epoch.epoch, request.parts).map(({ id }) => id));
+  if (
+    admit(record, epoch).dedupInserts !== staging.dedupInserts ||
+    partIds(record) !== partIds(staging.record)
+  ) {
+    throw new LakegateError(
+      "CONCURRENT_TRANSACTION",
+      `an abort has changed what epoch ${epoch.epoch} builds on`,
+    );
+  }
+  return withEpoch(record, epoch);
+}
+
+/** The first try may have ended before it had checked what `confirm` does. */
+async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<Prepared> {
+  const content = epoch === "committed" ? undefined : await given.writer.store.readEpoch(epoch.id);
+  if (content) await confirm(given, content);
+  return { replayed: true, epoch };
+}
+
+/** Vacuum, alter, restore, redirect and drop each see the durable record, or are seen here. */
+async function confirm({ table, call, assertNamed }: PrepareCall, content: EpochContent): Promise<Snapshot> {
+  await outwaitHolds(table, call.signal);
+  await assertNamed();
+  await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
+  const newest = await table.sequencer.newest();
+  assertAllowed(newest, false);
+  return newest;
+}
+
+async function confirmOrTakeBack(
+  given: PrepareCall,
+  epoch: Epoch,
+  base: Snapshot,
+  content: EpochContent,
+): Promise<void> {
+  const { writer } = given;
+  try {
+    const newest = await confirm(given, content);
+    if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
+  } catch (error) {
+    if (isPassing(error)) throw error;
+    const { before, after } = await writer.update((record) =>
+      withoutEpoch(existing(record, writer.name), epoch),
+    );
+    await writer.store.discard(before, after);
+    throw error;
+  }
+}

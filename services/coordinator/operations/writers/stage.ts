@@ -1,0 +1,127 @@
+import { LakegateError } from "../../../../lib/errors.ts";
+import type { PrepareRequest } from "../../../../lib/gen/lakegate/v1/writer_pb.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import { materialize } from "../../engine/materialize.ts";
+import type { Job } from "../../engine/table.ts";
+import { footprintOf, isBlind } from "../../rules/tiers.ts";
+import type { Transaction } from "../../rules/transaction.ts";
+import { countsOf, NO_FRAGMENTS, ownFiles } from "../../rules/transaction.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import { planFragments } from "../fragments/commit.ts";
+import type { RawRows } from "../input.ts";
+import { rawRows } from "../input.ts";
+import type { Work } from "../statements/statement.ts";
+import { Statement } from "../statements/statement.ts";
+import { workOf } from "../statements/work.ts";
+import type { EpochContent } from "./content.ts";
+import { fragmentsOf, partsNamed } from "./parts.ts";
+import type { WriterRecord } from "./record.ts";
+import { EPOCH_OPERATION } from "./recovery.ts";
+import { rowsOf } from "./requests.ts";
+import { outOfOrder } from "./rules.ts";
+import { adding, stageKeysOf, stageRows } from "./stage-rows.ts";
+import { storeReads } from "./stored-reads.ts";
+import type { Writer } from "./writer.ts";
+
+/** One try to prepare an epoch. */
+export interface Staging {
+  readonly table: OpenTable;
+  readonly writer: Writer;
+  readonly request: PrepareRequest;
+  /** The rows, if they came by upload. */
+  readonly uploaded: RawRows | undefined;
+  readonly id: string;
+  readonly record: WriterRecord;
+  readonly dedupInserts: boolean;
+}
+
+export interface Staged {
+  readonly content: EpochContent;
+  /** Absent if the epoch read no row. */
+  readonly transaction?: Transaction;
+}
+
+type EpochStatement = Exclude<PrepareRequest["statement"], { case: undefined }>;
+
+/** Does an epoch's row work, up to the data files. */
+export async function stage(job: Job, base: Snapshot, staging: Staging): Promise<Staged> {
+  const { table, writer, request, id, record, dedupInserts } = staging;
+  const { statement, operationColumn } = request;
+  const epoch = Number(request.epoch);
+  const raw = (): RawRows => staging.uploaded ?? rawRows(table.location, rowsOf(request));
+  const changes = {
+    keyColumns: record.keyColumns,
+    operationColumn,
+    dedupInserts,
+    folder: writer.store.folderOf(id),
+  };
+  if (request.rows) return { content: await stageRows(job, base, { ...changes, raw: raw() }) };
+
+  const fragments = [
+    ...request.fragments,
+    ...(await fragmentsOf(writer, partsNamed(record, epoch, request.parts))),
+  ];
+  const member = { operation: EPOCH_OPERATION };
+  const tiedTo = statement.value?.readVersion === undefined ? undefined : base;
+  const planned = statement.case
+    ? await new Statement(job, table, statement.value, workOfEpoch(statement, raw), member, tiedTo).plan(
+        job,
+        base,
+      )
+    : await planFragments(job, base, { ...request, fragments }, member);
+  const transaction = await withDataFiles(job, planned);
+  const { added, removed, thinned } = transaction.fragments;
+  const adds = adding(base, added);
+  const content = { ...adds, ownPaths: adds.ownPaths.filter((path) => job.temporaryFiles.has({ path })) };
+  if (isBlind(footprintOf(transaction)) && transaction.label === "append") {
+    const guardsKeys = dedupInserts && record.keyColumns.length > 0;
+    return { content: guardsKeys ? await stageKeysOf(job, base, content, added, changes) : content };
+  }
+  if (epoch !== record.position.epoch + 1) {
+    throw outOfOrder(record, `epoch ${epoch} reads the table, so the epochs before it must commit first`);
+  }
+  const stored = {
+    readVersion: String(base.version),
+    isolation: transaction.isolation,
+    mode: transaction.mode,
+    reads: await storeReads(writer.store, id, transaction.reads, planned.fragments.added.length),
+    removed: removed.map(({ path }) => path),
+    thinned: thinned.map(({ file, positions }) => ({
+      path: file.path,
+      positions: Buffer.from(positions).toString("base64"),
+    })),
+  };
+  const operation = transaction.label as EpochContent["operation"];
+  return {
+    transaction,
+    content: { ...content, operation, counts: countsOf(transaction), transaction: stored },
+  };
+}
+
+/** Has the rewriters make the data files. Deletes and change files depend on the version, and wait for it. */
+async function withDataFiles(job: Job, transaction: Transaction): Promise<Transaction> {
+  const { base, fragments, mode, label } = transaction;
+  const [copied, thinned] = mode === "copy-on-write" ? [fragments.thinned, []] : [[], fragments.thinned];
+  const layout = { ...base.layout, changeFolder: undefined };
+  const { edits } = await materialize(
+    job,
+    layout,
+    { ...fragments, thinned: copied },
+    mode,
+    undefined,
+    ownFiles(fragments),
+  );
+  // A change feed takes every row of an overwrite's files for changed, which rows that were carried over are not.
+  const carriesRows = label === "overwrite" && copied.length > 0 && base.layout.changeFolder !== undefined;
+  return {
+    ...transaction,
+    label: carriesRows ? "merge" : label,
+    fragments: { ...NO_FRAGMENTS, added: edits.added, removed: edits.removed, thinned },
+  };
+}
+
+function workOfEpoch(statement: EpochStatement, raw: () => RawRows): Work {
+  const work = workOf(statement, raw);
+  if (!work.evolution) return work;
+  throw new LakegateError("BAD_REQUEST", "an epoch cannot change the schema; alter the table between epochs");
+}

@@ -1,0 +1,56 @@
+import { parseColumnPath, parsePredicate } from "../../../../lib/expression/parse.ts";
+import type { NewFile } from "../../../../lib/table/file.ts";
+import { formatName } from "../../../../lib/table/schema.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Read } from "../../../../lib/tasks/rows.ts";
+import type { Job } from "../../engine/table.ts";
+import { predicateRead } from "../../rules/tiers.ts";
+import { describeRows, keysRead } from "../input.ts";
+import { partitionsRead } from "../statements/planners.ts";
+import type { StoredReads } from "./content.ts";
+import type { EpochStore } from "./epoch-store.ts";
+
+/** Keeps a read set in the caller's own words, which outlast a release where a parsed expression may not. */
+export async function storeReads(
+  store: EpochStore,
+  id: string,
+  reads: readonly Read[],
+  filesAdded: number,
+): Promise<StoredReads> {
+  const stored: StoredReads = { predicates: [], keySets: [] };
+  for (const read of reads) {
+    if (read.kind === "keys") {
+      const columns = read.keys.map(({ column }) => column.map(({ name }) => formatName(name)).join("."));
+      for (const part of read.rows.parts) {
+        stored.keySets.push({
+          columns,
+          nullsMatch: read.nullsMatch,
+          encoding: "parquet",
+          path: await store.keepRows(id, part),
+        });
+      }
+    } else if (read.text === undefined) stored.partitionsOf = filesAdded;
+    else stored.predicates.push(read.text);
+  }
+  return stored;
+}
+
+export async function loadReads(
+  job: Job,
+  { layout }: Snapshot,
+  stored: StoredReads,
+  added: readonly NewFile[],
+): Promise<Read[]> {
+  const { fields, location } = layout;
+  const reads = stored.predicates.map((text) =>
+    predicateRead(text, parsePredicate(text, { target: fields })),
+  );
+  for (const { columns, path, encoding, nullsMatch } of stored.keySets) {
+    const rows = await describeRows(job, { part: { kind: "table", table: location, path }, encoding }, []);
+    const paths = columns.map((name) => parseColumnPath(name, fields));
+    reads.push(await keysRead(job, paths, rows, nullsMatch));
+  }
+  if (stored.partitionsOf !== undefined)
+    reads.push(partitionsRead(layout, added.slice(0, stored.partitionsOf)));
+  return reads;
+}
