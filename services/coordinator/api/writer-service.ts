@@ -10,8 +10,7 @@ import {
 } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Call } from "../engine/context.ts";
 import type { Catalog } from "../operations/catalog.ts";
-import type { Upload } from "../operations/input.ts";
-import { rawRows } from "../operations/input.ts";
+import { rawRows, type Upload } from "../operations/input.ts";
 import { abortPrepared, commitPrepared } from "../operations/writers/decide.ts";
 import { writerMetricsOf } from "../operations/writers/metrics.ts";
 import { describeWriter, dropWriter, openWriter } from "../operations/writers/names.ts";

@@ -8,8 +8,13 @@ import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
 import { compact } from "../../engine/materialize.ts";
 import { run } from "../../engine/run.ts";
 import type { Job } from "../../engine/table.ts";
-import type { Transaction } from "../../rules/transaction.ts";
-import { changesNothing, type Fragments, NO_FRAGMENTS, transactionOn } from "../../rules/transaction.ts";
+import {
+  changesNothing,
+  type Fragments,
+  NO_FRAGMENTS,
+  type Transaction,
+  transactionOn,
+} from "../../rules/transaction.ts";
 import { PROPERTY } from "../../rules/writer-property.ts";
 import { loadFile } from "../writers/stored-file.ts";
 import { alterationsOf, type CopiedTransaction, readsOf } from "./copies.ts";

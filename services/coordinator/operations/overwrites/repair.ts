@@ -5,10 +5,8 @@ import { markAmong, OVERWRITTEN, overwrittenBy } from "../../../../lib/table/com
 import type { Overwrites, StampedVersion, Step } from "../../../../lib/table/format.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { run } from "../../engine/run.ts";
-import type { Job } from "../../engine/table.ts";
-import { newJob, withJob } from "../../engine/table.ts";
-import type { Transaction } from "../../rules/transaction.ts";
-import { transactionOn } from "../../rules/transaction.ts";
+import { type Job, newJob, withJob } from "../../engine/table.ts";
+import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { callForEach } from "../../tables/storage-calls.ts";
 import { afterRedo } from "../writers/recovery.ts";

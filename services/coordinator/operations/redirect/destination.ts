@@ -3,10 +3,8 @@ import { relativeTo } from "../../../../lib/storage/location.ts";
 import type { Redirect } from "../../../../lib/table/alteration.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { run } from "../../engine/run.ts";
-import type { Job } from "../../engine/table.ts";
-import { newJob } from "../../engine/table.ts";
-import type { Transaction } from "../../rules/transaction.ts";
-import { transactionOn } from "../../rules/transaction.ts";
+import { type Job, newJob } from "../../engine/table.ts";
+import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
 

@@ -9,23 +9,19 @@ import type { Isolation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Call } from "../../engine/context.ts";
 import type { Combinable, Combination, Need, Operation } from "../../engine/operation.ts";
-import type { Reply, WriteRequest } from "../../engine/requests.ts";
-import { readSnapshot, serveWrite } from "../../engine/requests.ts";
+import { type Reply, readSnapshot, serveWrite, type WriteRequest } from "../../engine/requests.ts";
 import { run } from "../../engine/run.ts";
 import type { Job } from "../../engine/table.ts";
 import { Validation } from "../../engine/validation.ts";
 import { definitionConflict } from "../../rules/definition.ts";
-import type { Transaction } from "../../rules/transaction.ts";
-import { transactionOn } from "../../rules/transaction.ts";
+import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { Candidates } from "../../tables/pruning.ts";
 import { isolationOf, readsOf } from "../input.ts";
 import { alteredSafely } from "../writers/protection.ts";
-import type { Batched } from "./batch.ts";
-import { planBatch } from "./batch.ts";
+import { type Batched, planBatch } from "./batch.ts";
 import { evaluate, runsAlone, soleResult } from "./evaluation.ts";
-import type { Evolution } from "./evolution.ts";
-import { alterationsFor } from "./evolution.ts";
+import { alterationsFor, type Evolution } from "./evolution.ts";
 import type { Plan, Planner } from "./plan.ts";
 
 /** Statements without a file to open share this name for one, if their rows are this few. */

@@ -1,7 +1,6 @@
 import pLimit from "p-limit";
 import { LakegateError } from "../../../../lib/errors.ts";
-import type { DamagedLink } from "../../../../lib/storage/record-chain.ts";
-import { type Link, RecordChain } from "../../../../lib/storage/record-chain.ts";
+import { type DamagedLink, type Link, RecordChain } from "../../../../lib/storage/record-chain.ts";
 import type { Context } from "../../engine/context.ts";
 import { recordSchema, type WriterRecord } from "./record.ts";
 

@@ -1,8 +1,7 @@
 import { sumBy } from "../../../../lib/collections.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { column, TRUE } from "../../../../lib/expression/build.ts";
-import type { NewFile } from "../../../../lib/table/file.ts";
-import { asDataFile, referenceTo } from "../../../../lib/table/file.ts";
+import { asDataFile, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { type Field, findField, formatType } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { InputRows } from "../../../../lib/tasks/rows.ts";

@@ -5,8 +5,7 @@ import type { TaskInput } from "../../../../lib/tasks/tasks.ts";
 import type { Call } from "../../engine/context.ts";
 import type { OpenTable } from "../open-table.ts";
 import { bytesOf } from "../parts.ts";
-import type { Span } from "./range.ts";
-import { type ChangeRange, changeRange } from "./range.ts";
+import { type ChangeRange, changeRange, type Span } from "./range.ts";
 import { bringsColumnsBack, readingsOf, replacementReadings } from "./sources.ts";
 
 export async function* readChanges(
