@@ -5,8 +5,7 @@ import type { Storage } from "../storage/storage.ts";
 import { assertPresent } from "../table/file-presence.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
 import type { Catalog, TableState } from "./catalog/catalog.ts";
-import type { Header } from "./catalog/metadata-files.ts";
-import { isOfOtherTable, listMetadataFiles, readHeaders } from "./catalog/metadata-files.ts";
+import { type Header, isOfOtherTable, listMetadataFiles, readHeaders } from "./catalog/metadata-files.ts";
 import { Neighbours } from "./catalog/neighbours.ts";
 import { RestCatalog } from "./catalog/rest-catalog.ts";
 import { type RestCatalogOptions, RestClient } from "./catalog/rest-client.ts";
@@ -15,6 +14,7 @@ import { discoverTable } from "./catalog/takeover.ts";
 import { IcebergLog } from "./log/log.ts";
 import { currentSchema } from "./metadata/lookup.ts";
 import type { TableMetadata } from "./metadata/shapes.ts";
+import { gcRefusal } from "./retention/policy.ts";
 import { defineTable } from "./snapshot/definition.ts";
 import { applyUpdates } from "./update/apply.ts";
 import { checkClientRequest, inspectClientCommit } from "./update/client-rules.ts";
@@ -111,10 +111,8 @@ export class IcebergFormat implements TableFormat {
       if (!hasReason(error, "TABLE_CORRUPT", "TABLE_NOT_FOUND")) throw error;
     });
     if (!state) return;
-    const gc = state.metadata.properties["gc.enabled"] ?? "true";
-    if (gc.toLowerCase() !== "true") {
-      throw unsupported(`gc.enabled=${gc}`, "forbids a purge, since other tables may share the files");
-    }
+    const refusal = gcRefusal(state.metadata.properties, "a purge");
+    if (refusal) throw refusal;
     await catalog.otherHeads(state);
   }
 

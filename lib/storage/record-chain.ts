@@ -58,6 +58,20 @@ export function decodeOrDamage<Content>(
   }
 }
 
+/** Undefined if there is no such record, or it is damaged. `onDamage` hears of the latter. */
+export async function readRecord<Content>(
+  storage: Storage,
+  location: string,
+  schema: ZodType<Content>,
+  onDamage?: (damage: LakegateError) => unknown,
+): Promise<Content | undefined> {
+  const bytes = await storage.read(location);
+  const content = bytes && decodeOrDamage(bytes, schema, location);
+  if (!(content instanceof LakegateError)) return content;
+  await onDamage?.(content);
+  return undefined;
+}
+
 /** The sequence number in a record's file name, if it is one. */
 export function sequenceOf(fileName: string): number | undefined {
   return RECORD_NAME.test(fileName) ? Number.parseInt(fileName, 10) : undefined;

@@ -12,6 +12,25 @@ export function addGauge(registry: Registry, name: string, help: string, read: (
   });
 }
 
+/** The same with a value for each table's label. */
+export function addTableGauge(
+  registry: Registry,
+  name: string,
+  help: string,
+  read: () => Iterable<readonly [table: string, value: number]>,
+): void {
+  new Gauge({
+    name: `lakegate_${name}`,
+    help,
+    labelNames: ["table"],
+    registers: [registry],
+    collect() {
+      this.reset();
+      for (const [table, value] of read()) this.set({ table }, value);
+    },
+  });
+}
+
 let processRegistry: Registry | undefined;
 
 /** CPU, memory and event loop. Their monitors cannot be stopped, so a process has one set. */

@@ -40,6 +40,11 @@ export class Metrics {
     labelNames: ["table"],
     registers: [this.registry],
   });
+  readonly deletesSkipped = this.counter(
+    "deletes_skipped",
+    "Keyed inserts that committed without deleting their key",
+    ["table"],
+  );
   readonly rewrittenFiles = this.counter("rewritten_files", "Data files replaced by a rewrite", ["table"]);
   readonly rewrittenRows = this.counter("rewritten_rows", "Rows written by rewrites", ["table"]);
   readonly rewrittenBytes = this.counter("rewritten_bytes", "Bytes written by rewrites", ["table"]);

@@ -1,8 +1,8 @@
-import { sumBy } from "../../lib/collections.ts";
+import { groupBy, sumBy } from "../../lib/collections.ts";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
 import type { Database } from "../../lib/duckdb/database.ts";
-import { addGauge } from "../../lib/telemetry/gauges.ts";
+import { addGauge, addTableGauge } from "../../lib/telemetry/gauges.ts";
 import type { HttpAddress } from "../../lib/telemetry/probes.ts";
 import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
 import type { Authenticator } from "./api/auth/authenticator.ts";
@@ -14,14 +14,15 @@ import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { listenHttp } from "./api/http-server.ts";
 import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
-import { layered } from "./api/layers.ts";
-import { publicServices } from "./api/services.ts";
+import { layered, publicServices } from "./api/services.ts";
 import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
 import { patrol } from "./operations/overwrites/patrol.ts";
 import { sweepStaging } from "./operations/vacuum/staging.ts";
+import type { Epoch } from "./operations/writers/record.ts";
+import { writersOf } from "./operations/writers/table-writers.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
 import { Locations } from "./tables/locations.ts";
 import type { OpenTables } from "./tables/open-tables.ts";
@@ -107,7 +108,7 @@ export async function startCoordinator(
   };
 }
 
-function addTableGauges({ metrics: { registry } }: Context, tables: OpenTables): void {
+function addTableGauges({ metrics: { registry }, environment }: Context, tables: OpenTables): void {
   addGauge(registry, "tables_open", "Tables in memory", () => tables.all.length);
   addGauge(registry, "commit_queue_depth", "Transactions that wait for a version", () =>
     sumBy(tables.all, ({ sequencer }) => sequencer.queueLength),
@@ -122,5 +123,27 @@ function addTableGauges({ metrics: { registry } }: Context, tables: OpenTables):
   addGauge(registry, "statement_queue_depth", "Statements that wait for a batch", () => waiting("statement"));
   addGauge(registry, "repair_queue_depth", "Transactions that wait to rewrite a file", () =>
     waiting("repair"),
+  );
+  // Only tables that have writers get a series.
+  const ofEpochs = (measure: (epochs: Epoch[]) => number) => () =>
+    [...groupBy(tables.all, ({ label }) => label)].flatMap(([label, labelled]) => {
+      const records = labelled.flatMap((table) => writersOf(table).knownRecords);
+      return records.length > 0
+        ? [[label, measure(records.flatMap(({ prepared }) => prepared))] as const]
+        : [];
+    });
+  const ageSeconds = (epochs: Epoch[]): number =>
+    epochs.reduce((oldest, { preparedMs }) => Math.max(oldest, (environment.now() - preparedMs) / 1000), 0);
+  addTableGauge(
+    registry,
+    "prepared_epochs",
+    "Epochs that wait for a commit or an abort",
+    ofEpochs(({ length }) => length),
+  );
+  addTableGauge(
+    registry,
+    "prepared_epoch_age_seconds",
+    "How long the oldest prepared epoch has waited",
+    ofEpochs(ageSeconds),
   );
 }

@@ -3,6 +3,7 @@ import { joinLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { previousVersionsKept } from "../metadata/properties.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
+import { mayTrimMetadata } from "../retention/policy.ts";
 import { chainName, fileNumber, listChain, METADATA_FOLDER } from "./metadata-files.ts";
 
 /** A file is trimmed only after it has been known for this long. */
@@ -28,9 +29,7 @@ export class ChainTrimmer {
 
   /** `number` is that of the file that holds `metadata`. */
   async trim(number: number, { properties }: TableMetadata): Promise<void> {
-    const stated = properties["write.metadata.delete-after-commit.enabled"] ?? properties["gc.enabled"];
-    // Iceberg takes every other word for false.
-    if ((stated ?? "true").toLowerCase() !== "true") return;
+    if (!mayTrimMetadata(properties)) return;
     const mark = this.#mark;
     const nowMs = this.#environment.now();
     if (mark && nowMs - mark.atMs < TRIM_DELAY_MS) return;

@@ -1,6 +1,6 @@
-import pLimit from "p-limit";
 import { hasReason } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
+import { callForEach } from "../../storage/parallel.ts";
 import type { ListOptions, ObjectInfo, Storage } from "../../storage/storage.ts";
 import { decodeMetadata } from "../metadata/codec.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
@@ -9,7 +9,6 @@ export const METADATA_FOLDER = "metadata";
 export const VERSION_HINT = "version-hint.text";
 
 const HEADER_BYTES = 2048;
-const PARALLEL_READS = 16;
 const METADATA_FILE = /\.metadata\.json(\.gz)?$/;
 const CHAIN_FILE = /^v(\d{1,15})(\.gz\.metadata\.json|\.metadata\.json(\.gz)?)$/;
 
@@ -89,8 +88,7 @@ export async function readHeaders(
     const metadata = await readMetadataFile(storage, root, name);
     return metadata ? [{ name, uuid: metadata["table-uuid"], updatedMs: metadata["last-updated-ms"] }] : [];
   };
-  const inTurn = pLimit(PARALLEL_READS);
-  return (await Promise.all(names.map((name) => inTurn(read, name)))).flat();
+  return (await callForEach(names, undefined, read)).flat();
 }
 
 /** A header without a UUID may be of any table. */

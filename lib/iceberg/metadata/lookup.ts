@@ -43,16 +43,21 @@ export function versionOf(snapshot: SnapshotJson | undefined): bigint {
   return snapshot?.["sequence-number"] ?? 0n;
 }
 
-/** The snapshot with this id and its ancestors, newest first, until one is missing. */
-export function ancestry(metadata: TableMetadata, id: bigint | undefined): SnapshotJson[] {
-  const line: SnapshotJson[] = [];
-  const byId = snapshotsById(metadata);
-  let snapshot = byId.get(id);
-  while (snapshot) {
-    line.push(snapshot);
-    if (line.length > metadata.snapshots.length) throw corrupt(`the ancestors of snapshot ${id} form a loop`);
-    snapshot = byId.get(snapshot["parent-snapshot-id"]);
+/** The snapshot with this id and its ancestors, newest first, until one is missing. A loop ends after one round. */
+export function* ancestors(metadata: TableMetadata, id: bigint | undefined): Generator<SnapshotJson> {
+  const unseen = snapshotsById(metadata);
+  for (let snapshot = unseen.get(id); snapshot; snapshot = unseen.get(snapshot["parent-snapshot-id"])) {
+    unseen.delete(snapshot["snapshot-id"]);
+    yield snapshot;
   }
+}
+
+/** All the `ancestors`. A loop is `TABLE_CORRUPT`. */
+export function ancestry(metadata: TableMetadata, id: bigint | undefined): SnapshotJson[] {
+  const line = [...ancestors(metadata, id)];
+  const next = line.at(-1)?.["parent-snapshot-id"];
+  if (line.some((each) => each["snapshot-id"] === next))
+    throw corrupt(`the ancestors of snapshot ${id} form a loop`);
   return line;
 }
 

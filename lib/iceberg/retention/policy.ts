@@ -10,12 +10,26 @@ const GC_ENABLED = "gc.enabled";
 const MAX_AGE = "history.expire.max-snapshot-age-ms";
 const MIN_COUNT = "history.expire.min-snapshots-to-keep";
 
+/** Why `what` may delete none of the table's files, if the table has switched garbage collection off. */
+export function gcRefusal(properties: Properties, what: string): Error | undefined {
+  const gc = properties[GC_ENABLED];
+  if (isEnabled(gc)) return undefined;
+  return unsupported(`${GC_ENABLED}=${gc}`, `forbids ${what}, since other tables may share the files`);
+}
+
+export function mayTrimMetadata(properties: Properties): boolean {
+  return isEnabled(properties["write.metadata.delete-after-commit.enabled"] ?? properties[GC_ENABLED]);
+}
+
+/** Iceberg takes every other word for false. */
+function isEnabled(text = "true"): boolean {
+  return text.toLowerCase() === "true";
+}
+
 /** Why none of the table's history or files may be deleted, if its properties say so or cannot be understood. */
 export function deletionRefusal(properties: Properties): Error | undefined {
-  const gc = properties[GC_ENABLED] ?? "true";
-  // Iceberg takes every other word for false.
-  if (gc.toLowerCase() !== "true")
-    return unsupported(`${GC_ENABLED}=${gc}`, "forbids vacuum, since other tables may share the files");
+  const refusal = gcRefusal(properties, "vacuum");
+  if (refusal) return refusal;
   const unclear = [MAX_AGE, MIN_COUNT].find((key) => !/^\+?\d+$/.test(properties[key] ?? "0"));
   return unclear === undefined
     ? undefined

@@ -5,9 +5,8 @@ import { deferred } from "../../../lib/deferred.ts";
 import { LakegateError, messageOf } from "../../../lib/errors.ts";
 import { carrierOf } from "../../../lib/telemetry/tracing.ts";
 import { type Entrance, header } from "./entrance.ts";
-import type { ServiceBinding } from "./handlers.ts";
+import { type AnyHandler, fieldsOf, fullNameOf, type ServiceBinding } from "./handlers.ts";
 import { takeIn } from "./intake.ts";
-import { type AnyHandler, fieldsOf, fullNameOf } from "./rpc.ts";
 import { toGrpcError, toStatus } from "./status.ts";
 
 /**

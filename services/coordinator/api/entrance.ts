@@ -9,7 +9,7 @@ import type { Authenticator, Credentials } from "./auth/authenticator.ts";
 import { ANYONE, type Caller } from "./auth/caller.ts";
 import { coordinatorTest, nameOf } from "./auth/certificates.ts";
 import { CERTIFICATE_HEADER, CLUSTER_HEADER, declined } from "./cluster/protocol.ts";
-import { fieldsOf, fullNameOf, type Rpc } from "./rpc.ts";
+import { fieldsOf, fullNameOf, type Rpc } from "./handlers.ts";
 
 export interface EntranceOptions {
   readonly logger: Logger;

@@ -1,5 +1,14 @@
-import type { DescMessage, DescService, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type {
+  DescMessage,
+  DescMethod,
+  DescService,
+  MessageInitShape,
+  MessageShape,
+} from "@bufbuild/protobuf";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Call } from "../engine/context.ts";
+import type { Credentials } from "./auth/authenticator.ts";
+import type { Caller } from "./auth/caller.ts";
 
 type Handler<Method> = Method extends {
   methodKind: infer Kind;
@@ -32,4 +41,47 @@ export function serving<Service extends DescService>(
   handlers: Handlers<Service>,
 ): ServiceBinding {
   return { service, handlers };
+}
+
+/** A call, with what the layers in front of its handler need to know. */
+export interface Rpc extends Call {
+  readonly caller: Caller;
+  readonly credentials: Credentials;
+  /** Milliseconds since 1970, or infinite. */
+  readonly deadlineMs: number;
+  /** Another coordinator sent it on, so it goes no further. */
+  readonly isForwarded: boolean;
+}
+
+/** Takes a message or a stream of them, and gives a message or a stream, as its method says. */
+export type AnyHandler = (request: unknown, rpc: Rpc) => Promise<object> | AsyncIterable<object>;
+
+/** Something that every RPC passes through, whatever its service. */
+export type Layer = (method: DescMethod, next: AnyHandler) => AnyHandler;
+
+/** The fields that mean the same in every request that has them. */
+export interface CommonFields {
+  readonly table?: string;
+  readonly requestId?: string;
+  readonly firstSentAt?: Timestamp;
+  readonly location?: string;
+  readonly destination?: string;
+}
+
+/** An upload has them in its first part. */
+export function fieldsOf(request: object | undefined): CommonFields {
+  const { part } = (request ?? {}) as { part?: { value?: object } };
+  return (part ? part.value : request) ?? {};
+}
+
+export function streamsRequests({ methodKind }: DescMethod): boolean {
+  return methodKind === "client_streaming" || methodKind === "bidi_streaming";
+}
+
+export function streamsReplies({ methodKind }: DescMethod): boolean {
+  return methodKind === "server_streaming" || methodKind === "bidi_streaming";
+}
+
+export function fullNameOf(method: DescMethod): string {
+  return `${method.parent.typeName}/${method.name}`;
 }

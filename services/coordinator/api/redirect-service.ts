@@ -1,45 +1,71 @@
-import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
-import type { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { LakegateError } from "../../../lib/errors.ts";
+import {
+  type RedirectSchema,
+  type RedirectService,
+  RedirectState,
+  type SetRedirectRequest,
+} from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
+import type { Redirect } from "../../../lib/table/alteration.ts";
 import type { Catalog } from "../operations/catalog.ts";
-import { allowDestination, assertRedirectable } from "../operations/redirect/destination.ts";
 import { moveTable } from "../operations/redirect/move.ts";
-import { setRedirect } from "../operations/redirect/set-redirect.ts";
-import { type Handlers, type ServiceBinding, serving } from "./handlers.ts";
-import { readRules, readState } from "./redirect-messages.ts";
-import { describeTable } from "./table-messages.ts";
+import { allowDestination, assertRedirectable } from "../operations/redirect/set-redirect.ts";
+import type { State, Transition } from "../operations/redirect/transition.ts";
+import type { OpenTable } from "../tables/open-table.ts";
+import type { Handlers } from "./handlers.ts";
 
-export function redirectHandlers(catalog: Catalog): Pick<Handlers<typeof TableService>, "setRedirect"> {
+const STATES: Record<State, RedirectState> = {
+  none: RedirectState.NONE,
+  enabling: RedirectState.ENABLE_IN_PROGRESS,
+  ready: RedirectState.READY,
+  dropping: RedirectState.DROP_IN_PROGRESS,
+};
+/** The rules become one table property, which every reader of the log loads. */
+const MAX_RULES_CHARACTERS = 16_384;
+
+export function redirectService(catalog: Catalog): Handlers<typeof RedirectService> {
   return {
-    setRedirect: (request, call) =>
-      catalog.tables.use(request, async (table) => {
+    moveTable: (request, call) =>
+      catalog.tables.stream(request, async function* (table) {
         assertRedirectable(table);
-        const transition = {
-          state: readState(request.state),
-          destination: request.destination
-            ? await allowDestination(catalog, table, request.destination)
-            : undefined,
-          isWriterOnly: request.writerOnly,
-          rules: readRules(request.rules),
-        };
-        const version = await setRedirect(catalog, table, transition, call);
-        return { table: describeTable(table, await table.snapshotAt(version)) };
+        const destination = await allowDestination(catalog, table, request.destination);
+        yield* moveTable(catalog, table, { destination, ...readOptions(request) }, call);
       }),
   };
 }
 
-export function redirectServices(catalog: Catalog): ServiceBinding[] {
-  return [
-    serving(RedirectService, {
-      moveTable: (request, call) =>
-        catalog.tables.stream(request, async function* (table) {
-          assertRedirectable(table);
-          const move = {
-            destination: await allowDestination(catalog, table, request.destination),
-            isWriterOnly: request.writerOnly,
-            rules: readRules(request.rules),
-          };
-          yield* moveTable(catalog, table, move, call);
-        }),
-    }),
-  ];
+export async function readTransition(
+  catalog: Catalog,
+  table: OpenTable,
+  request: SetRedirectRequest,
+): Promise<Transition> {
+  assertRedirectable(table);
+  const state = (Object.keys(STATES) as State[]).find((name) => STATES[name] === request.state);
+  if (!state) throw new LakegateError("BAD_REQUEST", "give the state that the redirect is to have");
+  const destination = request.destination
+    ? await allowDestination(catalog, table, request.destination)
+    : undefined;
+  return { state, destination, ...readOptions(request) };
+}
+
+function readOptions(
+  request: Pick<SetRedirectRequest, "writerOnly" | "rules">,
+): Pick<Transition, "isWriterOnly" | "rules"> {
+  const rules = request.rules.map(({ appName, operations }) => ({ appName, operations }));
+  if (rules.some(({ appName, operations }) => appName === "" || operations.includes(""))) {
+    throw new LakegateError("BAD_REQUEST", "a no-redirect rule has an empty name in it");
+  }
+  if (JSON.stringify(rules).length > MAX_RULES_CHARACTERS) {
+    throw new LakegateError("LIMIT_EXCEEDED", `the rules take more than ${MAX_RULES_CHARACTERS} characters`);
+  }
+  return { isWriterOnly: request.writerOnly, rules };
+}
+
+export function describeRedirect(redirect: Redirect): MessageInitShape<typeof RedirectSchema> {
+  return {
+    state: STATES[redirect.state],
+    destination: redirect.destination,
+    writerOnly: redirect.isWriterOnly,
+    rules: redirect.rules.map(({ appName, operations }) => ({ appName, operations: [...operations] })),
+  };
 }

@@ -1,18 +1,7 @@
 import type { Reply } from "../engine/requests.ts";
 
 /** A write's reply with the fields of every writing RPC, of which each response takes its own. */
-export interface WriteResponse {
-  version: bigint;
-  replayed: boolean;
-  rebased: boolean;
-  unusedFiles: string[];
-  rowsInserted: bigint;
-  rowsUpdated: bigint;
-  rowsDeleted: bigint;
-  rewritten?: { files: bigint; rows: bigint; bytes: bigint };
-}
-
-export function toResponse(reply: Reply): WriteResponse {
+export function toResponse(reply: Reply) {
   const { files, rows, bytes } = reply.rewritten;
   return {
     version: reply.version,

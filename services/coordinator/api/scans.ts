@@ -9,18 +9,17 @@ import {
   type ScanRequest,
 } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../lib/table/file.ts";
+import { taskRunsOf } from "../../../lib/table/file-runs.ts";
 import type { Positions } from "../../../lib/table/positions.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
-import { bytesOf } from "../tables/parts.ts";
 import { candidates, whereOf } from "../tables/pruning.ts";
+import { bytesOf, livenessOf } from "../tables/task-results.ts";
 
 /** Few enough that a message's objects die young, which makes them cheap to collect. */
 const FILES_PER_PLAN_MESSAGE = 250;
-/** One scan task reads files up to this size. A file counts for at least its share of `FILES_PER_SCAN`. */
 const BYTES_PER_SCAN = 32 * 2 ** 20;
-const FILES_PER_SCAN = 256;
 
 export async function* planScan(
   table: OpenTable,
@@ -31,24 +30,17 @@ export async function* planScan(
   const snapshot = await table.snapshotFor(request, (version) => table.snapshotAt(version));
   const { version, layout } = snapshot;
   const weightOf = (file: DataFile): number => 1 + (deletedRowCount(file) ?? 0) / 1_000;
-  for (const files of atLeastOne(
-    runsOf(
-      await candidates(table, snapshot, whereOf(snapshot, request.where), signal),
-      FILES_PER_PLAN_MESSAGE,
-      weightOf,
-    ),
-  )) {
+  const selected = await candidates(table, snapshot, whereOf(snapshot, request.where), signal);
+  for (const files of atLeastOne(runsOf(selected, FILES_PER_PLAN_MESSAGE, weightOf))) {
     const masked = files.flatMap((file) => {
       const vectors = file.deletes.filter(({ kind }) => kind === "vector" || kind === "inline");
       return vectors.length > 0 ? [{ ...referenceTo(file), deletes: vectors }] : [];
     });
-    const states =
-      masked.length > 0 ? await table.context.tasks.run("liveness", { layout, files: masked }, signal) : [];
-    const vectorOf = new Map(masked.map(({ path }, index) => [path, states[index]?.deleted]));
+    const states = await livenessOf({ table, signal }, layout, masked);
     yield {
       version,
       location: layout.location,
-      files: files.map((file) => toPlannedFile(file, vectorOf.get(file.path))),
+      files: files.map((file) => toPlannedFile(file, states.get(file.path)?.deleted)),
     };
   }
 }
@@ -97,10 +89,8 @@ export async function* scan(
   const { version, layout } = snapshot;
   const where = whereOf(snapshot, request.where);
   const columns = parseSelection(request.columns, layout.fields);
-  const weightOf = (file: DataFile): number => Math.max(file.sizeBytes, BYTES_PER_SCAN / FILES_PER_SCAN);
-  for (const files of atLeastOne(
-    runsOf(await candidates(table, snapshot, where, signal), BYTES_PER_SCAN, weightOf),
-  )) {
+  const selected = await candidates(table, snapshot, where, signal);
+  for (const files of atLeastOne(taskRunsOf(selected, BYTES_PER_SCAN))) {
     const parts = await table.context.tasks.run(
       "scan",
       { layout, files: files.map(referenceTo), where, columns },

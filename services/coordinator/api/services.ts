@@ -1,15 +1,19 @@
 import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
+import { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { WriterService } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Catalog } from "../operations/catalog.ts";
-import { commitService } from "./commit-service.ts";
-import { type ServiceBinding, serving } from "./handlers.ts";
-import { lifecycleServices } from "./maintenance-service.ts";
-import { redirectServices } from "./redirect-service.ts";
+import { type CommitHandlers, commitService, commitStream } from "./commit-service.ts";
+import type { Entrance } from "./entrance.ts";
+import { type AnyHandler, type Layer, type Rpc, type ServiceBinding, serving } from "./handlers.ts";
+import { maintenanceService } from "./maintenance-service.ts";
+import { redirectService } from "./redirect-service.ts";
 import { statementService } from "./statement-service.ts";
 import { tableService } from "./table-service.ts";
-import { writerServices } from "./writer-service.ts";
+import { writerService } from "./writer-service.ts";
 
 /** The public gRPC API. */
 export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding[] {
@@ -17,8 +21,41 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
     serving(TableService, tableService(catalog)),
     serving(CommitService, commitService(catalog.tables, logger)),
     serving(StatementService, statementService(catalog.tables, catalog.context)),
-    ...redirectServices(catalog),
-    ...writerServices(catalog),
-    ...lifecycleServices(catalog),
+    serving(RedirectService, redirectService(catalog)),
+    serving(WriterService, writerService(catalog)),
+    serving(MaintenanceService, maintenanceService(catalog)),
   ];
+}
+
+/** Puts `layers`, outermost first, in front of every handler of a service. */
+export function layered(
+  { service, handlers }: ServiceBinding,
+  layers: readonly Layer[],
+  entrance: Entrance,
+): ServiceBinding {
+  const wrapped: Record<string, unknown> = {};
+  for (const method of service.methods) {
+    const handler = handlers[method.localName] as AnyHandler;
+    wrapped[method.localName] = layers.reduceRight((next, layer) => layer(method, next), handler);
+  }
+  if (service.typeName === CommitService.typeName) {
+    // One stream may name many tables, each with its own rights and owner.
+    wrapped.commitStream = commitStream(
+      asMessage(wrapped.commit as CommitHandlers["commit"], entrance),
+      entrance.logger,
+    );
+  }
+  return { service, handlers: wrapped };
+}
+
+/** A stream can outlive its token, so the credentials are checked for each message. */
+function asMessage(commit: CommitHandlers["commit"], entrance: Entrance): CommitHandlers["commit"] {
+  return (request, call) =>
+    entrance.observe(CommitService.method.commit, undefined, async (visit) => {
+      visit.request = request;
+      const caller = await entrance.identify((call as Rpc).credentials);
+      visit.principal = caller.principal;
+      const rpc: Rpc = { ...(call as Rpc), caller, principal: caller.principal };
+      return commit(request, rpc);
+    });
 }

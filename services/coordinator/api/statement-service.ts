@@ -3,15 +3,14 @@ import type { StatementService, UploadRequest } from "../../../lib/gen/lakegate/
 import type { Call, Context } from "../engine/context.ts";
 import { digestOf } from "../operations/digest.ts";
 import { rawRows, type Upload } from "../operations/input.ts";
-import { runStatement } from "../operations/statements/statement.ts";
-import { type AnyStatement, workOf } from "../operations/statements/work.ts";
+import { type AnyStatement, runStatement, workOf } from "../operations/statements/statement.ts";
 import type { OpenTables } from "../tables/open-tables.ts";
 import type { Handlers } from "./handlers.ts";
-import { toResponse, type WriteResponse } from "./replies.ts";
+import { toResponse } from "./replies.ts";
 import { chunksOf, withUpload } from "./upload.ts";
 
 export function statementService(tables: OpenTables, context: Context): Handlers<typeof StatementService> {
-  const run = (statement: AnyStatement, call: Call, upload?: Upload): Promise<WriteResponse> => {
+  const run = (statement: AnyStatement, call: Call, upload?: Upload) => {
     const { case: operation, value: request } = statement;
     return tables.follow(request, request.readVersion === undefined, async (table) => {
       const work = workOf(

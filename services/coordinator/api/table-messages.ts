@@ -16,10 +16,18 @@ import { findPathById, formatName, formatSchema } from "../../../lib/table/schem
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { Registry } from "../tables/registry.ts";
-import { describeRedirect } from "./redirect-messages.ts";
+import type { Caller } from "./auth/caller.ts";
+import { describeRedirect } from "./redirect-service.ts";
 
 const MAX_PAGE_SIZE = 1_000;
 const FORMATS: Record<FormatName, TableFormat> = { delta: TableFormat.DELTA, iceberg: TableFormat.ICEBERG };
+
+export function readFormat(given: TableFormat): FormatName {
+  if (given === TableFormat.UNSPECIFIED) return "delta";
+  const format = (Object.keys(FORMATS) as FormatName[]).find((name) => FORMATS[name] === given);
+  if (!format) throw new LakegateError("BAD_REQUEST", `${given} is not a table format`);
+  return format;
+}
 
 export function describeTable(
   { name, entry }: OpenTable,
@@ -53,12 +61,15 @@ function pageSizeOf({ pageSize }: { pageSize: number }): number {
 export async function listTables(
   registry: Registry,
   request: ListTablesRequest,
+  caller: Caller,
 ): Promise<MessageInitShape<typeof ListTablesResponseSchema>> {
   const size = pageSizeOf(request);
   const found = await registry.list({
     namespace: request.namespace,
     after: request.pageToken,
     limit: size + 1,
+    // A page token is a table's name, so it too must be one that the caller may see.
+    where: (name) => caller.may("read", name),
   });
   const tables = found
     .slice(0, size)
@@ -83,9 +94,7 @@ export async function listHistory(
   return { commits };
 }
 
-function toHistoryEntry(
-  commit: CommitSummary,
-): NonNullable<MessageInitShape<typeof ListHistoryResponseSchema>["commits"]>[number] {
+function toHistoryEntry(commit: CommitSummary) {
   return {
     version: commit.version,
     timestamp: timestampFromMs(commit.timestampMs),

@@ -1,36 +1,24 @@
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
-import { LakegateError } from "../../../lib/errors.ts";
 import { parsePartitionField, parseSchema } from "../../../lib/expression/ddl.ts";
-import { TableFormat, type TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
-import type { FormatName } from "../../../lib/table/format.ts";
+import type { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { alterTable } from "../operations/alter/alter.ts";
 import type { Catalog } from "../operations/catalog.ts";
+import { setRedirect } from "../operations/redirect/set-redirect.ts";
+import { readChanges } from "../tables/changes.ts";
 import type { TableName } from "../tables/open-tables.ts";
-import type { Handlers } from "./handlers.ts";
-import { lifecycleTableHandlers } from "./maintenance-service.ts";
-import { redirectHandlers } from "./redirect-service.ts";
+import type { Handlers, Rpc } from "./handlers.ts";
+import { readTransition } from "./redirect-service.ts";
 import { planScan, scan } from "./scans.ts";
-import { describeTable, listHistory, listTables } from "./table-messages.ts";
-
-const FORMATS = new Map<number, FormatName>([
-  [TableFormat.UNSPECIFIED, "delta"],
-  [TableFormat.DELTA, "delta"],
-  [TableFormat.ICEBERG, "iceberg"],
-]);
+import { describeTable, listHistory, listTables, readFormat } from "./table-messages.ts";
 
 export function tableService(catalog: Catalog): Handlers<typeof TableService> {
   const { tables } = catalog;
-  const describe = (
-    name: TableName,
-    version?: bigint,
-  ): Promise<{ table: ReturnType<typeof describeTable> }> =>
+  const describe = (name: TableName, version?: bigint) =>
     tables.use(name, async (table) => ({ table: describeTable(table, await table.snapshotToRead(version)) }));
 
   return {
-    ...lifecycleTableHandlers(catalog),
-    ...redirectHandlers(catalog),
     async createTable(request) {
-      const format = FORMATS.get(request.format);
-      if (!format) throw new LakegateError("BAD_REQUEST", `${request.format} is not a table format`);
+      const format = readFormat(request.format);
       const fields = parseSchema(request.schema);
       assertWithin(request.partitionBy.length, LIMITS.partitionFields, "partition fields");
       const partitionBy = request.partitionBy.map((text) => parsePartitionField(text, fields));
@@ -43,11 +31,22 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
       return describe(request);
     },
     getTable: (request) => describe(request, request.version),
-    listTables: (request) => listTables(catalog.registry, request),
+    listTables: (request, call) => listTables(catalog.registry, request, (call as Rpc).caller),
     async dropTable(request) {
       await catalog.drop(request, request.purge);
       return {};
     },
+    alterTable: (request, call) =>
+      tables.use(request, async (table) => ({
+        table: describeTable(table, await alterTable(table, request, call)),
+      })),
+    setRedirect: (request, call) =>
+      tables.use(request, async (table) => {
+        const transition = await readTransition(catalog, table, request);
+        const version = await setRedirect(catalog, table, transition, call);
+        return { table: describeTable(table, await table.snapshotAt(version)) };
+      }),
+    readChanges: (request, call) => tables.stream(request, (table) => readChanges(table, request, call)),
     listHistory: (request) => tables.use(request, (table) => listHistory(table, request)),
     planScan: (request, call) =>
       tables.stream(request, (table) => planScan(table, request, call), request.version === undefined),

@@ -5,14 +5,14 @@ import {
   type PrepareRequest,
   type UploadEpochRequest,
   WriterPhase,
-  WriterService,
+  type WriterService,
   type WriterStatusSchema,
 } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Call } from "../engine/context.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { rawRows, type Upload } from "../operations/input.ts";
 import { abortPrepared, commitPrepared } from "../operations/writers/decide.ts";
-import { writerMetricsOf } from "../operations/writers/metrics.ts";
+
 import { describeWriter, dropWriter, openWriter } from "../operations/writers/names.ts";
 import { contribute } from "../operations/writers/parts.ts";
 import { prepare } from "../operations/writers/prepare.ts";
@@ -24,17 +24,12 @@ import type { Writer } from "../operations/writers/writer.ts";
 import { entriesOf } from "../rules/writer-property.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { TableName } from "../tables/open-tables.ts";
-import { type Handlers, type ServiceBinding, serving } from "./handlers.ts";
+import type { Handlers } from "./handlers.ts";
 import { chunksOf, withUpload } from "./upload.ts";
 
 const PHASES = { backfill: WriterPhase.BACKFILL, stream: WriterPhase.STREAM };
 
-export function writerServices(catalog: Catalog): ServiceBinding[] {
-  writerMetricsOf(catalog.context);
-  return [serving(WriterService, writerService(catalog))];
-}
-
-function writerService({ tables, context }: Catalog): Handlers<typeof WriterService> {
+export function writerService({ tables, context }: Catalog): Handlers<typeof WriterService> {
   const use = <Result>(
     request: TableName & { writer: string },
     work: (writer: Writer, table: OpenTable) => Promise<Result>,

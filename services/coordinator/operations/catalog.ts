@@ -8,10 +8,15 @@ import { assertValidSettings } from "../rules/settings.ts";
 import { Borrowers } from "../tables/borrowers.ts";
 import type { Formats } from "../tables/formats.ts";
 import type { Locations } from "../tables/locations.ts";
-import { splitName } from "../tables/names.ts";
 import { assertOneHistory, assertPurgeable } from "../tables/neighbours.ts";
-import { BINDING_TRUST_MS, OpenTables, type TableName, tableNotFound } from "../tables/open-tables.ts";
-import { type Binding, Registry } from "../tables/registry.ts";
+import {
+  assertSameTable,
+  BINDING_TRUST_MS,
+  OpenTables,
+  type TableName,
+  tableNotFound,
+} from "../tables/open-tables.ts";
+import { type Binding, Registry, splitName } from "../tables/registry.ts";
 import { AutoOptimize } from "./optimize/auto-optimize.ts";
 import { OverwriteWatch } from "./overwrites/watch.ts";
 import { WatchList } from "./overwrites/watch-list.ts";
@@ -23,6 +28,12 @@ const IN_CATALOG = "catalog:";
 
 /** Lakegate chose the folder for a new table, the caller gave it for one, or the table was there already. */
 export type FolderOrigin = "chosen" | "given" | "registered";
+
+/** A name that no table has, as of its last record. */
+export interface FreeName {
+  readonly name: string;
+  readonly previous: Binding | undefined;
+}
 
 export interface CatalogOptions {
   readonly formats: Formats;
@@ -60,49 +71,58 @@ export class Catalog {
 
   /** An empty `location` lets Lakegate choose a folder in the warehouse. */
   async create(format: FormatName, definition: TableDefinition): Promise<void> {
-    const { name } = definition;
+    const { name, location } = definition;
     assertValidSettings(definition.properties);
-    const previous = await this.freeName(name);
-    const createAt = (location: string): Promise<TableAddress> =>
-      this.formats[format].create({ ...definition, location });
-    if (definition.location !== "") {
-      const location = await this.locations.allow(definition.location);
-      await this.assertNoOtherFormat(format, location);
-      return this.bind(name, previous, format, await createAt(location), "given");
-    }
-    const address = await createAt(await this.newFolder(name, previous !== undefined)).catch(
-      async (error: unknown) => {
-        // Someone else is creating the table, or died before naming it. The registry decides.
-        if (!hasReason(error, "ALREADY_EXISTS")) throw error;
-        return createAt(await this.newFolder(name, true));
-      },
+    const free = await this.#freeName(name);
+    const given = location === "" ? undefined : await this.locations.allow(location);
+    const address = await this.writeTable(free, format, given, (folder) =>
+      this.formats[format].create({ ...definition, location: folder }),
     );
-    await this.bind(name, previous, format, address, "chosen");
+    await this.bind(free, format, address, given ? "given" : "chosen");
+  }
+
+  /** Has `write` make a table in the `given` folder, or else in one that Lakegate chooses. It has no name yet. */
+  async writeTable(
+    { name, previous }: FreeName,
+    format: FormatName,
+    given: string | undefined,
+    write: (folder: string) => Promise<TableAddress>,
+  ): Promise<TableAddress> {
+    const writeIn = async (folder: string): Promise<TableAddress> => {
+      // A format itself refuses to make a table over another of its own.
+      for (const other of Object.values(this.formats)) {
+        if (other.name === format || !(await other.discover(folder))) continue;
+        throw new LakegateError("ALREADY_EXISTS", `${folder} already holds a table of another format`);
+      }
+      return write(folder);
+    };
+    if (given) return writeIn(given);
+    return writeIn(await this.newFolder(name, previous !== undefined)).catch(async (error: unknown) => {
+      // Someone else is creating the table, or died before naming it. The registry decides.
+      if (!hasReason(error, "ALREADY_EXISTS")) throw error;
+      return writeIn(await this.newFolder(name, true));
+    });
   }
 
   async register(name: string, location: string): Promise<void> {
-    const previous = await this.freeName(name);
+    const free = await this.#freeName(name);
     const allowed = location.startsWith(IN_CATALOG) ? location : await this.locations.allow(location);
     for (const format of Object.values(this.formats)) {
       const address = await format.discover(allowed);
-      if (address) return this.bind(name, previous, format.name, address, "registered");
+      if (address) return this.bind(free, format.name, address, "registered");
     }
     throw new LakegateError("TABLE_NOT_FOUND", `there is no Delta or Iceberg table at ${location}`);
   }
 
-  async drop({ table: name, tableId }: TableName, purge: boolean): Promise<void> {
+  async drop(wanted: TableName, purge: boolean): Promise<void> {
+    const name = wanted.table;
     const { storage, environment } = this.context;
     for (;;) {
       if (!purge && (await this.registry.clearDamage(name))) return this.tables.unload(name);
       const binding = await this.registry.lookUp(name);
       const entry = binding?.content.table;
       if (!entry) throw tableNotFound(name);
-      if (tableId && tableId !== entry.tableId) {
-        throw new LakegateError(
-          "TABLE_REPLACED",
-          `${name} is now the table ${entry.tableId}, not ${tableId}`,
-        );
-      }
+      assertSameTable(wanted, entry.tableId);
       if (purge) await assertPurgeable(this, name, entry);
       const unbind = async (): Promise<boolean> => {
         if (!(await this.registry.bind(name, binding, null))) return false;
@@ -128,19 +148,10 @@ export class Catalog {
     }
   }
 
-  /** The name's last record. Throws if a table has the name. */
-  async freeName(name: string): Promise<Binding | undefined> {
-    const binding = await this.registry.lookUp(name);
-    if (binding?.content.table) throw nameTaken(name);
-    return binding;
-  }
-
-  /** A format itself refuses to make a table over another of its own. */
-  async assertNoOtherFormat(format: FormatName, location: string): Promise<void> {
-    for (const other of Object.values(this.formats)) {
-      if (other.name === format || !(await other.discover(location))) continue;
-      throw new LakegateError("ALREADY_EXISTS", `${location} already holds a table of another format`);
-    }
+  async #freeName(name: string): Promise<FreeName> {
+    const previous = await this.registry.lookUp(name);
+    if (previous?.content.table) throw nameTaken(name);
+    return { name, previous };
   }
 
   /** The usual folder for a name, unless it may hold something else. */
@@ -153,8 +164,7 @@ export class Catalog {
 
   /** Names a table that exists in storage. It is opened first, so that one Lakegate cannot read gets no name. */
   async bind(
-    name: string,
-    previous: Binding | undefined,
+    { name, previous }: FreeName,
     format: FormatName,
     address: TableAddress,
     folder: FolderOrigin,

@@ -1,6 +1,7 @@
 import { LakegateError } from "../../../lib/errors.ts";
 import type { RestoreRequest, RestoreResponse } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { confine } from "../../../lib/storage/location.ts";
+import { callForEach } from "../../../lib/storage/parallel.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Call } from "../engine/context.ts";
@@ -12,7 +13,6 @@ import { assertAllowed } from "../rules/definition.ts";
 import { type Transaction, transactionOn } from "../rules/transaction.ts";
 import { changesBetween, pathsOf } from "../rules/updates.ts";
 import type { OpenTable } from "../tables/open-table.ts";
-import { callForEach } from "../tables/storage-calls.ts";
 import { digestOf } from "./digest.ts";
 import { excludePreparedEpochs, fenceCrossedWriters } from "./writers/protection.ts";
 
@@ -36,14 +36,10 @@ export async function restore(table: OpenTable, request: RestoreRequest, call: C
       restoredVersion = target.version;
       const plan = async (inner: Job, base: Snapshot): Promise<Transaction> => {
         const changes = changesBetween(base, target);
-        assertAllowed(
-          base,
-          changes.some(({ before }) => before),
-        );
-        await assertFilesExist(
-          inner,
-          changes.flatMap(({ after }) => after ?? []),
-        );
+        const removesRows = changes.some(({ before }) => before);
+        const restored = changes.flatMap(({ after }) => after ?? []);
+        assertAllowed(base, removesRows);
+        await assertFilesExist(inner, restored);
         await excludePreparedEpochs(inner, "restoring the table");
         await fenceCrossedWriters(table, target, request.force);
         return transactionOn(base, {

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
-import { LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import { toLakegateError } from "../../../lib/errors.ts";
+import { sha256 } from "../../../lib/sha256.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../lib/storage/record-chain.ts";
+import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
 import type { Context } from "../engine/context.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
@@ -37,7 +37,7 @@ export class Borrowers {
   /** Notes the table, if one of the paths that it has or is about to get is borrowed. */
   async note({ format, location, tableId, options }: Borrower, paths: Iterable<string>): Promise<void> {
     if (this.#borrowedOf(location, paths).length === 0) return;
-    const name = createHash("sha256").update(`${location} ${tableId}`).digest("hex");
+    const name = sha256(`${location} ${tableId}`);
     const note = { formatVersion: 1, format, location, tableId, options };
     await this.#context.storage.put(joinLocation(this.#folder, `${name}.json`), encodeRecord(note));
   }
@@ -48,11 +48,10 @@ export class Borrowers {
     const lent = new Map<string, string>();
     for (const { name, modifiedMs } of await storage.list(this.#folder)) {
       const location = joinLocation(this.#folder, name);
-      const bytes = await storage.read(location);
-      const borrower = bytes && decodeOrDamage(bytes, noteSchema, location);
-      if (borrower instanceof LakegateError)
-        logger.warn({ err: borrower }, "the note of a borrowing table is damaged");
-      if (!borrower || borrower instanceof LakegateError) continue;
+      const borrower = await readRecord(storage, location, noteSchema, (err) =>
+        logger.warn({ err }, "the note of a borrowing table is damaged"),
+      );
+      if (!borrower) continue;
       const borrowed = await this.#borrowedBy(borrower);
       if (borrowed?.length === 0 && modifiedMs < environment.now() - MIN_NOTE_AGE_MS)
         await storage.delete(location);

@@ -4,9 +4,8 @@ import type { Context } from "../engine/context.ts";
 import type { Extension } from "../engine/extension.ts";
 import type { Formats } from "./formats.ts";
 import type { Locations } from "./locations.ts";
-import { splitName } from "./names.ts";
 import { OpenTable } from "./open-table.ts";
-import type { Binding, Registry } from "./registry.ts";
+import { type Binding, type Registry, splitName } from "./registry.ts";
 
 /** How long a name is taken to mean the same table without asking storage. Dropping one waits this out. */
 export const BINDING_TRUST_MS = 250;
@@ -132,7 +131,8 @@ export class OpenTables {
     return this.#acquire({ table: name }, `${name}${REDIRECTED_TO}${location}`);
   }
 
-  async #acquire({ table: name, tableId }: TableName, key = name): Promise<Slot> {
+  async #acquire(wanted: TableName, key = wanted.table): Promise<Slot> {
+    const name = wanted.table;
     if (name.includes(REDIRECTED_TO)) splitName(name);
     const startedMs = this.#context.environment.now();
     let slot = this.#slots.get(key);
@@ -141,12 +141,7 @@ export class OpenTables {
       await this.#resolve(key);
       slot = this.#slots.get(key);
     }
-    if (tableId && tableId !== slot.table.head.tableId) {
-      throw new LakegateError(
-        "TABLE_REPLACED",
-        `${name} is now the table ${slot.table.head.tableId}, not ${tableId}`,
-      );
-    }
+    assertSameTable(wanted, slot.table.head.tableId);
     if (slot.users >= LIMITS.requestsPerTable) {
       throw new LakegateError("QUEUE_FULL", `${name} has ${slot.users} requests in progress`, {
         metadata: { retryDelayMs: "500" },
@@ -206,4 +201,9 @@ export class OpenTables {
 
 export function tableNotFound(name: string): LakegateError {
   return new LakegateError("TABLE_NOT_FOUND", `there is no table ${name}`, { metadata: { table: name } });
+}
+
+export function assertSameTable({ table, tableId }: TableName, currentId: string): void {
+  if (tableId && tableId !== currentId)
+    throw new LakegateError("TABLE_REPLACED", `${table} is now the table ${currentId}, not ${tableId}`);
 }

@@ -1,10 +1,12 @@
-import pLimit from "p-limit";
 import { type ZodType, z } from "zod";
+import { LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import { isAbsolute, joinLocation, relativeTo } from "../../../lib/storage/location.ts";
+import { callForEach } from "../../../lib/storage/parallel.ts";
 import { type Link, RecordChain, sequenceOf } from "../../../lib/storage/record-chain.ts";
 import type { Context } from "../engine/context.ts";
-import { splitName } from "./names.ts";
+
+const NAME_PART = /^[\p{L}\p{N}][\p{L}\p{N}_-]*$/u;
 
 const entrySchema = z.object({
   tableId: z.string(),
@@ -29,8 +31,6 @@ const recordSchema = z.object({
 export type TableEntry = z.infer<typeof entrySchema>;
 /** What a name stands for, as of one record. */
 export type Binding = Link<z.infer<typeof recordSchema>>;
-
-const PARALLEL_READS = 16;
 
 /** Names to tables: a chain of conditional records for each name, in the warehouse. */
 export class Registry {
@@ -87,9 +87,10 @@ export class Registry {
   async list(options: {
     namespace?: string;
     after?: string;
+    where?: (name: string) => boolean;
     limit: number;
   }): Promise<[string, TableEntry][]> {
-    const { namespace, after = "", limit } = options;
+    const { namespace, after = "", where = () => true, limit } = options;
     const newest = new Map<string, number>();
     for (const object of await this.#context.storage.list(this.#folder, { recursive: true })) {
       const [name = "", file = ""] = object.name.split("/");
@@ -97,13 +98,12 @@ export class Registry {
       const isWanted = name > after && (!namespace || name.slice(0, name.lastIndexOf(".")) === namespace);
       if (isWanted && sequence !== undefined) newest.set(name, sequence);
     }
-    const names = [...newest.keys()].sort();
+    const names = [...newest.keys()].filter(where).sort();
     const tables: [string, TableEntry][] = [];
-    const inTurn = pLimit(PARALLEL_READS);
     for (let start = 0; start < names.length && tables.length < limit; start += limit) {
       const page = names.slice(start, start + limit);
-      const links = await Promise.all(
-        page.map((name) => inTurn(() => this.#chain(name).read(newest.get(name) ?? 0))),
+      const links = await callForEach(page, undefined, (name) =>
+        this.#chain(name).read(newest.get(name) ?? 0),
       );
       for (const [index, link] of links.entries()) {
         if (link && !link.content)
@@ -118,4 +118,21 @@ export class Registry {
     splitName(name);
     return new RecordChain(this.#context.storage, joinLocation(this.#folder, name), this.#schema);
   }
+}
+
+/** Splits `namespace.table`. A namespace may have dots of its own. Each part is safe as a folder's name. */
+export function splitName(name: string): { namespace: string; table: string } {
+  const parts = name.split(".");
+  if (
+    parts.length < 2 ||
+    !parts.every((part) => NAME_PART.test(part)) ||
+    Buffer.byteLength(name) > LIMITS.nameCharacters
+  ) {
+    throw new LakegateError(
+      "BAD_REQUEST",
+      `${JSON.stringify(name.slice(0, LIMITS.nameCharacters))} is not a table name: write namespace.table, ` +
+        `each of letters, digits, _ and -, and starting with a letter or digit`,
+    );
+  }
+  return { namespace: parts.slice(0, -1).join("."), table: parts.at(-1) as string };
 }

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
 import type { Environment } from "../../../../lib/environment.ts";
 import { LakegateError, messageOf } from "../../../../lib/errors.ts";
+import { sha256 } from "../../../../lib/sha256.ts";
 import type { Logger } from "../../../../lib/telemetry/logger.ts";
 import { type Caller, callerWith, type Grants } from "./caller.ts";
 
@@ -62,14 +62,14 @@ export class Policy {
     if (!parsed.success) throw new Error(parsed.error.issues.map(describeIssue).join("; "));
     this.#content = parsed.data;
     for (const [index, { principal, token = "", tokenSha256, ...grants }] of parsed.data.tokens.entries()) {
-      const digest = tokenSha256?.toLowerCase() ?? digestOf(token);
+      const digest = tokenSha256?.toLowerCase() ?? sha256(token);
       if (this.#tokens.has(digest)) throw new Error(`tokens.${index} repeats an earlier token`);
       this.#tokens.set(digest, callerWith(principal, [grants]));
     }
   }
 
   byToken(token: string): Caller | undefined {
-    return this.#tokens.get(digestOf(token));
+    return this.#tokens.get(sha256(token));
   }
 
   forOidc(subject: string, groups: readonly string[]): Grants[] {
@@ -86,10 +86,6 @@ export class Policy {
 function describeIssue({ path, code, message }: z.core.$ZodIssue): string {
   const fault = code === "unrecognized_keys" ? "has a field that the format lacks" : message;
   return `${path.join(".") || "the top level"}: ${fault}`;
-}
-
-function digestOf(token: string): string {
-  return createHash("sha256").update(token).digest("hex");
 }
 
 /** Gives the file's current policy. A file that turns bad leaves the last good one in force. */

@@ -1,6 +1,5 @@
 import type { DescMethod } from "@bufbuild/protobuf";
-import type { ListTablesRequest, ListTablesResponse } from "../../../../lib/gen/lakegate/v1/table_pb.ts";
-import { fieldsOf, type Layer, type Rpc, streamsReplies, streamsRequests } from "../rpc.ts";
+import { fieldsOf, type Layer, type Rpc, streamsReplies, streamsRequests } from "../handlers.ts";
 import type { Caller } from "./caller.ts";
 import { withoutValues } from "./redaction.ts";
 import { rightFor } from "./rights.ts";
@@ -9,11 +8,8 @@ const EVERY_TABLE = "*";
 
 /** Refuses a caller without the RPC's right on the request's table, before the table is even looked up. */
 export const guard: Layer = (method, next) => {
-  if (method.name === "ListTables") {
-    const list = next as (request: object, rpc: Rpc) => Promise<ListTablesResponse>;
-    return (request, rpc) =>
-      listReadable(request as ListTablesRequest, rpc.caller, (page) => list(page, rpc));
-  }
+  // It names no table, and its handler leaves out those that the caller may not read.
+  if (method.name === "ListTables") return next;
   const start = (request: unknown, rpc: Rpc, check: Check) =>
     next(
       streamsRequests(method) ? check.each(request as AsyncIterable<object>) : check.one(request as object),
@@ -69,21 +65,5 @@ class Check {
 
   censored(error: unknown): unknown {
     return this.#mayRead ? error : withoutValues(error);
-  }
-}
-
-/** A page token is a table's name, so it too must be one that the caller may see. */
-async function listReadable(
-  request: ListTablesRequest,
-  caller: Caller,
-  list: (request: ListTablesRequest) => Promise<ListTablesResponse>,
-): Promise<object> {
-  for (let { pageToken } = request; ; ) {
-    const page = await list({ ...request, pageSize: 0, pageToken });
-    const readable = page.tables.filter(({ name }) => caller.may("read", name));
-    const tables = request.pageSize > 0 ? readable.slice(0, request.pageSize) : readable;
-    if (!page.nextPageToken && tables.length === readable.length) return { tables };
-    if (tables.length > 0) return { tables, nextPageToken: tables.at(-1)?.name };
-    pageToken = page.nextPageToken;
   }
 }

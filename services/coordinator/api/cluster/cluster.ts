@@ -5,7 +5,7 @@ import { addGauge } from "../../../../lib/telemetry/gauges.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
 import type { Context } from "../../engine/context.ts";
 import type { OpenTables } from "../../tables/open-tables.ts";
-import type { Layer } from "../rpc.ts";
+import type { Layer } from "../handlers.ts";
 import type { LeaseStore } from "./leases.ts";
 import { Ownership } from "./ownership.ts";
 import { Peers } from "./peers.ts";

@@ -4,7 +4,7 @@ import type { RedisLink } from "../../../../lib/tasks/queue/redis.ts";
 const LEASE_MS = 6_000;
 
 /** Takes each lease that is free, extends each that is ours, and gives the holders. */
-const CLAIM = `
+const ACQUIRE = `
 local holders = {}
 for index, key in ipairs(KEYS) do
   holders[index] = redis.call("GET", key) or ARGV[1]
@@ -19,7 +19,7 @@ end`;
 
 /** Who should order each table's commits, by address. Every call fails quickly when Redis is away. */
 export interface LeaseStore {
-  claim(tables: readonly string[], address: string): Promise<string[]>;
+  acquire(tables: readonly string[], address: string): Promise<string[]>;
   holder(table: string): Promise<string | undefined>;
   release(tables: readonly string[], address: string): Promise<void>;
 }
@@ -29,7 +29,7 @@ export function redisLeases({ client, prefix }: RedisLink): LeaseStore {
   const run = (script: string, tables: readonly string[], address: string): Promise<unknown> =>
     client.call("EVAL", [script, tables.length, ...tables.map(keyOf), address, LEASE_MS]);
   return {
-    claim: (tables, address) => run(CLAIM, tables, address) as Promise<string[]>,
+    acquire: (tables, address) => run(ACQUIRE, tables, address) as Promise<string[]>,
     holder: async (table) => (await client.get(keyOf(table))) ?? undefined,
     release: async (tables, address) => void (await run(RELEASE, tables, address)),
   };

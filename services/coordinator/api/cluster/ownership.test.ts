@@ -13,7 +13,7 @@ const pass = vi.advanceTimersByTimeAsync;
 async function owning() {
   const holders = new Map<string, string>();
   const leases = {
-    claim: async (tables: string[], address: string) =>
+    acquire: async (tables: string[], address: string) =>
       tables.map((table) => holders.set(table, holders.get(table) ?? address).get(table)),
     holder: async (table: string) => holders.get(table),
     release: async (tables: string[]) => void tables.map((table) => holders.delete(table)),
@@ -74,7 +74,7 @@ test("without Redis a table is served here", async () => {
   const { ownership, holders, leases } = await owning();
   holders.set("shop.other", "there");
   expect(await ownership.ownerOf("shop.other")).toBe("there");
-  leases.claim = () => Promise.reject(new Error("down"));
+  leases.acquire = () => Promise.reject(new Error("down"));
   await pass(OWNER_TRUST_MS);
   expect(await ownership.ownerOf("shop.other")).toBeUndefined();
 });

@@ -93,7 +93,7 @@ export class Ownership {
   async #ask(table: string): Promise<string | undefined> {
     const address = this.#address;
     const [holder] = address
-      ? await this.#leases.claim([table], address)
+      ? await this.#leases.acquire([table], address)
       : [await this.#leases.holder(table)];
     if (holder !== this.#ownAddress) return holder;
     if (address) this.#held.add(table);
@@ -107,7 +107,7 @@ export class Ownership {
     if (unused.length > 0) await this.#leases.release(unused, address);
     const tables = [...this.#held];
     if (tables.length === 0) return;
-    const holders = await this.#leases.claim(tables, address);
+    const holders = await this.#leases.acquire(tables, address);
     for (const [index, table] of tables.entries()) {
       if (holders[index] === address) continue;
       this.#context.logger.info({ table, owner: holders[index] }, "another coordinator has taken the table");

@@ -14,9 +14,8 @@ import type { Tls } from "../../../../lib/config/tls.ts";
 import { deferred } from "../../../../lib/deferred.ts";
 import type { Carrier } from "../../../../lib/telemetry/tracing.ts";
 import { encode } from "../bind.ts";
-import { fullNameOf, type Rpc } from "../rpc.ts";
-import { CERTIFICATE_HEADER, CLUSTER_HEADER } from "./protocol.ts";
-import { relayed } from "./relayed-error.ts";
+import { fullNameOf, type Rpc } from "../handlers.ts";
+import { CERTIFICATE_HEADER, CLUSTER_HEADER, relayed } from "./protocol.ts";
 
 /** How long calls wait for a connection before they are served here. */
 const CONNECT_MS = 2_000;

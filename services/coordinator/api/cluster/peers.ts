@@ -4,10 +4,9 @@ import type { Tls } from "../../../../lib/config/tls.ts";
 import { messageOf } from "../../../../lib/errors.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
 import type { Context } from "../../engine/context.ts";
-import type { Rpc } from "../rpc.ts";
+import type { Rpc } from "../handlers.ts";
 import { Peer } from "./peer.ts";
-import { isDeclined } from "./protocol.ts";
-import { ReplyLost } from "./relayed-error.ts";
+import { isDeclined, ReplyLost } from "./protocol.ts";
 
 const OUTCOMES = ["answered", "unreachable", "lost"] as const;
 /** Addresses come and go with pods, and a connection to a dead one would be retried for ever. */

@@ -3,13 +3,12 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
 import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
 import type { Context } from "../../engine/context.ts";
-import { splitName } from "../../tables/names.ts";
+import { splitName } from "../../tables/registry.ts";
 import { changesNothing } from "../auth/rights.ts";
-import { type AnyHandler, fieldsOf, type Layer, type Rpc } from "../rpc.ts";
+import { type AnyHandler, fieldsOf, type Layer, type Rpc } from "../handlers.ts";
 import type { Ownership } from "./ownership.ts";
 import type { Peers } from "./peers.ts";
-import { isDeclined } from "./protocol.ts";
-import { ReplyLost } from "./relayed-error.ts";
+import { isDeclined, ReplyLost } from "./protocol.ts";
 
 /** Statuses that say how a second try went, and nothing about the first. */
 const INCONCLUSIVE = new Set(["UNAVAILABLE", "RESOURCE_EXHAUSTED", "INTERNAL", "DATA_LOSS"]);

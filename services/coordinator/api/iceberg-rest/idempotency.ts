@@ -1,8 +1,9 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
+import { OneAtATime } from "../../../../lib/deferred.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
+import { sha256 } from "../../../../lib/sha256.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
+import { encodeRecord, readRecord } from "../../../../lib/storage/record-chain.ts";
 import type { Context } from "../../engine/context.ts";
 import { errorBody, toRestError } from "./errors.ts";
 import type { Answer } from "./route.ts";
@@ -36,7 +37,7 @@ export interface KeyedRequest {
 export class IdempotencyKeys {
   readonly #context: Context;
   readonly #folder: string;
-  readonly #running = new Map<string, Promise<unknown>>();
+  readonly #running = new OneAtATime<string>();
   #sweep: Promise<void> | undefined;
   #sweptAtMs = -Infinity;
 
@@ -50,11 +51,10 @@ export class IdempotencyKeys {
     if (!z.guid().safeParse(request.key).success) {
       throw new LakegateError("BAD_REQUEST", "the Idempotency-Key must be a UUID");
     }
-    const name = digestOf(JSON.stringify([request.principal, request.key.toLowerCase()]));
-    while (this.#running.has(name)) await this.#running.get(name);
-    const answer = this.#answer(joinLocation(this.#folder, `${name}.json`), request);
-    const forget = () => this.#running.delete(name);
-    this.#running.set(name, answer.then(forget, forget));
+    const name = sha256(JSON.stringify([request.principal, request.key.toLowerCase()]));
+    const answer = this.#running.run(name, () =>
+      this.#answer(joinLocation(this.#folder, `${name}.json`), request),
+    );
     this.#sweepIfDue();
     return answer;
   }
@@ -65,12 +65,10 @@ export class IdempotencyKeys {
 
   async #answer(location: string, { content, run, replay }: KeyedRequest): Promise<Answer> {
     const { storage, logger } = this.#context;
-    const digest = digestOf(content);
-    const bytes = await storage.read(location);
-    const known = bytes && decodeOrDamage(bytes, recordSchema, location);
+    const digest = sha256(content);
     // An answer that is damaged is one that a crash kept from being stored: the request runs again.
-    if (known instanceof LakegateError) await storage.delete(location);
-    else if (known) {
+    const known = await readRecord(storage, location, recordSchema, () => storage.delete(location));
+    if (known) {
       if (known.digest !== digest)
         throw new LakegateError("BAD_REQUEST", "the Idempotency-Key was used for another request");
       return known.isTable && replay ? replay() : { status: known.status, text: known.text };
@@ -114,8 +112,4 @@ export class IdempotencyKeys {
         this.#sweep = undefined;
       });
   }
-}
-
-function digestOf(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
 }

@@ -1,4 +1,4 @@
-import { findSnapshot, versionOf } from "../../../../lib/iceberg/metadata/lookup.ts";
+import { ancestors, findSnapshot, versionOf } from "../../../../lib/iceberg/metadata/lookup.ts";
 import type { SnapshotJson, TableMetadata } from "../../../../lib/iceberg/metadata/shapes.ts";
 
 /**
@@ -11,25 +11,17 @@ export function versionRolledBackTo(
   branch: string,
 ): bigint | undefined {
   const from = before.refs[branch]?.["snapshot-id"];
-  if (from === undefined) return undefined;
+  const to = after.refs[branch]?.["snapshot-id"];
+  if (from === undefined || from === to) return undefined;
   let last: SnapshotJson | undefined;
   let line: Set<bigint> | undefined;
-  for (const snapshot of ancestry(after, after.refs[branch]?.["snapshot-id"])) {
+  for (const snapshot of ancestors(after, to)) {
     if (snapshot["snapshot-id"] === from || snapshot["parent-snapshot-id"] === from) return undefined;
-    line ??= new Set(Array.from(ancestry(before, from), (each) => each["snapshot-id"]));
+    line ??= new Set(Array.from(ancestors(before, from), (each) => each["snapshot-id"]));
     if (line.has(snapshot["snapshot-id"])) return versionOf(snapshot);
     last = snapshot;
   }
   const startsAnew =
     last && last["parent-snapshot-id"] === undefined && !findSnapshot(before, last["snapshot-id"]);
   return startsAnew ? undefined : 0n;
-}
-
-/** Ends even if a client's snapshots are each other's parents. */
-function* ancestry(metadata: TableMetadata, id: bigint | undefined): Generator<SnapshotJson> {
-  let snapshot = findSnapshot(metadata, id);
-  for (let left = metadata.snapshots.length; snapshot && left > 0; left--) {
-    yield snapshot;
-    snapshot = findSnapshot(metadata, snapshot["parent-snapshot-id"]);
-  }
 }

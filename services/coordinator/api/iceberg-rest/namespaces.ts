@@ -1,6 +1,6 @@
-import pLimit from "p-limit";
 import { z } from "zod";
 import { joinLocation } from "../../../../lib/storage/location.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import { RecordChain } from "../../../../lib/storage/record-chain.ts";
 import type { Catalog } from "../../operations/catalog.ts";
 import type { Caller } from "../auth/caller.ts";
@@ -15,8 +15,6 @@ const recordSchema = z.object({
 });
 
 export type Properties = Record<string, string>;
-
-const PARALLEL_READS = 16;
 
 /**
  * A namespace exists if it has a record, or while a table or a namespace lies in it. So one that a table was
@@ -90,14 +88,8 @@ export class Namespaces {
     for (;;) {
       const { link, properties } = await this.#read(name);
       const recordId = this.#catalog.context.environment.uuid();
-      if (
-        await this.#chain(name).append(link, {
-          formatVersion: 1,
-          recordId,
-          properties: await decide(properties),
-        })
-      )
-        return;
+      const record = { formatVersion: 1, recordId, properties: await decide(properties) } as const;
+      if (await this.#chain(name).append(link, record)) return;
     }
   }
 
@@ -111,8 +103,7 @@ export class Namespaces {
     const objects = await this.#catalog.context.storage.list(this.#folder, { recursive: true });
     const names = new Set(objects.map(({ name }) => name.split("/")[0] ?? ""));
     const wanted = [...names].filter((name) => name.startsWith(prefix));
-    const inTurn = pLimit(PARALLEL_READS);
-    const links = await Promise.all(wanted.map((name) => inTurn(() => this.#chain(name).latest())));
+    const links = await callForEach(wanted, undefined, (name) => this.#chain(name).latest());
     return wanted.filter((_, index) => links[index] && links[index].content?.properties !== null);
   }
 

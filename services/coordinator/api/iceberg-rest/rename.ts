@@ -6,8 +6,8 @@ import { BINDING_TRUST_MS } from "../../tables/open-tables.ts";
 import type { Binding, TableEntry } from "../../tables/registry.ts";
 import { alreadyExists, noSuchTable } from "./errors.ts";
 
-// A rename takes three conditional records: the old name notes its fragments, the new name is bound, and the old
-// one is freed. Whoever finds fragments carries it through. So after a crash the table has one of the names or
+// A rename takes three conditional records: the old name notes its intent, the new name is bound, and the old
+// one is freed. Whoever finds an intent carries it through. So after a crash the table has one of the names or
 // both, never neither, and until the end the old name cannot be used to purge it.
 
 const INTENT = "renamingTo";
@@ -21,13 +21,13 @@ const intentSchema = z.object({
   ownsFolder: z.boolean(),
 });
 
-type Fragments = z.infer<typeof intentSchema>;
+type Intent = z.infer<typeof intentSchema>;
 
 /** What a name stands for, once any rename away from it is over. */
 export async function lookUpSettled(catalog: Catalog, name: string): Promise<Binding | undefined> {
   for (;;) {
     const binding = await catalog.registry.lookUp(name);
-    if (!binding || !fragmentsOf(name, binding)) return binding;
+    if (!binding || !intentOf(name, binding)) return binding;
     await finish(catalog, name, binding);
   }
 }
@@ -38,11 +38,7 @@ export function isBeingRenamed(entry: TableEntry): boolean {
 
 export async function renameTable(catalog: Catalog, from: string, to: string): Promise<void> {
   const interrupted = await catalog.registry.lookUp(from);
-  if (
-    interrupted &&
-    fragmentsOf(from, interrupted)?.name === to &&
-    (await finish(catalog, from, interrupted))
-  )
+  if (interrupted && intentOf(from, interrupted)?.name === to && (await finish(catalog, from, interrupted)))
     return;
   for (;;) {
     const source = await lookUpSettled(catalog, from);
@@ -52,7 +48,7 @@ export async function renameTable(catalog: Catalog, from: string, to: string): P
     if (origin !== undefined) await lookUpSettled(catalog, origin);
     const target = await lookUpSettled(catalog, to);
     if (target?.content.table) throw alreadyExists("Table", to);
-    const fragments: Fragments = {
+    const intent: Intent = {
       formatVersion: 1,
       name: to,
       sequence: target?.sequence ?? 0,
@@ -61,14 +57,14 @@ export async function renameTable(catalog: Catalog, from: string, to: string): P
     const noted = {
       ...entry,
       ownsFolder: false,
-      options: { ...options, [INTENT]: Buffer.from(encodeRecord(fragments)).toString() },
+      options: { ...options, [INTENT]: Buffer.from(encodeRecord(intent)).toString() },
     };
     const binding = await catalog.registry.bind(from, source, noted);
     if (binding && (await finish(catalog, from, binding))) return;
   }
 }
 
-function fragmentsOf(name: string, { content }: Binding): Fragments | undefined {
+function intentOf(name: string, { content }: Binding): Intent | undefined {
   const text = content.table?.options?.[INTENT];
   return text === undefined
     ? undefined
@@ -78,14 +74,14 @@ function fragmentsOf(name: string, { content }: Binding): Fragments | undefined 
 /** False if another table took the new name first. This one then keeps its old name. */
 async function finish(catalog: Catalog, from: string, source: Binding): Promise<boolean> {
   const { registry, tables, context } = catalog;
-  const [fragments, noted] = [fragmentsOf(from, source), source.content.table];
-  if (!fragments || !noted) return false;
+  const [intent, noted] = [intentOf(from, source), source.content.table];
+  if (!intent || !noted) return false;
   const { [INTENT]: _intent, ...options } = noted.options ?? {};
-  const entry = { ...noted, options, ownsFolder: fragments.ownsFolder };
-  let target = await registry.lookUp(fragments.name);
-  if ((target?.sequence ?? 0) === fragments.sequence) {
+  const entry = { ...noted, options, ownsFolder: intent.ownsFolder };
+  let target = await registry.lookUp(intent.name);
+  if ((target?.sequence ?? 0) === intent.sequence) {
     const moved = { ...entry, options: { ...options, [ORIGIN]: from } };
-    target = (await registry.bind(fragments.name, target, moved)) ?? (await registry.lookUp(fragments.name));
+    target = (await registry.bind(intent.name, target, moved)) ?? (await registry.lookUp(intent.name));
   }
   const holder = target?.content.table;
   const isMoved = holder?.tableId === entry.tableId && holder.options?.[ORIGIN] === from;

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { checkJson } from "../../../../lib/iceberg/metadata/json.ts";
-import { splitName } from "../../tables/names.ts";
+import { splitName } from "../../tables/registry.ts";
 import type { Caller } from "../auth/caller.ts";
 
 export interface RestCall {

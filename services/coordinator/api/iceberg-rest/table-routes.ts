@@ -4,7 +4,7 @@ import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import type { Catalog } from "../../operations/catalog.ts";
 import { rightToCommit } from "./client-rules.ts";
 import { commitRequest } from "./commit.ts";
-import { TableMaker } from "./create.ts";
+import { commitStaged, createTable, registerTable } from "./create.ts";
 import { noSuchTable } from "./errors.ts";
 import { readNamespace } from "./namespace-routes.ts";
 import type { Namespaces } from "./namespaces.ts";
@@ -30,23 +30,27 @@ const reportShape = z.object({ "report-type": z.string() });
 const namedShape = z.object({ name: z.string() });
 
 export function tableRoutes(catalog: Catalog, namespaces: Namespaces): Route[] {
-  const maker = new TableMaker(catalog, namespaces);
   const [namespace, path] = ["/namespaces/{namespace}", "/namespaces/{namespace}/tables/{table}"];
   const reload = (call: RestCall) => load(catalog, call);
   const loadMade = (call: RestCall) =>
     reload({ ...call, identifier: [...call.levels, bodyOf(call, namedShape).name] });
   return [
     { method: "GET", path: `${namespace}/tables`, handle: (call) => list(catalog, namespaces, call) },
-    { method: "POST", path: `${namespace}/tables`, handle: (call) => maker.create(call), replay: loadMade },
+    {
+      method: "POST",
+      path: `${namespace}/tables`,
+      handle: (call) => createTable(catalog, call),
+      replay: loadMade,
+    },
     {
       method: "POST",
       path: `${namespace}/register`,
-      handle: (call) => maker.register(call),
+      handle: (call) => registerTable(catalog, call),
       replay: loadMade,
     },
     { method: "GET", path, handle: reload },
     { method: "HEAD", path, handle: (call) => exists(catalog, call) },
-    { method: "POST", path, handle: (call) => commit(catalog, maker, call), replay: reload, isCommit: true },
+    { method: "POST", path, handle: (call) => commit(catalog, call), replay: reload, isCommit: true },
     { method: "DELETE", path, handle: (call) => drop(catalog, call) },
     { method: "POST", path: `${path}/metrics`, handle: (call) => report(catalog, call) },
     { method: "POST", path: "/tables/rename", handle: (call) => rename(catalog, namespaces, call) },
@@ -83,13 +87,13 @@ async function exists(catalog: Catalog, { caller, identifier }: RestCall): Promi
   return NO_CONTENT;
 }
 
-async function commit(catalog: Catalog, maker: TableMaker, call: RestCall): Promise<Answer> {
+async function commit(catalog: Catalog, call: RestCall): Promise<Answer> {
   const { caller, identifier } = call;
   // The reply is the table's metadata, with what it tells of the rows.
   caller.require("read", identifier.join("."));
   const request = parseCommitRequest(call.body);
   if (request.requirements.some(({ type }) => type === "assert-create"))
-    return maker.commitStaged(call, request);
+    return commitStaged(catalog, call, request);
   caller.require(rightToCommit(request), identifier.join("."));
   return tableAnswer(
     await useTable(catalog, identifier, (table, log) =>

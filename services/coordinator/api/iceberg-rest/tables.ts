@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { invariant } from "../../../../lib/errors.ts";
 import type { TableState } from "../../../../lib/iceberg/catalog/catalog.ts";
 import { IcebergFormat } from "../../../../lib/iceberg/format.ts";
 import { IcebergLog } from "../../../../lib/iceberg/log/log.ts";
 import { metadataToJson } from "../../../../lib/iceberg/metadata/codec.ts";
 import { formatJson } from "../../../../lib/iceberg/metadata/json.ts";
+import { sha256 } from "../../../../lib/sha256.ts";
 import type { Catalog } from "../../operations/catalog.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { noSuchTable } from "./errors.ts";
@@ -44,7 +44,7 @@ export async function useTable<Result>(
 /** A table that is only staged has no metadata location. */
 export function tableAnswer({ metadata, metadataLocation }: TableState, knownTag?: string): Answer {
   const identity = `${metadata["table-uuid"]} ${metadataLocation}`;
-  const tag = metadataLocation && `"${createHash("sha256").update(identity).digest("base64url")}"`;
+  const tag = metadataLocation && `"${sha256(identity, "base64url")}"`;
   if (tag && tag === knownTag) return { status: 304, tag };
   const text = formatJson({ "metadata-location": metadataLocation, metadata: metadataToJson(metadata) });
   return { status: 200, text, tag };

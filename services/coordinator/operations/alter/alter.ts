@@ -1,10 +1,10 @@
-import { runsOf } from "../../../../lib/collections.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { isNull, not, or } from "../../../../lib/expression/build.ts";
 import { parsePredicate } from "../../../../lib/expression/parse.ts";
 import type { AlterTableRequest } from "../../../../lib/gen/lakegate/v1/alter_pb.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
-import { type DataFile, referenceTo } from "../../../../lib/table/file.ts";
+import { referenceTo } from "../../../../lib/table/file.ts";
+import { taskRunsOf } from "../../../../lib/table/file-runs.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Call } from "../../engine/context.ts";
@@ -21,7 +21,6 @@ import { alteredSafely } from "../writers/protection.ts";
 import { parseAlterations } from "./alterations.ts";
 
 const BYTES_PER_CHECK = 256 * 2 ** 20;
-const FILES_PER_CHECK = 256;
 
 /** Gives the snapshot that the alterations made, or the newest if the request had already committed. */
 export async function alterTable(
@@ -69,8 +68,7 @@ function violationsOf({ layout }: Snapshot, alterations: readonly Alteration[]):
 }
 
 async function assertNoRow({ table, signal }: Job, base: Snapshot, { label, cover }: Read): Promise<void> {
-  const weightOf = (file: DataFile): number => Math.max(file.sizeBytes, BYTES_PER_CHECK / FILES_PER_CHECK);
-  for (const files of runsOf(await candidates(table, base, cover, signal), BYTES_PER_CHECK, weightOf)) {
+  for (const files of taskRunsOf(await candidates(table, base, cover, signal), BYTES_PER_CHECK)) {
     const input = { layout: base.layout, files: files.map(referenceTo), where: cover };
     const row = await table.context.tasks.run("findRow", input, signal);
     if (row !== undefined)

@@ -19,6 +19,7 @@ import {
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Job } from "../../engine/table.ts";
 import { type Fragments, NO_FRAGMENTS } from "../../rules/transaction.ts";
+import { livenessOf } from "../../tables/task-results.ts";
 import { resolveNewFile } from "./new-files.ts";
 
 /** Each file that is being looked at holds memory, and a place in the queue that all file calls share. */
@@ -139,9 +140,7 @@ async function liveOnly(
 ): Promise<Fragments["thinned"]> {
   const unknown = deletions.filter(({ file }) => file.rowCount === undefined || file.deletes.length > 0);
   const files = unknown.map(({ file }) => referenceTo(file));
-  const states =
-    files.length > 0 ? await job.table.context.tasks.run("liveness", { layout, files }, job.signal) : [];
-  const stateOf = new Map(files.map(({ path }, index) => [path, states[index]]));
+  const stateOf = await livenessOf(job, layout, files);
   return deletions.flatMap(({ file, positions }) => {
     const state = stateOf.get(file.path);
     const rowCount = present(state?.rowCount ?? file.rowCount, "a row count");

@@ -1,6 +1,6 @@
 import { deferred, watching } from "../../../../lib/deferred.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import { LostRequests } from "../../engine/lost-requests.ts";
-import { callForEach } from "../../tables/storage-calls.ts";
 import type { Catalog } from "../catalog.ts";
 import { Copies } from "./copies.ts";
 import { isBroken, verifyAcknowledged, WATCH_MS } from "./watch.ts";

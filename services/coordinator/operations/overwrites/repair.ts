@@ -1,6 +1,7 @@
 import { allFinished, groupBy } from "../../../../lib/collections.ts";
 import { sleep } from "../../../../lib/environment.ts";
 import { hasReason, LakegateError, toLakegateError } from "../../../../lib/errors.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import { markAmong, OVERWRITTEN, overwrittenBy } from "../../../../lib/table/commit-record.ts";
 import type { Overwrites, StampedVersion, Step } from "../../../../lib/table/format.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -8,7 +9,6 @@ import { run } from "../../engine/run.ts";
 import { type Job, newJob, withJob } from "../../engine/table.ts";
 import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { callForEach } from "../../tables/storage-calls.ts";
 import { afterRedo } from "../writers/recovery.ts";
 import { isPassing } from "../writers/settle.ts";
 import { writersOf } from "../writers/table-writers.ts";
@@ -163,23 +163,14 @@ async function readCopies(
 function fromLedger({ ledger, head }: OpenTable, { version, stamp }: StampedVersion): CopiedVersion {
   const entries = ledger.entriesOf(version);
   const members = entries.length > 0 ? entries.map(({ member }) => member) : [{ operation: "unknown" }];
-  const transactions = [
-    {
-      operation: "restore" as const,
-      isolation: "serializable" as const,
-      added: [],
-      removed: [],
-      masked: [],
-      members,
-    },
-  ];
+  const edits = { added: [], removed: [], masked: [] };
   return {
     formatVersion: 1,
     tableId: head.tableId,
     commitId: stamp,
     timeMs: entries[0]?.timeMs ?? 0,
     version,
-    transactions,
+    transactions: [{ operation: "restore", isolation: "serializable", ...edits, members }],
   };
 }
 

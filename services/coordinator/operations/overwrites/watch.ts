@@ -1,12 +1,12 @@
 import { sleep } from "../../../../lib/environment.ts";
 import { toLakegateError } from "../../../../lib/errors.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { TableChange } from "../../../../lib/table/change.ts";
 import { overwrittenBy } from "../../../../lib/table/commit-record.ts";
 import type { Advance, Fate, Overwrites, Step } from "../../../../lib/table/format.ts";
 import type { Extension, Repair } from "../../engine/extension.ts";
 import type { Proposal } from "../../rules/proposal.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { callForEach } from "../../tables/storage-calls.ts";
 import { Copies, type Copy, copyOf, type ListedCopy } from "./copies.ts";
 import { overtaken, type RepairJob, repair, wasOvertaken } from "./repair.ts";
 import type { WatchList } from "./watch-list.ts";

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
+import { encodeRecord, readRecord } from "../../../../lib/storage/record-chain.ts";
 import type { Storage } from "../../../../lib/storage/storage.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 
@@ -21,7 +21,7 @@ export async function assertEmpty(storage: Storage, destination: string): Promis
 }
 
 /** Takes an empty folder for the move that froze the table at this version, or finds it taken by that move. */
-export async function claimDestination(
+export async function markDestination(
   storage: Storage,
   destination: string,
   frozen: Snapshot,
@@ -33,8 +33,7 @@ export async function claimDestination(
     await assertEmpty(storage, destination);
     await storage.create(location, encodeRecord(record));
   }
-  const bytes = await storage.read(location);
-  if (!bytes || !isDeepStrictEqual(decodeOrDamage(bytes, recordSchema, location), record))
+  if (!isDeepStrictEqual(await readRecord(storage, location, recordSchema), record))
     throw occupied(destination);
 }
 

@@ -9,7 +9,7 @@ import type { Call } from "../../engine/context.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
 import { copyObject } from "./copy.ts";
-import { assertEmpty, claimDestination, MOVE_RECORD } from "./move-record.ts";
+import { assertEmpty, MOVE_RECORD, markDestination } from "./move-record.ts";
 import { assertStillAt, setRedirect } from "./set-redirect.ts";
 import { assertSameRedirect, nextRedirect, type Transition } from "./transition.ts";
 
@@ -36,7 +36,7 @@ export async function* moveTable(
   }
   const original = await beforeRedirect(table, frozen);
   relocationOf(table).assertRelocatable(original);
-  await claimDestination(storage, destination, frozen);
+  await markDestination(storage, destination, frozen);
 
   const listed = await storage.list(table.location, { recursive: true });
   const wanted = listed.filter(({ name }) => !LEFT_BEHIND.some((prefix) => name.startsWith(prefix)));

@@ -1,4 +1,5 @@
 import { LakegateError, present } from "../../../../lib/errors.ts";
+import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
 import type { Isolation, Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -12,17 +13,22 @@ import { commonLabel } from "../../rules/group.ts";
 import { holds, ownFiles, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { Candidates } from "../../tables/pruning.ts";
 import { evaluate } from "./evaluation.ts";
-import type { Plan } from "./plan.ts";
+import type { Plan } from "./planners.ts";
+
+/** A statement checked against one definition. It holds for every snapshot that has that. */
+export interface Checked {
+  readonly against: Snapshot;
+  readonly alterations: readonly Alteration[];
+  readonly plan: Plan;
+  /** Its own, and those that its caller adds. */
+  readonly reads: readonly Read[];
+  readonly files: Candidates;
+}
 
 /** A statement as a batch takes it. */
 export interface Batched {
   readonly member: CommitMember;
-  readonly checked: {
-    readonly against: Snapshot;
-    readonly plan: Plan;
-    readonly reads: readonly Read[];
-    readonly files: Candidates;
-  };
+  readonly checked: Checked;
   readonly earlierReads: Validation | undefined;
   readonly isolation: Isolation;
   /** Once a batch that it was in has been split: its part. It runs only with others of that. */

@@ -12,8 +12,9 @@ import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import type { Fragments } from "../../rules/transaction.ts";
 import { filesWhere, isQuickToTest } from "../../tables/pruning.ts";
+import { livenessOf } from "../../tables/task-results.ts";
 import { completeStatement } from "./derived.ts";
-import type { Plan } from "./plan.ts";
+import type { Plan } from "./planners.ts";
 
 export interface Evaluation {
   readonly fragments: Fragments;
@@ -98,17 +99,12 @@ export async function evaluate(
   };
 }
 
-async function liveRows(
-  { table, signal }: Job,
-  { layout }: Snapshot,
-  files: readonly DataFile[],
-): Promise<number> {
+async function liveRows(job: Job, { layout }: Snapshot, files: readonly DataFile[]): Promise<number> {
   const unknown = files.filter((file) => liveRowCount(file) === undefined).map(referenceTo);
-  const states =
-    unknown.length > 0 ? await table.context.tasks.run("liveness", { layout, files: unknown }, signal) : [];
+  const states = await livenessOf(job, layout, unknown);
   return (
     sumBy(files, (file) => liveRowCount(file) ?? 0) +
-    sumBy(states, (state) => state.rowCount - countOf(state.deleted))
+    sumBy(states.values(), (state) => state.rowCount - countOf(state.deleted))
   );
 }
 

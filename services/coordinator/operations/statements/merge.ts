@@ -24,7 +24,7 @@ import {
   withTypes,
 } from "./assignments.ts";
 import type { Evolution } from "./evolution.ts";
-import type { Planner } from "./plan.ts";
+import type { Planner } from "./planners.ts";
 
 type ClauseMessage = Pick<MergeClause, "when" | "action" | "condition" | "set">;
 

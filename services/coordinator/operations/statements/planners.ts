@@ -18,10 +18,11 @@ import type {
   OverwriteRequest,
   UpdateRequest,
 } from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
+import type { Label } from "../../../../lib/table/change.ts";
 import type { NewFile } from "../../../../lib/table/file.ts";
 import { type Partition, partitionKey } from "../../../../lib/table/partition.ts";
 import { findPathById } from "../../../../lib/table/schema.ts";
-import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Layout, RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read, RowCheck } from "../../../../lib/tasks/rows.ts";
 import type { Assignment, RowStatement } from "../../../../lib/tasks/statement.ts";
 import type { Job } from "../../engine/table.ts";
@@ -32,8 +33,20 @@ import { whereOf } from "../../tables/pruning.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import { assertNoExtraColumns, assignByName, parseAssignments, withTypes } from "./assignments.ts";
 import { completeAssignments } from "./derived.ts";
-import type { Evolution } from "./evolution.ts";
-import type { Planner } from "./plan.ts";
+
+/** A statement checked against a table's definition. It holds for every snapshot with that definition. */
+export interface Plan {
+  readonly label: Label;
+  /** Whose write mode and isolation apply. */
+  readonly policy: RowOperation;
+  readonly reads: readonly Read[];
+  /** What it does to stored rows. An append does nothing to them. */
+  readonly statement?: RowStatement | undefined;
+  /** Its new rows, where they do not depend on the stored ones and so are written once. */
+  readonly added: readonly NewFile[];
+}
+
+export type Planner = (job: Job, snapshot: Snapshot) => Promise<Plan>;
 
 function onRows(
   condition: Expression,
@@ -52,24 +65,8 @@ export function planAppend(raw: RawRows, evolvesSchema = false): Planner {
   });
 }
 
-/** What an append needs of the table's schema. */
-export function appendEvolution(raw: RawRows): Evolution {
-  return { raw, storedPaths: () => undefined, assignments: assignByName };
-}
-
 export function planDelete({ where }: Pick<DeleteRequest, "where">): Planner {
-  return async (_job, snapshot) => {
-    const condition = parsePredicate(where, { target: snapshot.layout.fields });
-    assertAllowed(snapshot, true);
-    const reads = [predicateRead(where, condition)];
-    return {
-      label: "delete",
-      policy: "delete",
-      reads,
-      statement: onRows(condition, "delete"),
-      added: [],
-    };
-  };
+  return async (_job, snapshot) => planWhere(snapshot, "delete", where, whereOf(snapshot, where), []);
 }
 
 export function planUpdate({ where, set }: Pick<UpdateRequest, "where" | "set">): Planner {
@@ -79,16 +76,20 @@ export function planUpdate({ where, set }: Pick<UpdateRequest, "where" | "set">)
     const condition = parsePredicate(where, { target: fields });
     const assignments = parseAssignments(set, fields, { target: fields });
     if (assignments.length === 0) throw new LakegateError("BAD_REQUEST", "the update sets no column");
-    assertAllowed(snapshot, true);
-    const statement = onRows(condition, "update", assignments);
-    return {
-      label: "update",
-      policy: "update",
-      reads: [predicateRead(where, condition)],
-      statement,
-      added: [],
-    };
+    return planWhere(snapshot, "update", where, condition, assignments);
   };
+}
+
+function planWhere(
+  snapshot: Snapshot,
+  action: "update" | "delete",
+  where: string,
+  condition: Expression,
+  set: readonly Assignment[],
+): Plan {
+  assertAllowed(snapshot, true);
+  const reads = [predicateRead(where, condition)];
+  return { label: action, policy: action, reads, statement: onRows(condition, action, set), added: [] };
 }
 
 export function planOverwrite(

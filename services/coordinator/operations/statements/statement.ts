@@ -3,10 +3,15 @@ import { or } from "../../../../lib/expression/build.ts";
 import { joinLists } from "../../../../lib/expression/listed.ts";
 import type { ReadSet } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Isolation as IsolationName } from "../../../../lib/gen/lakegate/v1/common_pb.ts";
-import type { Alteration } from "../../../../lib/table/alteration.ts";
+import type {
+  AppendRequest,
+  DeleteRequest,
+  MergeRequest,
+  OverwriteRequest,
+  UpdateRequest,
+} from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { Isolation, Snapshot } from "../../../../lib/table/snapshot.ts";
-import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Call } from "../../engine/context.ts";
 import type { Combinable, Combination, Need, Operation } from "../../engine/operation.ts";
 import { type Reply, readSnapshot, serveWrite, type WriteRequest } from "../../engine/requests.ts";
@@ -17,12 +22,14 @@ import { definitionConflict } from "../../rules/definition.ts";
 import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { Candidates } from "../../tables/pruning.ts";
-import { isolationOf, readsOf } from "../input.ts";
+import { isolationOf, type RawRows, readsOf } from "../input.ts";
 import { alteredSafely } from "../writers/protection.ts";
-import { type Batched, planBatch } from "./batch.ts";
+import { assignByName } from "./assignments.ts";
+import { type Batched, type Checked, planBatch } from "./batch.ts";
 import { evaluate, runsAlone, soleResult } from "./evaluation.ts";
 import { alterationsFor, type Evolution } from "./evolution.ts";
-import type { Plan, Planner } from "./plan.ts";
+import { mergeEvolution, planMerge } from "./merge.ts";
+import { type Planner, planAppend, planDelete, planOverwrite, planUpdate } from "./planners.ts";
 
 /** Statements without a file to open share this name for one, if their rows are this few. */
 const NO_FILE = "";
@@ -37,6 +44,25 @@ export interface StatementRequest {
 export interface Work {
   readonly planner: Planner;
   readonly evolution?: Evolution | undefined;
+}
+
+export type AnyStatement =
+  | { case: "append"; value: AppendRequest }
+  | { case: "overwrite"; value: OverwriteRequest }
+  | { case: "merge"; value: MergeRequest }
+  | { case: "delete"; value: DeleteRequest }
+  | { case: "update"; value: UpdateRequest };
+
+/** How to plan a statement. `rowsOf` is asked only by one that has rows. */
+export function workOf({ case: kind, value }: AnyStatement, rowsOf: () => RawRows): Work {
+  if (kind === "delete") return { planner: planDelete(value) };
+  if (kind === "update") return { planner: planUpdate(value) };
+  const raw = rowsOf();
+  if (kind === "overwrite") return { planner: planOverwrite(value, raw) };
+  const planner = kind === "append" ? planAppend(raw, value.evolveSchema) : planMerge(value, raw);
+  if (!value.evolveSchema) return { planner };
+  if (kind === "merge") return { planner, evolution: mergeEvolution(value, raw) };
+  return { planner, evolution: { raw, storedPaths: () => undefined, assignments: assignByName } };
 }
 
 export function runStatement(
@@ -54,16 +80,6 @@ export function runStatement(
         new Statement(job, table, request, work, member, await readSnapshot(job, request.readVersion)),
       ),
   });
-}
-
-/** A statement checked against one definition. It holds for every snapshot that has that. */
-interface Checked {
-  readonly against: Snapshot;
-  readonly alterations: readonly Alteration[];
-  readonly plan: Plan;
-  /** Its own, and those that its caller adds. */
-  readonly reads: readonly Read[];
-  readonly files: Candidates;
 }
 
 /** An append, overwrite, delete, update or merge. Those that wait for the same files run as one batch. */

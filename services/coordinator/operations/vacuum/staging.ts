@@ -1,6 +1,6 @@
 import { joinLocation } from "../../../../lib/storage/location.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { Context } from "../../engine/context.ts";
-import { callForEach } from "../../tables/storage-calls.ts";
 
 /** No request lasts this long, so whatever is older was left by a process that died. */
 const LIFETIME_MS = 24 * 60 * 60_000;

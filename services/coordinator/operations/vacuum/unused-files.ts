@@ -1,11 +1,11 @@
 import { LakegateError } from "../../../../lib/errors.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../../lib/storage/location.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { pathsOf } from "../../rules/updates.ts";
 import { assertUnusedFromAbove, nestedTables } from "../../tables/neighbours.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { callForEach } from "../../tables/storage-calls.ts";
 import type { Catalog } from "../catalog.ts";
 import { preparedPaths } from "../writers/protection.ts";
 

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
+import { sha256 } from "../../../../lib/sha256.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { storedFileSchema } from "./stored-file.ts";
 
@@ -65,10 +65,9 @@ export type EpochContent = z.infer<typeof contentSchema>;
 export type PartContent = z.infer<typeof partSchema>;
 export type StoredReads = z.infer<typeof readsSchema>;
 export type StoredKeys = z.infer<typeof keysSchema>;
-type StoredTransaction = z.infer<typeof transactionSchema>;
 
 export function definitionOf({ protocolKey, metadataKey }: Snapshot): string {
-  return createHash("sha256").update(`${protocolKey}\n${metadataKey}`).digest("base64url");
+  return sha256(`${protocolKey}\n${metadataKey}`, "base64url");
 }
 
 /** The files that are in no version yet. */
@@ -78,9 +77,6 @@ export function newPaths({ added, keys }: EpochContent): string[] {
 
 /** The files that committing the epoch may have to open. */
 export function neededPaths(content: EpochContent): string[] {
-  return [...newPaths(content), ...takenPaths(content.transaction)];
-}
-
-function takenPaths(transaction: StoredTransaction | undefined): string[] {
-  return transaction ? [...transaction.removed, ...transaction.thinned.map(({ path }) => path)] : [];
+  const { removed = [], thinned = [] } = content.transaction ?? {};
+  return [...newPaths(content), ...removed, ...thinned.map(({ path }) => path)];
 }

@@ -3,7 +3,7 @@ import type { ZodType } from "zod";
 import { allFinished } from "../../../../lib/collections.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { confine, joinLocation } from "../../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
+import { encodeRecord, readRecord } from "../../../../lib/storage/record-chain.ts";
 import type { Part } from "../../../../lib/tasks/rows.ts";
 import type { Context } from "../../engine/context.ts";
 import type { Table } from "../../engine/table.ts";
@@ -120,13 +120,11 @@ export class EpochStore {
     );
   };
 
-  async #read<Content>(id: string, schema: ZodType<Content>): Promise<Content | undefined> {
-    const location = this.#locate(id, CONTENT);
-    const bytes = await this.#context.storage.read(location);
-    const content = bytes && decodeOrDamage(bytes, schema, location);
-    if (!(content instanceof LakegateError)) return content;
-    this.#context.logger.warn({ err: content }, "the content of an epoch is damaged");
-    return undefined;
+  #read<Content>(id: string, schema: ZodType<Content>): Promise<Content | undefined> {
+    const { storage, logger } = this.#context;
+    return readRecord(storage, this.#locate(id, CONTENT), schema, (err) =>
+      logger.warn({ err }, "the content of an epoch is damaged"),
+    );
   }
 
   #locate(id: string, name = ""): string {
@@ -134,6 +132,6 @@ export class EpochStore {
   }
 }
 
-export function idsOf({ prepared, parts }: WriterRecord): Set<string> {
+function idsOf({ prepared, parts }: WriterRecord): Set<string> {
   return new Set([...prepared, ...parts].map(({ id }) => id));
 }

@@ -1,6 +1,7 @@
 import { sleep } from "../../../../lib/environment.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { encodeRecord } from "../../../../lib/storage/record-chain.ts";
+import { repeat } from "../../../../lib/tasks/queue/repeat.ts";
 import type { Table } from "../../engine/table.ts";
 
 // Work that a prepared epoch forbids writes a hold and then reads the writers. A Prepare writes its record and
@@ -35,25 +36,12 @@ export async function takeHold(table: Table, what: string): Promise<() => Promis
     await storage.put(location, encodeRecord(hold));
     await dropAllBut(1);
   };
-  let renewal = Promise.resolve();
-  let stopTimer = (): void => {};
-  const renewLater = (): void => {
-    stopTimer = environment.after(RENEWAL_MS, () => {
-      renewal = renewal.then(write).catch(warn);
-      renewLater();
-    });
-  };
-  const release = async (): Promise<void> => {
-    stopTimer();
-    await renewal;
-    await dropAllBut(0);
-  };
   await write().catch(async (error: unknown) => {
-    await release();
+    await dropAllBut(0);
     throw error;
   });
-  renewLater();
-  return release;
+  const stopRenewing = repeat(environment, RENEWAL_MS, () => write().catch(warn));
+  return () => stopRenewing().then(() => dropAllBut(0));
 }
 
 export async function outwaitHolds(table: Table, signal: AbortSignal): Promise<void> {

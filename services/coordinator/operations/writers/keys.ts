@@ -29,17 +29,6 @@ export function takesEqualityDeletes(snapshot: Snapshot): boolean {
   return snapshot.hasEqualityDeletes === true && snapshot.policy("merge").mode === "merge-on-read";
 }
 
-/** Files of keys belong to no partition, since a key's row may lie in any. */
-export function keyLayoutOf(layout: Layout, keys: readonly Field[], dataFolder: string): Layout {
-  return {
-    ...layout,
-    fields: keys,
-    spec: { id: layout.spec.id, fields: [] },
-    dataFolder,
-    statisticsFieldIds: keys.map(({ id }) => id),
-  };
-}
-
 /** An epoch that read the table says itself which rows go, so one that would double a key is refused. */
 export async function assertDoublesNoKey(
   { table, signal }: Job,

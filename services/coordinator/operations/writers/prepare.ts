@@ -1,7 +1,5 @@
 import { hasReason, LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
-import type { PrepareRequest } from "../../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
-import type { Call } from "../../engine/context.ts";
 import type { Operation } from "../../engine/operation.ts";
 import { readSnapshot } from "../../engine/requests.ts";
 import type { Reservation } from "../../engine/reservations.ts";
@@ -9,8 +7,6 @@ import { run } from "../../engine/run.ts";
 import { type Job, newJob } from "../../engine/table.ts";
 import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import type { Transaction } from "../../rules/transaction.ts";
-import type { OpenTable } from "../../tables/open-table.ts";
-import type { Upload } from "../input.ts";
 import { type EpochContent, newPaths } from "./content.ts";
 import { outwaitHolds } from "./holds.ts";
 import { assertDoublesNoKey } from "./keys.ts";
@@ -20,22 +16,11 @@ import { checkedPrepare, reservationMsOf } from "./requests.ts";
 import { preparedWork } from "./reserved-epochs.ts";
 import { admit, type EpochRequest, existing, repeated, withEpoch, withoutEpoch } from "./rules.ts";
 import { isPassing, settledFor } from "./settle.ts";
-import { type Staged, type Staging, stage } from "./stage.ts";
+import { type PrepareCall, type Staged, type Staging, stage } from "./stage.ts";
 import { writersOf } from "./table-writers.ts";
-import type { Writer } from "./writer.ts";
 
 /** How often Prepare starts over when the table changes under it. */
 const MAX_PLANS = 20;
-
-export interface PrepareCall {
-  readonly table: OpenTable;
-  readonly writer: Writer;
-  readonly request: PrepareRequest;
-  readonly upload: Upload | undefined;
-  readonly call: Call;
-  /** Throws if the table has lost its name. */
-  assertNamed(): Promise<void>;
-}
 
 export interface Prepared {
   readonly replayed: boolean;
@@ -69,7 +54,7 @@ async function prepareOnce(
   wanted: EpochRequest,
   readVersion: bigint | undefined,
 ): Promise<Prepared> {
-  const { table, writer, request, upload, call } = given;
+  const { table, writer, request, call } = given;
   const { reservations } = table.sequencer;
   const settled = () => settledFor(writer, request.fence, call, { mayOverlap: request.rows !== undefined });
   let unused: WriterRecord | undefined = await settled();
@@ -80,7 +65,7 @@ async function prepareOnce(
   let draft: Draft | undefined;
   let prepared: Prepared | undefined;
   const keep = async (job: Job): Promise<void> => {
-    prepared = await record(job, given, present(draft, "a draft"), wanted, reservation);
+    prepared = await record(job, present(draft, "a draft"), wanted, reservation);
   };
   const plan = async (job: Job, base: Snapshot): Promise<Transaction | undefined> => {
     const found = unused ?? (await settled());
@@ -90,15 +75,7 @@ async function prepareOnce(
     if (twin) return undefined;
     assertAllowed(table.head, false);
     const id = writer.store.newId(request.fence);
-    const staging = {
-      table,
-      writer,
-      request,
-      uploaded: upload?.raw,
-      id,
-      record: found,
-      ...admit(found, wanted),
-    };
+    const staging = { ...given, id, record: found, ...admit(found, wanted) };
     job.temporaryFiles.onSweep(async () =>
       draft?.id === id && draft.mayBeRecorded ? undefined : writer.store.remove(id),
     );
@@ -131,7 +108,6 @@ async function prepareOnce(
 /** Makes the epoch durable, unless the same one is there already. */
 async function record(
   job: Job,
-  given: PrepareCall,
   draft: Draft,
   wanted: EpochRequest,
   reservation: Reservation,
@@ -141,7 +117,7 @@ async function record(
     await assertDoublesNoKey(job, transaction, earlier.keyColumns);
   await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
   await writer.store.write(id, content);
-  const epoch = toEpoch(draft, wanted, content);
+  const epoch = toEpoch(draft, wanted);
   const handOver = (): void => {
     draft.mayBeRecorded = true;
     job.temporaryFiles.keepPaths(content.ownPaths);
@@ -159,14 +135,14 @@ async function record(
       throw error;
     });
   const twin = before === after ? repeated(after, wanted) : undefined;
-  if (twin) return replay(given, twin);
+  if (twin) return replay(draft, twin);
   handOver();
-  await confirmOrTakeBack(given, epoch, draft.base, content);
+  await confirmOrTakeBack(draft, epoch);
   await writer.store.discard(before, after);
   return { replayed: false, epoch };
 }
 
-function toEpoch({ writer, request, id }: Staging, wanted: EpochRequest, content: EpochContent): Epoch {
+function toEpoch({ writer, request, id, content }: Draft, wanted: EpochRequest): Epoch {
   const preparedMs = writer.table.context.environment.now();
   const reservedUntilMs = content.transaction && preparedMs + reservationMsOf(request);
   return { ...wanted, id, state: request.state, preparedMs, reservedUntilMs };
@@ -207,15 +183,10 @@ async function confirm({ table, call, assertNamed }: PrepareCall, content: Epoch
   return newest;
 }
 
-async function confirmOrTakeBack(
-  given: PrepareCall,
-  epoch: Epoch,
-  base: Snapshot,
-  content: EpochContent,
-): Promise<void> {
-  const { writer } = given;
+async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
+  const { writer, base, content } = draft;
   try {
-    const newest = await confirm(given, content);
+    const newest = await confirm(draft, content);
     if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
   } catch (error) {
     if (isPassing(error)) throw error;

@@ -76,11 +76,7 @@ export function admit(record: WriterRecord, request: EpochRequest): { dedupInser
   const next = record.position.epoch + earlier.length + 1;
   if (chunk === undefined && epoch !== next)
     throw outOfOrder(record, `epoch ${next} must come before ${epoch}`);
-  assertWithin(
-    epoch - record.position.epoch,
-    WRITER_LIMITS.epochsAhead,
-    "epochs past the last committed one",
-  );
+  assertNotTooFarAhead(record, epoch);
   if (chunk === undefined) {
     const areNew = !before.dedupInserts && (before.hasEndedBackfill || record.insertsAreNew);
     if (request.overlapContinues || earlier.length === record.prepared.length)
@@ -102,6 +98,10 @@ export function admit(record: WriterRecord, request: EpochRequest): { dedupInser
   }
   assertWithin(chunks.length + 1, WRITER_LIMITS.chunks, "backfill chunks");
   return { dedupInserts: true };
+}
+
+function assertNotTooFarAhead({ position }: WriterRecord, epoch: number): void {
+  assertWithin(epoch - position.epoch, WRITER_LIMITS.epochsAhead, "epochs past the last committed one");
 }
 
 export function withEpoch(record: WriterRecord, epoch: Epoch): WriterRecord {
@@ -130,11 +130,7 @@ export function withPart(record: WriterRecord, part: EpochPart): WriterRecord {
   if (earlier?.digest === part.digest) return record;
   if (earlier)
     throw new LakegateError("ALREADY_EXISTS", `epoch ${epoch} has the part ${name} with other content`);
-  assertWithin(
-    epoch - record.position.epoch,
-    WRITER_LIMITS.epochsAhead,
-    "epochs past the last committed one",
-  );
+  assertNotTooFarAhead(record, epoch);
   assertWithin(record.parts.length + 1, WRITER_LIMITS.parts, "parts");
   return { ...record, parts: [...record.parts, part] };
 }

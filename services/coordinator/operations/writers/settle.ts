@@ -9,7 +9,7 @@ import type { Requirement } from "../../rules/transaction.ts";
 import { areMet } from "../../rules/updates.ts";
 import { BARRIERS, entryOf, epochIn, generationIn } from "../../rules/writer-property.ts";
 import { planEpoch, type Stated } from "./epoch-operation.ts";
-import { writerMetricsOf } from "./metrics.ts";
+
 import type { Decision, Epoch, WriterRecord } from "./record.ts";
 import { EPOCH_OPERATION, fenceIfUndone } from "./recovery.ts";
 import { committed, positionAfter, writerFenced } from "./rules.ts";
@@ -171,7 +171,7 @@ async function publish(decided: Decided): Promise<void> {
     writersOf(table).reserved.of(epoch.id),
   );
   if (!step) return;
-  writerMetricsOf(table.context).deletesSkipped.inc({ table: table.label }, content.deletesSkipped);
+  table.context.metrics.deletesSkipped.inc({ table: table.label }, content.deletesSkipped);
   const used = new Set(newFiles);
   await finish(
     decided,

@@ -14,7 +14,7 @@ import { assertNoExtraColumns, assignByName } from "../statements/assignments.ts
 import { completeAssignments } from "../statements/derived.ts";
 import { writeRows } from "../statements/planners.ts";
 import { definitionOf, type EpochContent } from "./content.ts";
-import { keyFieldsOf, keyLayoutOf, takesEqualityDeletes } from "./keys.ts";
+import { keyFieldsOf, takesEqualityDeletes } from "./keys.ts";
 import { storeFile } from "./stored-file.ts";
 
 export interface Changes {
@@ -112,8 +112,16 @@ export async function stageKeysOf(
   );
 }
 
+/** Files of keys belong to no partition, since a key's row may lie in any. */
 function keyLayoutFor(base: Snapshot, keys: readonly Field[], epochFolder: string): Layout {
-  return keyLayoutOf(base.layout, keys, takesEqualityDeletes(base) ? base.layout.dataFolder : epochFolder);
+  const { layout } = base;
+  return {
+    ...layout,
+    fields: keys,
+    spec: { id: layout.spec.id, fields: [] },
+    dataFolder: takesEqualityDeletes(base) ? layout.dataFolder : epochFolder,
+    statisticsFieldIds: keys.map(({ id }) => id),
+  };
 }
 
 function deletingKeys(

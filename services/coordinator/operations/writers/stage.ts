@@ -1,15 +1,15 @@
 import { LakegateError } from "../../../../lib/errors.ts";
 import type { PrepareRequest } from "../../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Call } from "../../engine/context.ts";
 import { materialize } from "../../engine/materialize.ts";
 import type { Job } from "../../engine/table.ts";
 import { footprintOf, isBlind } from "../../rules/tiers.ts";
 import { countsOf, NO_FRAGMENTS, ownFiles, type Transaction } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { planFragments } from "../fragments/commit.ts";
-import { type RawRows, rawRows } from "../input.ts";
-import { Statement, type Work } from "../statements/statement.ts";
-import { workOf } from "../statements/work.ts";
+import { type RawRows, rawRows, type Upload } from "../input.ts";
+import { Statement, type Work, workOf } from "../statements/statement.ts";
 import type { EpochContent } from "./content.ts";
 import { fragmentsOf, partsNamed } from "./parts.ts";
 import type { WriterRecord } from "./record.ts";
@@ -20,13 +20,18 @@ import { adding, stageKeysOf, stageRows } from "./stage-rows.ts";
 import { storeReads } from "./stored-reads.ts";
 import type { Writer } from "./writer.ts";
 
-/** One try to prepare an epoch. */
-export interface Staging {
+export interface PrepareCall {
   readonly table: OpenTable;
   readonly writer: Writer;
   readonly request: PrepareRequest;
-  /** The rows, if they came by upload. */
-  readonly uploaded: RawRows | undefined;
+  readonly upload: Upload | undefined;
+  readonly call: Call;
+  /** Throws if the table has lost its name. */
+  assertNamed(): Promise<void>;
+}
+
+/** One try to prepare an epoch. */
+export interface Staging extends PrepareCall {
   readonly id: string;
   readonly record: WriterRecord;
   readonly dedupInserts: boolean;
@@ -45,7 +50,7 @@ export async function stage(job: Job, base: Snapshot, staging: Staging): Promise
   const { table, writer, request, id, record, dedupInserts } = staging;
   const { statement, operationColumn } = request;
   const epoch = Number(request.epoch);
-  const raw = (): RawRows => staging.uploaded ?? rawRows(table.location, rowsOf(request));
+  const raw = (): RawRows => staging.upload?.raw ?? rawRows(table.location, rowsOf(request));
   const changes = {
     keyColumns: record.keyColumns,
     operationColumn,

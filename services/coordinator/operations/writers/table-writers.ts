@@ -3,7 +3,7 @@ import { joinLocation } from "../../../../lib/storage/location.ts";
 import type { Extension } from "../../engine/extension.ts";
 import type { Table } from "../../engine/table.ts";
 import { WriterChain } from "./chain.ts";
-import { writerMetricsOf } from "./metrics.ts";
+
 import type { WriterRecord } from "./record.ts";
 import { ReservedEpochs } from "./reserved-epochs.ts";
 import { chainsFolder, folderNameOf, Writer } from "./writer.ts";
@@ -27,7 +27,6 @@ export class TableWriters implements Extension {
   constructor(table: Table) {
     this.#table = table;
     this.reserved = new ReservedEpochs(table);
-    writerMetricsOf(table.context).watch(this, table.label);
     // If this fails, the first commit tries again.
     this.ready().catch(() => {});
   }
@@ -85,7 +84,6 @@ export class TableWriters implements Extension {
 
   async close(): Promise<void> {
     await this.#loading?.catch(() => {});
-    writerMetricsOf(this.#table.context).forget(this);
   }
 
   async #load(): Promise<void> {

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import pLimit from "p-limit";
 import { OneAtATime } from "../../../../lib/deferred.ts";
+import { sha256 } from "../../../../lib/sha256.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import type { Table } from "../../engine/table.ts";
 import { entriesOf } from "../../rules/writer-property.ts";
@@ -61,5 +61,5 @@ export function chainsFolder(table: Table): string {
 /** A name may hold any character, and a file system may ignore case. */
 export function folderNameOf(name: string): string {
   const readable = name.replace(/[^A-Za-z0-9_-]+/g, "_").slice(0, MAX_READABLE_CHARACTERS);
-  return `${readable}-${createHash("sha256").update(name).digest("hex").slice(0, 24)}`;
+  return `${readable}-${sha256(name).slice(0, 24)}`;
 }

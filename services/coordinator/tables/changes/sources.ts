@@ -1,7 +1,8 @@
-import { groupBy, runsOf } from "../../../../lib/collections.ts";
+import { groupBy, runsOf, sumBy } from "../../../../lib/collections.ts";
 import { present } from "../../../../lib/errors.ts";
 import type { Commit } from "../../../../lib/table/change.ts";
 import { type FileReference, referenceTo } from "../../../../lib/table/file.ts";
+import { taskRunsOf, taskWeightOf } from "../../../../lib/table/file-runs.ts";
 import { partitionKey } from "../../../../lib/table/partition.ts";
 import {
   childrenOf,
@@ -15,7 +16,6 @@ import type { ChangeSource } from "../../../../lib/tasks/lifecycle-tasks.ts";
 import type { ImagePair } from "../../../../lib/tasks/rows.ts";
 
 const BYTES_PER_TASK = 32 * 2 ** 20;
-const FILES_PER_TASK = 256;
 
 export interface Reading {
   readonly layout: Layout;
@@ -30,7 +30,7 @@ export function readingsOf(
 ): Reading[] {
   if (commit.record?.rowsUnchanged) return [];
   if (commit.changeFiles?.length) {
-    return [...runsOf(commit.changeFiles.map(referenceTo), BYTES_PER_TASK, weightOf)].map((files) => ({
+    return [...taskRunsOf(commit.changeFiles.map(referenceTo), BYTES_PER_TASK)].map((files) => ({
       layout,
       source: { kind: "change-files", files },
     }));
@@ -93,7 +93,7 @@ function hasMore(
 
 function imageReadings(pairs: readonly ImagePair[], layout: Layout): Reading[] {
   const groupWeight = (group: readonly ImagePair[]): number =>
-    group.reduce((sum, pair) => sum + weightOf(fileOf(pair)), 0);
+    sumBy(group, (pair) => taskWeightOf(fileOf(pair), BYTES_PER_TASK));
   return [...runsOf(cancellingGroups(pairs), BYTES_PER_TASK, groupWeight)].map((groups) => ({
     layout,
     source: { kind: "images", pairs: groups.flat() },
@@ -127,8 +127,4 @@ function onlyGrows(earlier: readonly Field[], later: readonly Field[]): boolean 
 
 function fileOf({ before, after }: ImagePair): FileReference {
   return present(before ?? after, "a side to each change");
-}
-
-function weightOf(file: FileReference): number {
-  return Math.max(file.sizeBytes, BYTES_PER_TASK / FILES_PER_TASK);
 }

@@ -1,4 +1,4 @@
-import { allFinished, runsOf } from "../../../lib/collections.ts";
+import { allFinished, runsOf } from "../collections.ts";
 
 /** Few enough to leave room for the calls of commits. */
 const CALLS_IN_FLIGHT = 32;
@@ -6,12 +6,12 @@ const CALLS_IN_FLIGHT = 32;
 /** One storage call for each item, some at a time. None is running any more when this ends. */
 export async function callForEach<Item, Result>(
   items: Iterable<Item>,
-  signal: AbortSignal,
+  signal: AbortSignal | undefined,
   call: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
   const results: Result[] = [];
   for (const run of runsOf(items, CALLS_IN_FLIGHT)) {
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     results.push(...(await allFinished(run.map(call))));
   }
   return results;

@@ -1,18 +1,24 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
-import { hasReason, LakegateError } from "../../../../lib/errors.ts";
-import type { CommitSummary } from "../../../../lib/table/change.ts";
-import type { Step } from "../../../../lib/table/format.ts";
-import type { Snapshot } from "../../../../lib/table/snapshot.ts";
-import type { OpenTable } from "../open-table.ts";
+import { hasReason, LakegateError, unsupported } from "../../../lib/errors.ts";
+import type { CommitSummary } from "../../../lib/table/change.ts";
+import type { Step } from "../../../lib/table/format.ts";
+import { findField } from "../../../lib/table/schema.ts";
+import type { Snapshot } from "../../../lib/table/snapshot.ts";
+import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import type { Call } from "../engine/context.ts";
+import { bringsColumnsBack, readingsOf, replacementReadings } from "./changes/sources.ts";
+import type { OpenTable } from "./open-table.ts";
+import { bytesOf } from "./task-results.ts";
 
-export interface Span {
+interface Span {
   readonly startVersion?: bigint | undefined;
   readonly startTimestamp?: Timestamp | undefined;
   readonly endVersion?: bigint | undefined;
   readonly endTimestamp?: Timestamp | undefined;
 }
 
-export interface ChangeRange {
+interface ChangeRange {
   /** The snapshot that the first step follows, or that it made if it is the table's first. */
   readonly base: Snapshot;
   /** They fail rather than leave a commit out. */
@@ -20,8 +26,45 @@ export interface ChangeRange {
   readonly end: Snapshot;
 }
 
+export async function* readChanges(
+  table: OpenTable,
+  request: Span,
+  { signal }: Call,
+): AsyncIterable<{ version: bigint; parquet: Uint8Array }> {
+  for await (const input of tasksOf(table, await changeRange(table, request))) {
+    const taken = CHANGE_COLUMNS.find((name) => findField(input.layout.fields, name));
+    if (taken)
+      throw unsupported("ReadChanges", `cannot add the column ${taken}, since the table has its own`);
+    const parts = await table.context.tasks.run("changes", input, signal);
+    for await (const parquet of bytesOf(table, parts)) yield { version: input.version, parquet };
+  }
+}
+
+async function* tasksOf(
+  { log }: OpenTable,
+  { base, steps, end }: ChangeRange,
+): AsyncGenerator<TaskInput<"changes">> {
+  let earlier = base;
+  let reached: bigint | undefined;
+  for await (const { commit, snapshot } of steps) {
+    const layout = log.past.layoutBefore(earlier, snapshot);
+    const readings = bringsColumnsBack(commit, layout, snapshot.layout)
+      ? replacementReadings(earlier, snapshot)
+      : readingsOf(commit, layout, snapshot.layout);
+    for (const reading of readings) {
+      yield { ...reading, version: commit.version, timestampMs: commit.timestampMs };
+      reached = commit.version;
+    }
+    earlier = snapshot;
+  }
+  // A file without rows tells the reader where to resume, and what the columns are by then.
+  if (reached !== end.version) {
+    yield { layout: end.layout, source: { kind: "images", pairs: [] }, version: end.version, timestampMs: 0 };
+  }
+}
+
 /** The commits that a request spans. */
-export async function changeRange(table: OpenTable, request: Span): Promise<ChangeRange> {
+async function changeRange(table: OpenTable, request: Span): Promise<ChangeRange> {
   const { startVersion = 0n, startTimestamp, endVersion, endTimestamp } = request;
   if ((request.startVersion === undefined) === (startTimestamp === undefined)) {
     throw new LakegateError("BAD_REQUEST", "give either a start version or a start timestamp");
