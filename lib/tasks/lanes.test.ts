@@ -1,25 +1,104 @@
+import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { deferred } from "../deferred.ts";
-import { inLanes } from "./lanes.ts";
+import { inLanes, laneOf } from "./lanes.ts";
+import { NO_ROWS } from "./rows.ts";
+import { TASKS_PER_TABLE, tableShare } from "./share.ts";
+
+const [SMALL, LARGE] = [2 ** 20, 2 ** 27];
+const fileOf = (sizeBytes: number) => ({ sizeBytes, deletes: [] });
+const rewriteOf = (name: string, sizeBytes = LARGE) => ({
+  name,
+  files: [{ file: fileOf(sizeBytes) }],
+  rows: NO_ROWS,
+  origins: [],
+});
+const request = () => new AbortController().signal;
+
+/** A rewriter whose tasks run until they are ended by name. */
+function heldRewriter() {
+  const [started, running] = [[], new Map()];
+  return {
+    started,
+    run(_kind, { name }) {
+      started.push(name);
+      return running.set(name, deferred()).get(name).promise;
+    },
+    async end(name: string) {
+      await setImmediate();
+      running.get(name).resolve();
+      await setImmediate();
+    },
+  };
+}
 
 test("a quick task passes a full lane, and a task that is cancelled while it waits leaves at once", async () => {
-  const [started, rewriting] = [[], deferred()];
-  const run = async (kind: string) => {
-    started.push(kind);
-    if (kind === "rewrite") await rewriting.promise;
-  };
-  const lanes = inLanes({ run }, 1);
-  const [{ signal }, impatient] = [new AbortController(), new AbortController()];
-  const [rewrite, scan, write] = [
-    lanes.run("rewrite", {}, signal),
-    lanes.run("scan", {}, impatient.signal),
-    lanes.run("write", {}, signal),
+  const rewriter = heldRewriter();
+  const lanes = inLanes(rewriter, 1);
+  const [signal, impatient] = [request(), new AbortController()];
+  const [rewrite, scan, next, check] = [
+    lanes.run("rewrite", rewriteOf("rewrite"), signal),
+    lanes.run("scan", { name: "scan" }, impatient.signal),
+    lanes.run("rewrite", rewriteOf("next"), signal),
+    lanes.run("check", { name: "check" }, signal),
   ];
-  await lanes.run("check", {}, signal);
+  await rewriter.end("check");
+  await check;
   expect([lanes.waiting("quick"), lanes.waiting("slow")]).toEqual([0, 2]);
   impatient.abort(new Error("gave up"));
   await expect(scan).rejects.toThrow("gave up");
-  rewriting.resolve();
-  await Promise.all([rewrite, write]);
-  expect(started).toEqual(["rewrite", "check", "write"]);
+  expect(lanes.waiting("slow")).toBe(1);
+  await rewriter.end("rewrite");
+  await rewriter.end("next");
+  await Promise.all([rewrite, next]);
+  expect(rewriter.started).toEqual(["rewrite", "check", "next"]);
+});
+
+test("the size of the work chooses the lane", () => {
+  const staged = { parts: [{ kind: "staged" }] };
+  const evaluate = (files, source?) => laneOf("evaluate", { files, statements: [{ source }] });
+  expect(evaluate([fileOf(SMALL)])).toBe("quick");
+  expect(evaluate([fileOf(LARGE)])).toBe("slow");
+  expect(evaluate(Array(1000).fill(fileOf(100)))).toBe("slow");
+  expect(evaluate([fileOf(SMALL)], { rows: staged })).toBe("slow");
+  expect(laneOf("rewrite", rewriteOf("", SMALL))).toBe("quick");
+  expect(laneOf("mask", { files: [{ file: fileOf(LARGE) }] })).toBe("quick");
+});
+
+test.each([
+  ["large", LARGE],
+  ["small", SMALL],
+])("an update ends while no task of a delete of many %s files has", async (_, sizeBytes) => {
+  const rewriter = heldRewriter();
+  const table = tableShare(inLanes(rewriter, 2));
+  const [deleting, updating] = [request(), request()];
+  for (let file = 0; file < 3 * TASKS_PER_TABLE; file++)
+    void table.run("rewrite", rewriteOf(`delete ${file}`, sizeBytes), deleting);
+
+  const evaluated = table.run(
+    "evaluate",
+    { name: "evaluate", files: [fileOf(sizeBytes)], statements: [] },
+    updating,
+  );
+  await rewriter.end("evaluate");
+  await evaluated;
+  const rewritten = table.run("rewrite", rewriteOf("update", sizeBytes), updating);
+  await rewriter.end("update");
+  await rewritten;
+  expect(rewriter.started).toEqual(["delete 0", "delete 1", "evaluate", "update"]);
+});
+
+test("requests take turns, and no more of them run than there are places", async () => {
+  const rewriter = heldRewriter();
+  const lanes = inLanes(rewriter, 1);
+  for (const name of ["a", "b", "c"]) {
+    const signal = request();
+    for (const number of [1, 2, 3]) void lanes.run("rewrite", rewriteOf(name + number), signal);
+  }
+  for (let ended = 0; ended < 9; ended++) {
+    await setImmediate();
+    expect(rewriter.started).toHaveLength(ended + 1);
+    await rewriter.end(rewriter.started[ended]);
+  }
+  expect(rewriter.started.join(" ")).toBe("a1 a2 b1 c1 a3 b2 c2 b3 c3");
 });

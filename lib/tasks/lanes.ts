@@ -1,15 +1,18 @@
-import pLimit from "p-limit";
 import { Gauge } from "prom-client";
-import { deferred } from "../deferred.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Tracing } from "../telemetry/tracing.ts";
-import { QUICK_TASKS, type TaskKind, type TaskOutput, type TaskRunner } from "./tasks.ts";
+import { bytesToRead } from "./size.ts";
+import { QUICK_TASKS, type TaskInput, type TaskKind, type TaskRunner } from "./tasks.ts";
+import { Turns } from "./turns.ts";
 
 export const LANES = ["quick", "slow"] as const;
 export type Lane = (typeof LANES)[number];
 
-export function laneOf(kind: TaskKind): Lane {
-  return QUICK_TASKS.has(kind) ? "quick" : "slow";
+/** A task that reads no more than this takes a fraction of a second. */
+const MAX_QUICK_BYTES = 8 * 2 ** 20;
+
+export function laneOf<Kind extends TaskKind>(kind: Kind, input: TaskInput<Kind>): Lane {
+  return QUICK_TASKS.has(kind) || bytesToRead(kind, input) <= MAX_QUICK_BYTES ? "quick" : "slow";
 }
 
 /** A place where tasks wait for their turn. */
@@ -17,24 +20,13 @@ export interface Backlog {
   waiting(lane: Lane): number | Promise<number>;
 }
 
-/** Bounds how many tasks run at once, with a lane of their own for the quick ones. */
+/** Bounds how many tasks run at once, with a lane of their own for the quick ones. In each, requests take turns. */
 export function inLanes(runner: TaskRunner, concurrency: number): TaskRunner & Backlog {
-  const limits = { quick: pLimit(concurrency), slow: pLimit(concurrency) };
+  const lanes = { quick: new Turns(concurrency), slow: new Turns(concurrency) };
   return {
-    waiting: (lane) => limits[lane].pendingCount,
-    async run(kind, input, signal) {
-      signal.throwIfAborted();
-      const { promise, resolve, reject } = deferred<TaskOutput<typeof kind>>();
-      // A task that waits leaves at once. One that runs is left to remove what it wrote.
-      const leave = (): void => reject(signal.reason);
-      signal.addEventListener("abort", leave, { once: true });
-      limits[laneOf(kind)](async () => {
-        signal.removeEventListener("abort", leave);
-        signal.throwIfAborted();
-        return runner.run(kind, input, signal);
-      }).then(resolve, reject);
-      return promise;
-    },
+    waiting: (lane) => lanes[lane].waitingCount,
+    run: (kind, input, signal) =>
+      lanes[laneOf(kind, input)].run(signal, () => runner.run(kind, input, signal)),
   };
 }
 

@@ -156,7 +156,7 @@ export type TaskKind = keyof Tasks;
 export type TaskInput<Kind extends TaskKind> = Tasks[Kind]["input"];
 export type TaskOutput<Kind extends TaskKind> = Tasks[Kind]["output"];
 
-/** Tasks that a commit waits on and that write no data file. They never queue behind the others. */
+/** Tasks that a commit waits on and that write no data file. Whatever their size, they never queue behind long ones. */
 export const QUICK_TASKS: ReadonlySet<TaskKind> = new Set(["describe", "cover", "liveness", "net", "check"]);
 
 export interface TaskRunner {

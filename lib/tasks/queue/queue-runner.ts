@@ -9,6 +9,7 @@ import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Tracing } from "../../telemetry/tracing.ts";
 import { type Lane, laneOf } from "../lanes.ts";
 import type { TaskInput, TaskKind, TaskOutput, TaskRunner } from "../tasks.ts";
+import { Overtaking } from "./overtaking.ts";
 import type { RedisLink } from "./redis.ts";
 import { repeat } from "./repeat.ts";
 import { decodeReply, encodeInput, type Keys, keysOf, type Result, ticketFor } from "./wire.ts";
@@ -45,6 +46,7 @@ export class QueueRunner implements TaskRunner {
   readonly #id: string;
   readonly #queues = new Map<Lane, Queue>();
   readonly #offers = new Map<string, Offer>();
+  readonly #overtaking = { quick: new Overtaking(), slow: new Overtaking() };
   readonly #fallbacks: Counter;
   readonly #stopChecking: () => Promise<void>;
   #hasRewriters: boolean | undefined;
@@ -82,7 +84,10 @@ export class QueueRunner implements TaskRunner {
       if (offers === MAX_OFFERS) {
         throw new LakegateError("REWRITER_UNAVAILABLE", `a ${kind} task went missing ${offers} times`);
       }
-      const outcome = await this.#offer(kind, encodeInput(input), signal);
+      const lane = laneOf(kind, input);
+      const outcome = await this.#overtaking[lane].during(signal, (goesFirst) =>
+        this.#offer({ kind, lane, goesFirst }, encodeInput(input), signal),
+      );
       if (outcome === "refused") break;
       if (outcome === "lost") continue;
       if ("error" in outcome) throw fromErrorData(outcome.error);
@@ -102,16 +107,25 @@ export class QueueRunner implements TaskRunner {
     for (const lane of this.#queues.keys()) this.#discardQueue(lane);
   }
 
-  async #offer(kind: TaskKind, input: Buffer, signal: AbortSignal): Promise<Result | "lost" | "refused"> {
+  async #offer(
+    { kind, lane, goesFirst }: { kind: TaskKind; lane: Lane; goesFirst: boolean },
+    input: Buffer,
+    signal: AbortSignal,
+  ): Promise<Result | "lost" | "refused"> {
     signal.throwIfAborted();
     const { link, environment, tracing } = this.#options;
-    const [id, lane, outcome] = [environment.uuid(), laneOf(kind), deferred<Result | "lost" | "refused">()];
+    const [id, outcome] = [environment.uuid(), deferred<Result | "lost" | "refused">()];
     this.#offers.set(id, { lane, outcome: outcome as Offer["outcome"], badChecks: 0 });
     const ticket = ticketFor(kind, this.#id, tracing.carrier());
     link.client
       .set(this.#keys.input(id), input, "PX", INPUT_LIFE_MS)
       .then(() =>
-        this.#queue(lane).add(kind, ticket, { jobId: id, removeOnComplete: true, removeOnFail: true }),
+        this.#queue(lane).add(kind, ticket, {
+          jobId: id,
+          lifo: goesFirst,
+          removeOnComplete: true,
+          removeOnFail: true,
+        }),
       )
       .catch((error: unknown) => {
         link.noteRefusal(error);
