@@ -27,12 +27,14 @@ export interface Session {
 
 /** An in-memory DuckDB that downloads nothing and opens only the folders it is given. */
 export class Database {
+  readonly memoryLimitBytes: number;
   readonly #instance: DuckDBInstance;
   readonly #scratch: string;
   readonly #running = new Set<Promise<unknown>>();
   #paths = 0;
 
-  private constructor(instance: DuckDBInstance, scratch: string) {
+  private constructor(instance: DuckDBInstance, scratch: string, memoryLimitBytes: number) {
+    this.memoryLimitBytes = memoryLimitBytes;
     this.#instance = instance;
     this.#scratch = scratch;
   }
@@ -41,18 +43,19 @@ export class Database {
     const parent = options.scratchParent ?? tmpdir();
     await mkdir(parent, { recursive: true });
     const scratch = await realpath(await mkdtemp(join(parent, "lakegate-")));
+    const { memoryLimitBytes = DEFAULT_MEMORY_LIMIT_BYTES } = options;
     const instance = await DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",
       autoload_known_extensions: "false",
       // Scratch and vouched paths can be reused with other content, which a cache would hide.
       enable_external_file_cache: "false",
-      memory_limit: `${options.memoryLimitBytes ?? DEFAULT_MEMORY_LIMIT_BYTES}B`,
+      memory_limit: `${memoryLimitBytes}B`,
       // Keeping order would buffer a whole file's rows behind its slowest part.
       preserve_insertion_order: "false",
       temp_directory: join(scratch, "spill"),
       ...(options.threads === undefined ? {} : { threads: String(options.threads) }),
     });
-    const database = new Database(instance, scratch);
+    const database = new Database(instance, scratch, memoryLimitBytes);
     const folders = [scratch, ...options.allowedFolders].map(sqlString).join(", ");
     await database.session(({ connection }) =>
       connection.run(`

@@ -20,6 +20,10 @@ export function columnList(fields: readonly Field[]): string {
   return fields.map(columnName).join(", ");
 }
 
+export function distinctFields(fields: readonly Field[]): Field[] {
+  return [...new Map(fields.map((field) => [field.id, field])).values()];
+}
+
 export function sqlOf(expression: Expression): string {
   return `(${render(expression, (field, side) => (side === "source" ? sourceName(field) : columnName(field)))})`;
 }

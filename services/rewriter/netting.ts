@@ -1,6 +1,7 @@
 import { sumBy } from "../../lib/collections.ts";
 import type { Field } from "../../lib/table/schema.ts";
 import { MAX_INLINE_BYTES, type Part, type SignedRows } from "../../lib/tasks/rows.ts";
+import { tableByKey } from "./by-key.ts";
 import { carriedColumns, carry, shareOf } from "./carried.ts";
 import { rowKey } from "./exact.ts";
 import type { Workspace } from "./workspace.ts";
@@ -38,11 +39,15 @@ export class Netting {
     table: string,
     weighted: string,
   ): Promise<Netting> {
-    const sums = await workspace.table(`
+    const keyed = `SELECT _change, _id, _weight, _row_id, ${rowKey(fields)} AS _key FROM (${weighted})`;
+    const sums = await tableByKey(
+      workspace,
+      keyed,
+      (rows) => `
       SELECT 2 * _change + CASE WHEN sum(_weight) < 0 THEN 1 ELSE 2 END AS _share, abs(sum(_weight))::BIGINT AS _copies,
         min(_id) AS _sample, min(_row_id) FILTER (_weight > 0) AS _kept_id, octet_length(_key) AS _bytes
-      FROM (SELECT _change, _id, _weight, _row_id, ${rowKey(fields)} AS _key FROM (${weighted}))
-      GROUP BY _change, _key HAVING sum(_weight) <> 0`);
+      FROM ${rows} GROUP BY _change, _key HAVING sum(_weight) <> 0`,
+    );
     const netting = new Netting(workspace, fields, table, sums);
     const sizes = await workspace.rows(
       `SELECT _share, sum(_copies), sum(_copies * _bytes) FROM ${sums} GROUP BY 1`,

@@ -1,10 +1,13 @@
 import type { Database } from "../../lib/duckdb/database.ts";
+import { columnPaths } from "../../lib/table/schema.ts";
+import { laneOf } from "../../lib/tasks/lanes.ts";
 import type { TaskInput, TaskKind, TaskOutput, TaskRunner } from "../../lib/tasks/tasks.ts";
+import { Turns } from "../../lib/tasks/turns.ts";
 import { ArrowConverter } from "./arrow/converter.ts";
 import { Caches } from "./caches.ts";
 import type { Handlers } from "./handlers.ts";
 import { LIFECYCLE_HANDLERS } from "./lifecycle/handlers.ts";
-import { explain } from "./sql-errors.ts";
+import { explain, isOutOfMemory } from "./sql-errors.ts";
 import { changeFeed } from "./tasks/change-feed.ts";
 import { check } from "./tasks/check.ts";
 import { cover } from "./tasks/cover.ts";
@@ -44,6 +47,10 @@ const ON_INPUT: ReadonlySet<TaskKind> = new Set(["describe", "cover", "inspect",
 /** The tasks that look at no column. */
 const ON_POSITIONS: ReadonlySet<TaskKind> = new Set(["liveness", "mask"]);
 
+/** The tasks that write data files. */
+const WRITING: ReadonlySet<TaskKind> = new Set(["rewrite", "write", "changeFeed", "zorder", "foldChanges"]);
+const WRITING_BYTES_PER_COLUMN = 256 * 1024;
+
 export type RewriterOptions = Pick<Facilities, "storage" | "environment" | "stagingFolder"> & {
   readonly database: Database;
 };
@@ -52,13 +59,57 @@ export type RewriterOptions = Pick<Facilities, "storage" | "environment" | "stag
 export class Rewriter implements TaskRunner {
   readonly #database: Database;
   readonly #facilities: Facilities;
+  /** Tasks that need much of the memory run one at a time. */
+  readonly #heavy = new Turns(1);
+  #started = 0;
+  #running = 0;
 
   constructor({ database, ...options }: RewriterOptions) {
     this.#database = database;
-    this.#facilities = { ...options, caches: new Caches(), arrow: new ArrowConverter() };
+    this.#facilities = {
+      ...options,
+      memoryLimitBytes: database.memoryLimitBytes,
+      caches: new Caches(),
+      arrow: new ArrowConverter(),
+    };
   }
 
-  run<Kind extends TaskKind>(
+  async run<Kind extends TaskKind>(
+    kind: Kind,
+    input: TaskInput<Kind>,
+    signal: AbortSignal,
+  ): Promise<TaskOutput<Kind>> {
+    const attempt = () => this.#attempt(kind, input, signal);
+    if (this.#takesMuchMemory(kind, input)) return this.#heavy.run(signal, attempt);
+    const alone = this.#running === 0 ? this.#started + 1 : undefined;
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!isOutOfMemory(error) || alone === this.#started) throw error;
+      // Tasks share the memory, so it may fit without the others that were too large together.
+      return this.#heavy.run(signal, attempt);
+    }
+  }
+
+  /** What a query holds of each column cannot spill: two such tasks at once only push each other's pages out. */
+  #takesMuchMemory<Kind extends TaskKind>(kind: Kind, input: TaskInput<Kind>): boolean {
+    if (!("layout" in input) || !WRITING.has(kind) || laneOf(kind, input) === "quick") return false;
+    return (
+      columnPaths(input.layout.fields).length * WRITING_BYTES_PER_COLUMN > this.#database.memoryLimitBytes / 4
+    );
+  }
+
+  #attempt<Kind extends TaskKind>(
+    kind: Kind,
+    input: TaskInput<Kind>,
+    signal: AbortSignal,
+  ): Promise<TaskOutput<Kind>> {
+    this.#started++;
+    this.#running++;
+    return this.#inSession(kind, input, signal).finally(() => this.#running--);
+  }
+
+  #inSession<Kind extends TaskKind>(
     kind: Kind,
     input: TaskInput<Kind>,
     signal: AbortSignal,

@@ -12,6 +12,7 @@ const DAMAGED_FILE =
 const OUR_COLUMN = / when casting from source column \w+$/;
 const ON_A_VALUE = "an expression fails on a value that only readers of the table may see";
 const UNREADABLE = "not a readable Parquet file";
+const OUT_OF_MEMORY = "the rows need more memory than a rewriter has";
 const MAX_DETAIL_CHARACTERS = 1_000;
 
 /** SQL that fails its query with this reason. `moreSql` gives text to add, for callers who may read the table. */
@@ -52,8 +53,7 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
       text.slice(0, Number(fixedLength)).replace(/ the (\w+) $/, " a $1"),
     );
   const [, kind = "", detail = message] = DUCKDB_ERROR.exec(message) ?? [];
-  if (kind === "Out of Memory")
-    return new LakegateError("LIMIT_EXCEEDED", "the rows need more memory than a rewriter has");
+  if (kind === "Out of Memory") return new LakegateError("LIMIT_EXCEEDED", OUT_OF_MEMORY);
   if (kind === "Conversion" || kind === "Out of Range")
     return failure("BAD_EXPRESSION", detail.replace(OUR_COLUMN, ""), ON_A_VALUE);
   if (/ENOSPC|No space left/.test(detail)) return failure("STORAGE_UNAVAILABLE", detail, "a disk is full");
@@ -72,4 +72,8 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
   return kind === "Invalid Input"
     ? failure("BAD_EXPRESSION", detail, ON_A_VALUE)
     : failure("INTERNAL", detail, "a query failed");
+}
+
+export function isOutOfMemory(error: unknown): boolean {
+  return error instanceof LakegateError && error.detail === OUT_OF_MEMORY;
 }

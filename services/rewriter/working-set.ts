@@ -9,7 +9,7 @@ import { valueKey } from "../../lib/table/value.ts";
 import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
 import { type Clause, NO_COUNTS, type RowCounts } from "../../lib/tasks/statement.ts";
 import { inRead, keySides, keysEqual, readInput } from "./carried.ts";
-import { columnList, columnName, pathSql, sourceName, sqlOf } from "./columns.ts";
+import { columnList, columnName, distinctFields, pathSql, sourceName, sqlOf } from "./columns.ts";
 import { identityOf, sameRow } from "./exact.ts";
 import { Netting } from "./netting.ts";
 import type { Numbered } from "./waves.ts";
@@ -153,11 +153,14 @@ export class WorkingSet {
     // The new values get names of their own first, so that every assignment reads the old row.
     const values = fields.map((field) => `${this.#valueOf(field, clauses)} AS new_${columnName(field)}`);
     const renamed = fields.map((field) => `new_${columnName(field)} AS ${columnName(field)}`);
-    const formers = fields.map((field) => `${columnName(field)} AS ${formerName(field)}`);
+    const compared = distinctFields(
+      this.#checks.flatMap(({ unlessKept = [] }) => unlessKept.flatMap((path) => path.slice(0, 1))),
+    );
+    const formers = compared.map((field) => `${columnName(field)} AS ${formerName(field)}`);
     const passed = ["_owner", "_id", "_slice", "_position", "_row_id", ...kept].join(", ");
     return `(
-      SELECT ${passed}, _done, ${renamed.join(", ")}, ${fields.map(formerName).join(", ")} FROM (
-        SELECT ${passed}, ${actions} AS _done, ${values.join(", ")}, ${formers.join(", ")}
+      SELECT ${passed}, _done, ${[...renamed, ...compared.map(formerName)].join(", ")} FROM (
+        SELECT ${passed}, ${actions} AS _done, ${[...values, ...formers].join(", ")}
         FROM (SELECT CASE ${choices.join(" ")} END AS _clause, * FROM ${pairs})
         WHERE _clause IS NOT NULL))`;
   }
@@ -186,11 +189,15 @@ export class WorkingSet {
 
   #valueOf(field: Field, clauses: readonly Clause[]): string {
     const before = columnName(field);
-    const branches = clauses.flatMap(({ action, set }, index) => {
-      const value = assigned(this.#layout, field, set, action === "insert" ? insertDefault(field) : before);
-      return value === before ? [] : [`WHEN _clause = ${index} THEN ${value}`];
-    });
-    return branches.length > 0 ? `CASE ${branches.join(" ")} ELSE ${before} END` : before;
+    const values = clauses.map(({ action, set }) =>
+      assigned(this.#layout, field, set, action === "insert" ? insertDefault(field) : before),
+    );
+    // As in an upsert. To plan a choice for each of many columns takes longer than the statement does.
+    if (values.every((value) => value === values[0])) return values[0] ?? before;
+    const branches = values.flatMap((value, index) =>
+      value === before ? [] : `WHEN _clause = ${index} THEN ${value}`,
+    );
+    return `CASE ${branches.join(" ")} ELSE ${before} END`;
   }
 
   /** Deletes and updates. In a wave of several, a row's key tells whose it is. */
@@ -253,7 +260,7 @@ export class WorkingSet {
       ...clauses.flatMap(({ condition, set }) => [condition, ...set.map(({ value }) => value)]),
     ].flatMap((expression) => referencedFields(expression, "source"));
     // Source rows that the clauses cannot tell apart count as one, so that copies do not multiply with the table's.
-    const fields = [...new Map(read.map((field) => [field.id, field])).values()];
+    const fields = distinctFields(read);
     const distinct = await this.#workspace.table(`
       SELECT _in_source, count(*) AS _copies, ${fields.map((field) => `${columnName(field)} AS ${sourceName(field)}`).join(", ")}
       FROM (SELECT _in_source, ${fields.map((field) => `${sourceName(field)} AS ${columnName(field)}`).join(", ")} FROM ${rows})

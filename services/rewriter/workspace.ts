@@ -15,6 +15,7 @@ export interface Facilities {
   readonly environment: Environment;
   /** Where parts that are too large for a message go. */
   readonly stagingFolder: string;
+  readonly memoryLimitBytes: number;
   readonly caches: Caches;
   readonly arrow: ArrowConverter;
 }

@@ -4,6 +4,7 @@ import { termsOf } from "../../../lib/expression/limits.ts";
 import { positionsOf } from "../../../lib/table/positions.ts";
 import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
 import type { Checked, Finding } from "../../../lib/tasks/tasks.ts";
+import { tableByKey } from "../by-key.ts";
 import { inRead, readCarried } from "../carried.ts";
 import { columnList, columnName, perIndex, rowJson } from "../columns.ts";
 import { rowKey } from "../exact.ts";
@@ -93,15 +94,19 @@ async function changedRows(
   const tested = fieldsRead(transactions.flatMap(({ reads }) => reads))
     .map((field) => `, ${columnName(field)}`)
     .join("");
-  return workspace.table(`
+  const keyed = `
+    SELECT ${perIndex("_slice", sides, ({ winner }) => winner)} AS _winner,
+      ${perIndex("_slice", sides, ({ weight }) => weight)} AS _weight,
+      ${placeSql("_slice", "_position")} AS _at, ${rowKey(fields)} AS _key${tested}
+    FROM (${branches.join(" UNION ALL ")})`;
+  return tableByKey(
+    workspace,
+    keyed,
+    (rows) => `
     SELECT _winner, sum(_weight) AS _sum, _key${tested},
       CASE WHEN sum(_weight) < 0 THEN min(_at) FILTER (_weight < 0) ELSE min(_at) FILTER (_weight > 0) END AS _place
-    FROM (
-      SELECT ${perIndex("_slice", sides, ({ winner }) => winner)} AS _winner,
-        ${perIndex("_slice", sides, ({ weight }) => weight)} AS _weight,
-        ${placeSql("_slice", "_position")} AS _at, ${rowKey(fields)} AS _key${tested}
-      FROM (${branches.join(" UNION ALL ")}))
-    GROUP BY _winner, _key${tested} HAVING sum(_weight) <> 0`);
+    FROM ${rows} GROUP BY _winner, _key${tested} HAVING sum(_weight) <> 0`,
+  );
 }
 
 /** A query for the changed rows that a transaction read, or would have read, with the first read that matches. */

@@ -5,7 +5,7 @@ import { type Field, isPrimitive } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
 import { inKeySet, readCarried } from "../carried.ts";
-import { columnList, scanFilters } from "../columns.ts";
+import { columnList, distinctFields, scanFilters } from "../columns.ts";
 import { rowKey } from "../exact.ts";
 import type { Workspace } from "../workspace.ts";
 import { collectPositions } from "./positions.ts";
@@ -62,10 +62,6 @@ export function fieldsRead(reads: readonly Read[]): Field[] {
       ...(read.kind === "keys" ? read.keys.flatMap(({ column }) => column.slice(0, 1)) : []),
     ]),
   );
-}
-
-export function distinctFields(fields: readonly Field[]): Field[] {
-  return [...new Map(fields.map((field) => [field.id, field])).values()];
 }
 
 /** Lets through every row that one of the reads matches. */

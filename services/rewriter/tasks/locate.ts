@@ -1,7 +1,9 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { countOf } from "../../../lib/table/positions.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import { tableByKey } from "../by-key.ts";
 import { readCarried } from "../carried.ts";
+import { columnList } from "../columns.ts";
 import { rowKey } from "../exact.ts";
 import { slicesOf } from "../read/deletes.ts";
 import { collectPositions } from "../read/positions.ts";
@@ -26,16 +28,20 @@ export async function locate(
     const sieve = await sieveOfRows(workspace, layout, rows, slices);
     slices = sifted(slices, await sift(workspace, layout, slices, [sieve]));
   }
-  const key = rowKey(layout.fields);
-  const wanted = `
-    SELECT ${key} AS _key, row_number() OVER () AS _value, count(*) AS _copies
-    FROM ${await readCarried(workspace, layout.fields, rows)} GROUP BY 1`;
-  const found = await collectPositions(
+  const columns = columnList(layout.fields);
+  // The wanted rows are those with no slice.
+  const keyed = `
+    SELECT _slice, _position, ${rowKey(layout.fields)} AS _key FROM (
+      SELECT _slice, _position, ${columns} FROM ${await readSlices(workspace, layout, slices)}
+      UNION ALL SELECT NULL, NULL, ${columns} FROM ${await readCarried(workspace, layout.fields, rows)})`;
+  const picked = await tableByKey(
     workspace,
-    `SELECT _slice, _position FROM (SELECT _slice, _position, ${key} AS _key FROM ${await readSlices(workspace, layout, slices)})
-     JOIN (${wanted}) USING (_key)
-     QUALIFY row_number() OVER (PARTITION BY _value ORDER BY _slice, _position) <= _copies`,
-    files,
+    keyed,
+    (all) => `
+    SELECT _slice, _position FROM ${all} WINDOW same AS (PARTITION BY _key ORDER BY _slice NULLS LAST, _position)
+    QUALIFY _slice IS NOT NULL AND row_number() OVER same <=
+      count(*) FILTER (_slice IS NULL) OVER (same ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)`,
   );
+  const found = await collectPositions(workspace, `FROM ${picked}`, files);
   return sumBy(found.values(), countOf) === rows.rowCount ? found : undefined;
 }
