@@ -41,8 +41,15 @@ export class Data {
     return path;
   }
 
-  async file(query: string, path = join(this.folder, `${++this.#names}.parquet`)): Promise<string> {
-    await this.query(`COPY (${query}) TO ${sqlString(path)} (FORMAT parquet)`);
+  async file(
+    query: string,
+    path = join(this.folder, `${++this.#names}.parquet`),
+    rowGroupRows?: number,
+  ): Promise<string> {
+    const grouping = rowGroupRows
+      ? `, ROW_GROUP_SIZE ${rowGroupRows}, DATA_PAGE_SIZE_LIMIT ${2 ** 20}, PRESERVE_ORDER true`
+      : "";
+    await this.query(`COPY (${query}) TO ${sqlString(path)} (FORMAT parquet${grouping})`);
     return path;
   }
 

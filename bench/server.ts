@@ -10,6 +10,19 @@ import type { FormatName } from "../lib/table/format.ts";
 import type { Checksum } from "./data.ts";
 import { peer } from "./peer.ts";
 
+export const FORMATS = ["delta", "iceberg"] as const;
+
+/** The properties of a table that deletes by vectors. */
+export const VECTORS: Record<FormatName, Record<string, string>> = {
+  delta: { "delta.enableDeletionVectors": "true" },
+  iceberg: {
+    "format-version": "3",
+    ...Object.fromEntries(
+      ["update", "delete", "merge"].map((kind) => [`write.${kind}.mode`, "merge-on-read"]),
+    ),
+  },
+};
+
 export interface ServerOptions {
   readonly warehouse: string;
   /** Added to every storage call. */
@@ -74,23 +87,28 @@ export class Server {
     format: FormatName,
     files: readonly string[] = [],
     properties: Record<string, string> = {},
+    schema = "id bigint, val bigint, payload string",
   ): Promise<Table> {
     const reply = await this.client.tables.createTable({
       table: `bench.p${this.#child.pid}_${++this.#tables}`,
       format: format === "delta" ? TableFormat.DELTA : TableFormat.ICEBERG,
-      schema: "id bigint, val bigint, payload string",
+      schema,
       properties,
     });
     const table = present(reply.table, "a table");
     for (const [index, file] of files.entries()) {
       const path = `given-${index}.parquet`;
-      await ((await stat(file)).size > 2 ** 30 ? link : copyFile)(file, join(table.location, path));
+      await ((await stat(file)).size > 100e6 ? link : copyFile)(file, join(table.location, path));
       await this.client.commits.commit({
         table: table.name,
         fragments: [{ kind: { case: "addFile", value: { path } } }],
       });
     }
     return table;
+  }
+
+  async version({ name }: Table): Promise<bigint> {
+    return present((await this.client.tables.getTable({ table: name })).table, "a table").version;
   }
 
   /** Runs each writer's calls in order, and all writers at once. */

@@ -131,5 +131,9 @@ def read_iceberg(metadata_location: str) -> pa.Table:
 
 def checksum(rows: pa.Table) -> list[int]:
     """The row count, the sum of the ids, and a sum that changes if a value is on the wrong row."""
-    weighted = pc.multiply(pc.add(pc.bit_wise_and(rows["id"], 1023), 1), rows["val"])
-    return [len(rows), pc.sum(rows["id"]).as_py() or 0, pc.sum(weighted).as_py() or 0]
+    ids = rows["id"]
+    if not pa.types.is_integer(ids.type):
+        # A UUID counts as its first seven digits.
+        ids = pa.array([int(each[:7], 16) for each in ids.to_pylist()], pa.int64())
+    weighted = pc.multiply(pc.add(pc.bit_wise_and(ids, 1023), 1), rows["val"])
+    return [len(rows), pc.sum(ids).as_py() or 0, pc.sum(weighted).as_py() or 0]

@@ -3,7 +3,6 @@ import { stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { groupBy } from "../../lib/collections.ts";
 import { readParquet } from "../../lib/duckdb/sql.ts";
-import type { FormatName } from "../../lib/table/format.ts";
 import { chart, type Series } from "../chart.ts";
 import { type Data, rowsOf } from "../data.ts";
 import {
@@ -16,18 +15,11 @@ import {
   perSecond,
   type Row,
 } from "../report.ts";
-import { type Run, Server } from "../server.ts";
+import { FORMATS, type Run, Server, VECTORS } from "../server.ts";
 import { onLakegate, onPeer, type Sender, type Statement, type Workload } from "../statements.ts";
 
 const [FILES, ROWS, KEYS] = [8, 400_000, 10];
 const KINDS = ["update", "delete", "merge"] as const;
-const VECTORS: Record<FormatName, Record<string, string>> = {
-  delta: { "delta.enableDeletionVectors": "true" },
-  iceberg: {
-    "format-version": "3",
-    ...Object.fromEntries(KINDS.map((kind) => [`write.${kind}.mode`, "merge-on-read"])),
-  },
-};
 
 /** Each statement has ten keys of its own, all over the shared files. Half of a merge's keys are new. */
 async function workloadOf(data: Data, count: number): Promise<Workload> {
@@ -93,26 +85,34 @@ function asTransaction(data: Data): Sender {
 }
 
 export async function* contention(data: Data): AsyncIterable<Row> {
-  const [few, some, many] = [
+  const [few, lone, some, many] = [
     await workloadOf(data, 24),
+    await workloadOf(data, 48),
     await workloadOf(data, 192),
     await workloadOf(data, 1_280),
   ];
-  for (const format of ["delta", "iceberg"] as const) {
-    const theirs = await onPeer(data, format, few, 8);
-    const aborted = theirs.aborts / (theirs.aborts + theirs.latenciesMs.length);
-    const rowOf = (workload: string, run: Run, target: number): Row => {
-      const [ratio, tail] = [
-        perSecond(run) / perSecond(theirs),
-        percentile(run.latenciesMs, 0.99) / median(run.latenciesMs),
-      ];
+  for (const format of FORMATS) {
+    const crowd = await onPeer(data, format, few, 8);
+    const alone = format === "delta" ? await onPeer(data, format, lone, 1) : undefined;
+    const rowOf = (
+      workload: string,
+      run: Run,
+      target: number,
+      { theirs = crowd, maxTail = Infinity } = {},
+    ): Row => {
+      const ratio = perSecond(run) / perSecond(theirs);
+      const tail = percentile(run.latenciesMs, 0.99) / median(run.latenciesMs);
+      const aborted = Math.round((100 * theirs.aborts) / (theirs.aborts + theirs.latenciesMs.length));
       return {
         workload: `${FORMAT_NAMES[format]}: ${workload}`,
         lakegate: `${describeRate(run)}, no abort, p99 ${figure(tail)}× the median`,
-        comparedWith: `${PEER_NAMES[format]}, 8 writers: ${describeRate(theirs)}, ${Math.round(aborted * 100)}% of attempts aborted`,
+        comparedWith:
+          theirs === crowd
+            ? `${PEER_NAMES[format]}, 8 writers: ${describeRate(theirs)}, ${aborted}% of attempts aborted`
+            : `${PEER_NAMES[format]}, one writer: ${describeRate(theirs)}`,
         result: `${figure(ratio)}×`,
-        target: target === 10 ? "10×; p99 5×" : `${target}×`,
-        isMet: ratio >= target && (target !== 10 || tail <= 5),
+        target: maxTail < Infinity ? `${target}×; p99 ${maxTail}×` : `${target}×`,
+        isMet: ratio >= target && tail <= maxTail,
       };
     };
     yield* await Server.during({ warehouse: await data.newFolder() }, async (server) => {
@@ -120,13 +120,18 @@ export async function* contention(data: Data): AsyncIterable<Row> {
         onLakegate(server, await server.table(format, workload.files, properties), workload, writers, send);
       await run(few, 8);
       return [
-        rowOf("8 writers' statements on their own keys, copy-on-write", await run(some, 8), 10),
-        rowOf("the same, 64 writers", await run(many, 64), 50),
+        rowOf("8 writers' statements on their own keys, copy-on-write", await run(some, 8), 20, {
+          maxTail: 5,
+        }),
+        rowOf("the same, 64 writers", await run(many, 64), 100),
         rowOf("the same, 64 writers, deletion vectors", await run(many, 64, VECTORS[format]), 50),
+        ...(alone
+          ? [rowOf("the same, one writer, copy-on-write", await run(lone, 1), 1, { theirs: alone })]
+          : []),
         rowOf(
           "the same keys, 8 jobs' own transactions, copy-on-write",
           await run(some, 8, {}, asTransaction(data)),
-          3,
+          format === "delta" ? 10 : 20,
         ),
       ];
     });
@@ -163,7 +168,7 @@ export async function drawChart(data: Data, path: string): Promise<void> {
     }
   });
   const few = await workloadOf(data, 16);
-  for (const format of ["delta", "iceberg"] as const) {
+  for (const format of FORMATS) {
     const points: [number, number][] = [];
     for (const writers of [1, 4, 16])
       points.push([writers, perSecond(await onPeer(data, format, few, writers))]);
