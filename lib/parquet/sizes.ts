@@ -6,6 +6,7 @@ import { Decoder } from "./thrift.ts";
 export interface ColumnSizes {
   /** For each row group. */
   readonly rowCounts: readonly number[];
+  readonly largestDictionaryBytes: number;
   readonly columns: readonly {
     readonly name: string;
     readonly id: number | undefined;
@@ -24,13 +25,24 @@ export function parseColumnSizes(footerBytes: Uint8Array): ColumnSizes {
     bytes: groups.map(() => 0),
   }));
   const bytesByName = new Map(columns.map(({ name, bytes }) => [name, bytes]));
+  let largestDictionaryBytes = 0;
   for (const [index, group] of groups.entries()) {
     for (const chunk of group.structs(ROW_GROUP.chunks)) {
       const metadata = chunk.struct(CHUNK_METADATA);
+      // Some writers give an offset of 0 for no dictionary.
+      const [dictionary, data] = [
+        metadata?.number(CHUNK.dictionaryOffset),
+        metadata?.number(CHUNK.dataOffset),
+      ];
+      if (dictionary && data) largestDictionaryBytes = Math.max(largestDictionaryBytes, data - dictionary);
       const [name] = metadata?.list(CHUNK.path) ?? [];
       const bytes = name instanceof Uint8Array ? bytesByName.get(Buffer.from(name).toString()) : undefined;
       if (bytes) bytes[index] = (bytes[index] ?? 0) + (metadata?.number(CHUNK.storedBytes) ?? 0);
     }
   }
-  return { rowCounts: groups.map((group) => group.number(ROW_GROUP.rowCount) ?? 0), columns };
+  return {
+    rowCounts: groups.map((group) => group.number(ROW_GROUP.rowCount) ?? 0),
+    largestDictionaryBytes,
+    columns,
+  };
 }

@@ -148,12 +148,3 @@ export async function carryShared(workspace: Workspace, query: string): Promise<
   );
   return workspace.toInlinePart(path);
 }
-
-export function shareOf(
-  part: Part,
-  share: number,
-  rowCount: number,
-  origins: TableRows["origins"],
-): TableRows {
-  return rowCount > 0 ? { parts: [{ ...part, share }], rowCount, origins } : NO_ROWS;
-}

@@ -7,26 +7,15 @@ import { type Field, leafOf, pathName } from "../../lib/table/schema.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";
 import { valueKey } from "../../lib/table/value.ts";
 import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
-import { type Clause, NO_COUNTS, type RowCounts } from "../../lib/tasks/statement.ts";
+import type { Clause } from "../../lib/tasks/statement.ts";
 import { inRead, keySides, keysEqual, readInput } from "./carried.ts";
 import { columnList, columnName, distinctFields, pathSql, sourceName, sqlOf } from "./columns.ts";
 import { identityOf, sameRow } from "./exact.ts";
-import { Netting } from "./netting.ts";
 import type { Numbered } from "./waves.ts";
-import type { Workspace } from "./workspace.ts";
+import type { CountedTable, Workspace } from "./workspace.ts";
 import { assigned, formerName, guard, insertDefault } from "./write/checks.ts";
 
-const ACTIONS = { load: 0, insert: 1, update: 2, delete: 3 } as const;
-
-const COUNTED = [undefined, "rowsInserted", "rowsUpdated", "rowsDeleted"] as const;
-
-export interface Tally {
-  /** By statement. One that changed nothing has no entry. */
-  readonly counts: ReadonlyMap<number, RowCounts>;
-  readonly newRowCount: number;
-  /** Where the new rows' stored forms lie. Null stands for rows that had none. */
-  readonly newRowSlices: readonly (number | null)[];
-}
+export const ACTIONS = { load: 0, insert: 1, update: 2, delete: 3 } as const;
 
 const APPLIES: Record<Clause["when"], string> = {
   matched: "_id IS NOT NULL AND _in_source IS NOT NULL",
@@ -56,13 +45,20 @@ export class WorkingSet {
   readonly #layout: Layout;
   readonly #checks: readonly RowCheck[];
   readonly #table: string;
+  readonly #loadedCount: number;
   #changeCount = 0;
 
-  private constructor(workspace: Workspace, layout: Layout, checks: readonly RowCheck[], table: string) {
+  private constructor(
+    workspace: Workspace,
+    layout: Layout,
+    checks: readonly RowCheck[],
+    loaded: CountedTable,
+  ) {
     this.#workspace = workspace;
     this.#layout = layout;
     this.#checks = checks;
-    this.#table = table;
+    this.#table = loaded.from;
+    this.#loadedCount = loaded.rowCount;
   }
 
   /** `rows` is a query over slices. */
@@ -72,11 +68,11 @@ export class WorkingSet {
     checks: readonly RowCheck[],
     rows: string,
   ): Promise<WorkingSet> {
-    const table = await workspace.table(`
+    const loaded = await workspace.countedTable(`
       SELECT -1 AS _statement, ${ACTIONS.load} AS _action, NULL::BIGINT AS _replaces,
         _slice, _position, _row_id, ${columnList(layout.fields)}
       FROM (${rows})`);
-    return new WorkingSet(workspace, layout, checks, table);
+    return new WorkingSet(workspace, layout, checks, loaded);
   }
 
   get #isReplaced(): string {
@@ -104,12 +100,27 @@ export class WorkingSet {
     return this.#changeCount;
   }
 
-  /** The stored rows that are gone and the new ones, less those that cancel. */
-  net(): Promise<Netting> {
-    const weighted = `
-      SELECT 0 AS _change, rowid AS _id, CASE WHEN _statement < 0 THEN -1 ELSE 1 END AS _weight, * FROM ${this.#table}
-      WHERE _action <> ${ACTIONS.delete} AND (_statement < 0) = (${this.#isReplaced})`;
-    return Netting.of(this.#workspace, this.#layout.fields, this.#table, weighted);
+  /** The log's table. */
+  get table(): string {
+    return this.#table;
+  }
+
+  /** At least the rows that statements wrote and those that these replace. `rowCount` is an upper bound. */
+  get touched(): CountedTable {
+    // Where few loaded rows were left alone, to read them too is quicker than a join.
+    if (this.#loadedCount <= this.#changeCount)
+      return { from: this.#table, rowCount: this.#loadedCount + this.#changeCount };
+    return {
+      from: `${this.#table} WHERE _statement >= 0 OR ${this.#isReplaced}`,
+      rowCount: 2 * this.#changeCount,
+    };
+  }
+
+  /** A query for how many rows each statement changed in each way and slice, and how many of those no later one did. */
+  get tally(): string {
+    return `
+      SELECT _statement, _action, _slice, count(*), count_if(NOT (${this.#isReplaced}))
+      FROM ${this.#table} WHERE _statement >= 0 GROUP BY ALL`;
   }
 
   /** Those for which an earlier statement has changed a row, old or new, that matches their `unlessChanged`. */
@@ -163,28 +174,6 @@ export class WorkingSet {
         SELECT ${passed}, ${actions} AS _done, ${[...values, ...formers].join(", ")}
         FROM (SELECT CASE ${choices.join(" ")} END AS _clause, * FROM ${pairs})
         WHERE _clause IS NOT NULL))`;
-  }
-
-  async tally(): Promise<Tally> {
-    const groups = await this.#workspace.rows(`
-      SELECT _statement, _action, _slice, count(*), count_if(NOT (${this.#isReplaced}))
-      FROM ${this.#table} WHERE _statement >= 0 GROUP BY ALL`);
-    const counts = new Map<number, RowCounts>();
-    const slices = new Set<number | null>();
-    let newRowCount = 0;
-    for (const [statement, action, slice, count, lasting] of groups) {
-      const name = present(COUNTED[Number(action)], "an action");
-      const before = counts.get(Number(statement)) ?? NO_COUNTS;
-      counts.set(Number(statement), { ...before, [name]: before[name] + Number(count) });
-      if (action === ACTIONS.delete || !lasting) continue;
-      slices.add(slice === null ? null : Number(slice));
-      newRowCount += Number(lasting);
-    }
-    return {
-      counts,
-      newRowCount,
-      newRowSlices: [...slices].sort((left, right) => (left ?? -1) - (right ?? -1)),
-    };
   }
 
   #valueOf(field: Field, clauses: readonly Clause[]): string {

@@ -20,6 +20,12 @@ export interface Facilities {
   readonly arrow: ArrowConverter;
 }
 
+export interface CountedTable {
+  /** What follows FROM. */
+  readonly from: string;
+  readonly rowCount: number;
+}
+
 /** One task's connection and files. It runs one query at a time. */
 export class Workspace {
   readonly facilities: Facilities;
@@ -53,9 +59,13 @@ export class Workspace {
 
   /** Keeps a query's rows for the rest of the task, on disk if they are many, and gives the table's name. */
   async table(query: string): Promise<string> {
-    const name = `kept_${this.#tables++}`;
-    await this.connection.run(`CREATE TEMP TABLE ${name} AS ${query}`);
-    return name;
+    return (await this.countedTable(query)).from;
+  }
+
+  async countedTable(query: string): Promise<CountedTable> {
+    const from = `kept_${this.#tables++}`;
+    const [[rowCount] = []] = await this.rows(`CREATE TEMP TABLE ${from} AS ${query}`);
+    return { from, rowCount: Number(rowCount) };
   }
 
   /** A file of a table as a local path. `ifMissing` says whose fault a missing one is. */

@@ -4,6 +4,7 @@ import { positionsOf, toArray } from "../../../lib/table/positions.ts";
 import { NO_ROWS } from "../../../lib/tasks/rows.ts";
 import { SEED } from "../../../test/support/expressions.ts";
 import { TaskBench } from "../../../test/support/tasks.ts";
+import { MAX_FEW_ROWS } from "../netting/few.ts";
 
 const ALL = { maxBytes: Number.MAX_SAFE_INTEGER };
 const survives = (count: number) =>
@@ -168,7 +169,10 @@ describe("against a model", () => {
       added: fc.uniqueArray(someFile),
       carried: rows(3),
     });
-    const property = async (contents, transactions) => {
+    // With so many rows beside them, the transactions are netted by DuckDB.
+    const large = await bench.fileOf(`SELECT range AS id FROM range(${MAX_FEW_ROWS})`);
+    const ballast = { removed: [{ file: large }], added: [large], rows: NO_ROWS };
+    const property = async (contents, transactions, isLarge) => {
       const stored = await write(contents);
       const given = [];
       for (const { removed, added, carried } of transactions) {
@@ -181,7 +185,7 @@ describe("against a model", () => {
           rows: await bench.carried(carried),
         });
       }
-      const changes = await bench.run("net", { transactions: given });
+      const changes = await bench.run("net", { transactions: isLarge ? [...given, ballast] : given });
       for (const [at, { removed, added, carried }] of transactions.entries()) {
         const gone = removed.flatMap(
           ({ file, positions, deleted }) =>
@@ -201,7 +205,7 @@ describe("against a model", () => {
       }
     };
     await fc.assert(
-      fc.asyncProperty(files, fc.array(transaction, { minLength: 1, maxLength: 4 }), property),
+      fc.asyncProperty(files, fc.array(transaction, { minLength: 1, maxLength: 4 }), fc.boolean(), property),
       { seed: SEED, numRuns: 30 },
     );
   });

@@ -5,17 +5,14 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS, type Read } from "../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
-import { carriedColumns, carry, carryShared, shareOf } from "../carried.ts";
-import { MAX_SMALL_ROWS } from "../netting.ts";
+import { outcomeOf } from "../outcome.ts";
 import { slicesOf } from "../read/deletes.ts";
-import { collectPositions } from "../read/positions.ts";
 import { type Sieve, sieveOfReads, sift, sifted } from "../read/sieve.ts";
 import { readSlices, type Slice } from "../read/slices.ts";
 import { explain } from "../sql-errors.ts";
 import { type Numbered, wavesOf } from "../waves.ts";
-import { type Tally, WorkingSet } from "../working-set.ts";
+import { WorkingSet } from "../working-set.ts";
 import type { Workspace } from "../workspace.ts";
-import { originSql } from "../write/homes.ts";
 
 type Input = TaskInput<"evaluate">;
 
@@ -25,7 +22,6 @@ const MIN_SIFTED_BYTES = 4 * 2 ** 20;
 /** More rows than this are quicker to test again than to pick by position. */
 const MAX_PICKED_ROWS = 1_000_000;
 
-const NO_CHANGE = { removed: NO_ROWS, added: NO_ROWS, cancelledRows: 0 };
 const OVERTAKEN = toErrorData(
   new LakegateError("CONCURRENT_TRANSACTION", "a statement ahead of this one changed a row that it reads"),
 );
@@ -56,15 +52,10 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
     await reached(workspace, layout, slices, reach),
   );
   const failures = await applyAll(workspace, set, statements);
-  if (set.changeCount === 0) {
-    const results = statements.map((_, index) => failures.get(index) ?? NO_COUNTS);
-    return { results, deleted: new Map(), rows: NO_ROWS, change: NO_CHANGE };
-  }
-  const tally = await set.tally();
+  const { counts, ...outcome } = await outcomeOf(workspace, input, set);
   return {
-    results: statements.map((_, index) => failures.get(index) ?? tally.counts.get(index) ?? NO_COUNTS),
-    deleted: await collectPositions(workspace, set.replacedRows, files),
-    ...(await handOn(workspace, input, set, tally)),
+    ...outcome,
+    results: statements.map((_, index) => failures.get(index) ?? counts.get(index) ?? NO_COUNTS),
   };
 }
 
@@ -132,27 +123,4 @@ async function reached(
       return `FROM ${await readSlices(workspace, layout, sifted(slices, passed))}`;
   }
   return `FROM ${await readSlices(workspace, layout, slices)} WHERE ${await reach.sql()}`;
-}
-
-/** The new rows and, if it is small, the net change, which then shares their file. */
-async function handOn(
-  workspace: Workspace,
-  { layout, files }: Input,
-  set: WorkingSet,
-  { newRowCount, newRowSlices }: Tally,
-): Promise<Pick<TaskOutput<"evaluate">, "rows" | "change">> {
-  const origins = newRowSlices.map((slice) => (slice === null ? null : (files[slice]?.path ?? null)));
-  const columns = carriedColumns(layout.fields, { origin: originSql(files), position: "_position" });
-  const newRows = `SELECT ${columns} FROM (${set.newRows})`;
-  const netting = set.changeCount <= MAX_SMALL_ROWS ? await set.net() : undefined;
-  const shared = netting?.isSmall && (await carryShared(workspace, `${newRows} UNION ALL ${netting.rows}`));
-  if (netting && shared) {
-    const change = netting.within(shared, 0);
-    return {
-      rows: shareOf(shared, 0, newRowCount, origins),
-      change: { ...change, cancelledRows: newRowCount - change.added.rowCount },
-    };
-  }
-  // Sorted, so that each rewrite can skip the other files' row groups.
-  return { rows: newRowCount > 0 ? await carry(workspace, `${newRows} ORDER BY _slice`, origins) : NO_ROWS };
 }

@@ -1,11 +1,15 @@
-import { sumBy } from "../../../lib/collections.ts";
-import type { NetChange, TaskInput } from "../../../lib/tasks/tasks.ts";
-import { carryShared, readCarried } from "../carried.ts";
+import { groupBy, runsOf, sumBy } from "../../../lib/collections.ts";
+import { present } from "../../../lib/errors.ts";
+import type { Field } from "../../../lib/table/schema.ts";
+import { NO_ROWS, type SignedRows } from "../../../lib/tasks/rows.ts";
+import type { NetChange, RowChange, TaskInput } from "../../../lib/tasks/tasks.ts";
+import { readCarried } from "../carried.ts";
 import { columnList, perIndex } from "../columns.ts";
-import { Netting } from "../netting.ts";
+import { cancel, carryFew, readFew } from "../netting/few.ts";
+import { netMany } from "../netting/many.ts";
 import { slicesOf } from "../read/deletes.ts";
 import { readMerged } from "../read/merged.ts";
-import type { Workspace } from "../workspace.ts";
+import type { CountedTable, Workspace } from "../workspace.ts";
 
 export async function net(
   workspace: Workspace,
@@ -29,14 +33,31 @@ export async function net(
       `SELECT ${perIndex("_part", carried, ({ change }) => change)}, 1, _row_id, ${columns} FROM ${from}`,
     );
   }
-  const table = await workspace.table(sides.join(" UNION ALL "));
-  const netting = await Netting.of(workspace, fields, table, `SELECT rowid AS _id, * FROM ${table}`);
-  const shared = netting.isSmall ? await carryShared(workspace, netting.rows) : undefined;
-  const changes = [];
-  for (const [index, { added, rows }] of transactions.entries()) {
-    const change = shared ? netting.within(shared, index) : await netting.apart(index);
+  const table = await workspace.countedTable(sides.join(" UNION ALL "));
+  const changes =
+    (await netFew(workspace, fields, table, transactions)) ??
+    (await netMany(workspace, fields, table.from, transactions.length));
+  return transactions.map(({ added, rows }, index) => {
+    const change = present(changes[index], "a change");
     const offered = sumBy(added, (file) => file.rowCount ?? 0) + rows.rowCount;
-    changes.push({ ...change, cancelledRows: offered - change.added.rowCount });
-  }
-  return changes;
+    return { ...change, cancelledRows: offered - change.added.rowCount };
+  });
+}
+
+async function netFew(
+  workspace: Workspace,
+  fields: readonly Field[],
+  table: CountedTable,
+  transactions: readonly RowChange[],
+): Promise<SignedRows[] | undefined> {
+  const rows = await readFew(workspace, fields, table, "_change, _weight");
+  if (!rows) return undefined;
+  const sides = groupBy(rows, ({ more }) => more.join());
+  const sets = transactions.flatMap((_, change) =>
+    cancel(sides.get(`${change},-1`) ?? [], sides.get(`${change},1`) ?? []),
+  );
+  const carried = await carryFew(workspace, fields, table.from, sets);
+  return (
+    carried && [...runsOf(carried, 2)].map(([removed = NO_ROWS, added = NO_ROWS]) => ({ removed, added }))
+  );
 }

@@ -64,6 +64,8 @@ export async function writeDataFiles(
   const shape = exactShape(layout, fields);
   const settings = [
     `FORMAT parquet, RETURN_STATS, COMPRESSION ${layout.compression}, ROW_GROUP_SIZE_BYTES '${ROW_GROUP_BYTES}'`,
+    // As Arrow's writer does. DuckDB's own level makes a rewrite a third slower.
+    ...(layout.compression === "zstd" ? ["COMPRESSION_LEVEL 1"] : []),
     `FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
     // Iceberg's Java reader hashes a long decimal otherwise than DuckDB does, and would skip its rows.
     "WRITE_BLOOM_FILTER false",
