@@ -22,10 +22,10 @@ export function copySource() {
 }
 
 /** Gives the path of the compiled worker. */
-export function compile(copy) {
-  execFileSync(join(ROOT, "node_modules/.bin/tsc"), ["--project", "simulation.json"], {
+export function compile(copy, folder = "dist") {
+  execFileSync(join(ROOT, "node_modules/.bin/tsc"), ["--project", "simulation.json", "--outDir", folder], {
     cwd: copy,
     stdio: "inherit",
   });
-  return join(copy, "dist/test/simulation/worker.js");
+  return join(copy, folder, "test/simulation/worker.js");
 }

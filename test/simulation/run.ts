@@ -40,7 +40,7 @@ export interface Script {
 
 export interface Report {
   readonly violations: readonly string[];
-  readonly trace: readonly string[];
+  trace(): string[];
   /** How often each answer was given, and each fault injected. */
   readonly counts: ReadonlyMap<string, number>;
 }
@@ -131,7 +131,7 @@ export class Run {
     if (this.violations.length === 0)
       this.violations.push(...check(this.table.observer, this.requests, this.refused).filter(isInForce));
     const counts = new Map([...this.#counts, ...this.world.injected]);
-    return { violations: this.violations, trace: this.world.scheduler.trace, counts };
+    return { violations: this.violations, trace: () => this.world.scheduler.trace(), counts };
   }
 
   async #phase(name: string, work: () => Promise<unknown>): Promise<void> {
@@ -143,7 +143,7 @@ export class Run {
       },
       (error) => this.violations.push(`simulation: ${error.stack}`),
     );
-    this.world.scheduler.note(`--- ${name}`);
+    this.world.scheduler.note(() => `--- ${name}`);
     const ended = await this.world.scheduler.runUntil(
       () => isDone || this.violations.length > 0,
       PHASE_LIMIT_MS,

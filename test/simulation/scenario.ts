@@ -111,12 +111,3 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
     hangUpRate: hasFaults ? random.pick([0, 0.1, 0.4]) : 0,
   };
 }
-
-/** What takes the place of each seed's own choice. */
-export function narrowing(): Partial<Scenario> {
-  const { LAKEGATE_ACTIVITIES: activities, LAKEGATE_FAULTS: faults } = process.env;
-  return {
-    ...(activities && { activities: activities.split(","), writesFieldIds: true }),
-    ...(faults === "none" && { faults: [], hangUpRate: 0 }),
-  } as Partial<Scenario>;
-}

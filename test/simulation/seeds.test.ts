@@ -1,11 +1,9 @@
 import { readdir, readFile } from "node:fs/promises";
 import { afterAll, expect, test } from "vitest";
-import { narrowing, type Scenario, scenarioOf } from "./scenario.ts";
+import { type Scenario, scenarioOf } from "./scenario.ts";
 import { describeFailure, openMachine, simulate } from "./simulate.ts";
 import { FAULTS } from "./world/faults.ts";
 
-const { LAKEGATE_SEED, LAKEGATE_RUNS, LAKEGATE_MAX_FAILURES = "5" } = process.env;
-const PROGRESS_INTERVAL = 250;
 const FIXED_RUNS = { model: 100, real: 5 };
 /** If the fixed seeds no longer bring one of these about, they prove less than they seem to. */
 const MUST_OCCUR = [
@@ -31,39 +29,22 @@ const MUST_OCCUR = [
 const machine = await openMachine();
 afterAll(() => machine.close());
 
-async function runSeeds(rewriter: Scenario["rewriter"]) {
-  const first = Number(LAKEGATE_SEED ?? 1);
-  const runs = Number(LAKEGATE_RUNS ?? (LAKEGATE_SEED ? 1 : FIXED_RUNS[rewriter]));
-  expect(Number.isInteger(first) && runs >= 1, "LAKEGATE_SEED and LAKEGATE_RUNS are whole numbers").toBe(
-    true,
-  );
+/** Gives the answers and the faults that occurred. */
+async function runSeeds(rewriter: Scenario["rewriter"]): Promise<string[]> {
   const failures: string[] = [];
-  const counts: Record<string, number> = {};
-  for (let seed = first; seed < first + runs && failures.length < Number(LAKEGATE_MAX_FAILURES); seed++) {
-    const report = await simulate({ ...scenarioOf(seed, rewriter), ...narrowing() }, machine);
-    for (const [what, count] of report.counts) counts[what] = (counts[what] ?? 0) + count;
-    if (report.violations.length > 0) {
-      failures.push(await describeFailure(`LAKEGATE_SEED=${seed} ${rewriter}`, report));
-      console.log(failures.at(-1));
-    }
-    const done = seed - first + 1;
-    if (done % PROGRESS_INTERVAL === 0) console.log(`${done} of ${runs} seeds, ${failures.length} failed`);
+  const occurred = new Set<string>();
+  for (let seed = 1; seed <= FIXED_RUNS[rewriter]; seed++) {
+    const report = await simulate(scenarioOf(seed, rewriter), machine);
+    for (const what of report.counts.keys()) occurred.add(what);
+    if (report.violations.length > 0)
+      failures.push(await describeFailure(`seed ${seed} ${rewriter}`, report));
   }
-  if (LAKEGATE_RUNS)
-    console.log(
-      Object.entries(counts)
-        .map(([what, count]) => `${what}: ${count}`)
-        .sort()
-        .join("\n"),
-    );
-  if (failures.length > 0) throw new Error(`\n${failures.join("\n")}`);
-  return counts;
+  expect(failures).toEqual([]);
+  return [...occurred];
 }
 
 test("seeds on the model rewriter break no rule", async () => {
-  const counts = await runSeeds("model");
-  if (!LAKEGATE_SEED && !LAKEGATE_RUNS)
-    expect(Object.keys(counts)).toEqual(expect.arrayContaining(MUST_OCCUR));
+  expect(await runSeeds("model")).toEqual(expect.arrayContaining(MUST_OCCUR));
 });
 
 test.each([
@@ -72,8 +53,8 @@ test.each([
 ] as const)("a seed gives the same trace twice with the %s rewriter", async (rewriter, seeds) => {
   const traces = new Set<string>();
   for (const seed of seeds) {
-    const { trace } = await simulate(scenarioOf(seed, rewriter), machine);
-    expect((await simulate(scenarioOf(seed, rewriter), machine)).trace).toEqual(trace);
+    const trace = (await simulate(scenarioOf(seed, rewriter), machine)).trace();
+    expect((await simulate(scenarioOf(seed, rewriter), machine)).trace()).toEqual(trace);
     traces.add(trace.join());
   }
   expect(traces.size).toBe(seeds.length);

@@ -25,7 +25,7 @@ export function simulate(scenario: Scenario, machine: Machine): Promise<Report> 
     for (let step = 0; step < scenario.stepsPerClient; step++) {
       // Now and then a pause outlasts what a coordinator trusts without asking storage.
       await run.world.scheduler.sleep(client.random.below(client.random.chance(0.05) ? 3_000 : 30));
-      await ACTIVITIES[client.random.pick(activities)](client);
+      if (activities.length > 0) await ACTIVITIES[client.random.pick(activities)](client);
     }
   };
   return run.play({
@@ -37,6 +37,6 @@ export function simulate(scenario: Scenario, machine: Machine): Promise<Report> 
 /** What a failed run prints. Its whole trace goes into a file. */
 export async function describeFailure(label: string, { violations, trace }: Report): Promise<string> {
   const path = join(tmpdir(), `lakegate-trace-${label.replace(/\W+/g, "-")}.txt`);
-  await writeFile(path, [...trace, ...violations, ""].join("\n"));
+  await writeFile(path, [...trace(), ...violations, ""].join("\n"));
   return `${label} violates ${violations[0]} (trace: ${path})`;
 }

@@ -27,6 +27,7 @@ export interface Codec {
   decode(bytes: Uint8Array): FileContent;
 }
 
+const decoder = new TextDecoder();
 const FIELD_ID = "PARQUET:field_id";
 
 /** A column's type follows from its name: only numbers are ever renamed. */
@@ -58,7 +59,7 @@ export function project({ columns, records }: FileContent, placements: readonly 
 /** For the model rewriter. The coordinator never opens a data file, so it cannot tell. */
 export const JSON_CODEC: Codec = {
   encode: (content) => Buffer.from(JSON.stringify(content)),
-  decode: (bytes) => JSON.parse(Buffer.from(bytes).toString()),
+  decode: (bytes) => JSON.parse(decoder.decode(bytes)),
 };
 
 /** For the real rewriter. */

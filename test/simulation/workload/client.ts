@@ -52,11 +52,12 @@ export class Client {
     const { scheduler } = run.world;
     const wasCalm = run.isCalm;
     const label = (fields as { writer?: string }).writer ?? "";
-    scheduler.note(`> ${method} ${label} ${describe(fields)}`);
+    scheduler.note(() => `> ${method} ${label} ${describe(fields)}`);
     const answer = await this.#send(method, { table: run.table.name, ...fields });
     const { error, reply } = answer;
     scheduler.note(
-      `< ${method} ${label} ${error ? `${error.reason} ${error.detail.split("\n")[0]}` : describe(reply)}`,
+      () =>
+        `< ${method} ${label} ${error ? `${error.reason} ${error.detail.split("\n")[0]}` : describe(reply)}`,
     );
     run.count(
       `${method} ${error?.reason ?? (reply.rebased ? "rebased" : reply.replayed ? "replayed" : "ok")}`,

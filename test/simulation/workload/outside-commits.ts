@@ -49,7 +49,7 @@ export function planOutsideCommit(run: Run, random: Random, engine: string): Out
   };
   const request: Request = { name, intent, outcome: { kind: "unknown" } };
   run.requests.set(name, request);
-  run.world.scheduler.note(`${name} ${kind} ${paths}`);
+  run.world.scheduler.note(() => `${name} ${kind} ${paths}`);
   return revives
     ? { name, request, isAppend, added: [], removed: [], revived: paths }
     : { name, request, isAppend, added: table.writeFiles(added, definition), removed: paths, revived: [] };

@@ -147,7 +147,8 @@ export function restAlter(client: Client): Promise<void> {
     ...(isProperty && { "etl.watermark": wanted.watermark }),
   };
   run.world.scheduler.note(
-    `${name} wants ${wanted.columns.map((column) => column.name)} ${wanted.comment} ${wanted.watermark}`,
+    () =>
+      `${name} wants ${wanted.columns.map((column) => column.name)} ${wanted.comment} ${wanted.watermark}`,
   );
   return send(
     client,

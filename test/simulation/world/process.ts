@@ -34,7 +34,7 @@ export class Process implements Environment {
   crash(): void {
     if (!this.isAlive) return;
     this.isAlive = false;
-    this.world.scheduler.note(`${this.name} dies`);
+    this.world.scheduler.note(() => `${this.name} dies`);
     for (const tell of this.onCrash) tell();
   }
 
@@ -64,7 +64,8 @@ export class Process implements Environment {
       scheduler.after(delay(fault === "stall" || fault === "land-late"), async () => {
         const isRefused = this.world.isDiskFull && takesSpace(operation);
         scheduler.note(
-          `${this.name} ${operation.verb} ${operation.subject} ${isRefused ? "(disk full)" : (fault ?? "")}`,
+          () =>
+            `${this.name} ${operation.verb} ${operation.subject} ${isRefused ? "(disk full)" : (fault ?? "")}`,
         );
         const settle = await (async () => {
           if (isRefused) throw error();

@@ -1,3 +1,5 @@
+const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+
 /** A small seeded generator (a Weyl sequence through a 32-bit mixer). */
 export class Random {
   #state: number;
@@ -33,8 +35,15 @@ export class Random {
   }
 
   uuid(): string {
-    const hex = Array.from({ length: 4 }, () => this.#word().toString(16).padStart(8, "0")).join("");
-    return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})/, "$1-$2-4$3-8$4-");
+    const [a, b, c, d] = [this.#word(), this.#word(), this.#word(), this.#word()];
+    const [version, variant] = [(b & 0xfff) | 0x4000, ((c >>> 16) & 0xfff) | 0x8000];
+    return [
+      hex(a >>> 16) + hex(a),
+      hex(b >>> 16),
+      hex(version),
+      hex(variant),
+      hex(c) + hex(d >>> 16) + hex(d),
+    ].join("-");
   }
 
   #word(): number {
@@ -47,4 +56,9 @@ function mix(word: number): number {
   const once = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
   const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
   return (twice ^ (twice >>> 16)) >>> 0;
+}
+
+/** Of the low 16 bits. */
+function hex(word: number): string {
+  return HEX_BYTES[(word >>> 8) & 0xff] + HEX_BYTES[word & 0xff];
 }

@@ -1,8 +1,8 @@
-import { setImmediate as microtasksDone } from "node:timers/promises";
-
 const START_MS = Date.UTC(2030, 0, 1);
 /** Far more than any run needs. Work that passes it is going round in circles. */
 const MAX_EVENTS = 300_000;
+/** Node finishes all that one immediate sets off before it runs the next, so many can share a turn of its loop. */
+const EVENTS_PER_TURN = 32;
 
 interface Event {
   readonly atMs: number;
@@ -12,14 +12,19 @@ interface Event {
 /** Simulated time. One event runs, with all that it sets off, before the next begins. */
 export class Scheduler {
   nowMs = START_MS;
-  readonly trace: string[] = [];
+  readonly #notes: { atMs: number; text: () => string }[] = [];
   /** Latest first. Events of one moment keep the order in which they were set. */
   readonly #events: Event[] = [];
   #holds = 0;
   #onReleased: (() => void) | undefined;
 
-  note(text: string): void {
-    this.trace.push(`${this.nowMs - START_MS} ${text}`);
+  /** Only a run that fails needs its trace, so the text is made when that is asked for. */
+  note(text: () => string): void {
+    this.#notes.push({ atMs: this.nowMs, text });
+  }
+
+  trace(): string[] {
+    return this.#notes.map(({ atMs, text }) => `${atMs - START_MS} ${text()}`);
   }
 
   after(delayMs: number, callback: () => void): () => void {
@@ -44,31 +49,42 @@ export class Scheduler {
   }
 
   /** Runs events until `isDone`. False if that did not come about within `limitMs`. */
-  async runUntil(isDone: () => boolean, limitMs: number): Promise<boolean> {
+  runUntil(isDone: () => boolean, limitMs: number): Promise<boolean> {
     const endMs = this.nowMs + limitMs;
-    for (let count = 0; count < MAX_EVENTS; count++) {
-      await this.#quiet();
-      if (isDone()) return true;
-      const event = this.#next();
-      if (!event || event.atMs > endMs) return false;
-      this.nowMs = event.atMs;
-      event.callback?.();
-    }
-    return false;
+    let [count, queued, isOver] = [0, 0, false];
+    return new Promise((resolve, reject) => {
+      const refill = () => {
+        this.#onReleased = undefined;
+        for (; queued < EVENTS_PER_TURN; queued++) setImmediate(step);
+      };
+      const end = (settle: () => void) => {
+        isOver = true;
+        settle();
+      };
+      const step = () => {
+        queued--;
+        if (isOver || this.#onReleased) return;
+        if (this.#holds > 0) {
+          this.#onReleased = refill;
+          return;
+        }
+        if (isDone()) return end(() => resolve(true));
+        const event = this.#next();
+        if (!event || event.atMs > endMs || ++count > MAX_EVENTS) return end(() => resolve(false));
+        if (queued === 0) refill();
+        this.nowMs = event.atMs;
+        try {
+          event.callback?.();
+        } catch (error) {
+          end(() => reject(error));
+        }
+      };
+      refill();
+    });
   }
 
   #next(): Event | undefined {
     while (this.#events.length > 0 && !this.#events.at(-1)?.callback) this.#events.pop();
     return this.#events.pop();
-  }
-
-  async #quiet(): Promise<void> {
-    await microtasksDone();
-    while (this.#holds > 0) {
-      await new Promise<void>((resolve) => {
-        this.#onReleased = resolve;
-      });
-      await microtasksDone();
-    }
   }
 }
