@@ -1,35 +1,34 @@
 // Each mutation breaks one rule. `edits` are [file, text, replacement], and the text must occur exactly once.
 // `violates` names the checker's rules that may catch it. `activities` and `faults` narrow the search.
 
-const CHECK = "services/rewriter/tasks/check.ts";
-const COMMIT = "services/coordinator/commit";
+const SUMS = "services/rewriter/check/sums.ts";
+const ENGINE = "services/coordinator/engine";
+const RULES = "services/coordinator/rules";
+const OPERATIONS = "services/coordinator/operations";
+const REST_COMMIT = "services/coordinator/api/iceberg-rest/commit.ts";
 const IN_REWRITER = { rewriter: "real", faults: "none", violates: ["serial"] };
 
-export const MUTATIONS = {
+const ROW_CHECK = {
   "one-signed-count": {
     ...IN_REWRITER,
     rule: "weights are summed for each distinct row value",
     activities: "transaction,job",
     edits: [
-      [
-        CHECK,
-        /\$\{columnList\(fields\)\}(?=\s+FROM weighted)/,
-        "any_value(c1) AS c1, any_value(c2) AS c2, any_value(c3) AS c3",
-      ],
-      [CHECK, /GROUP BY _winner, .*/, "GROUP BY _winner"],
+      [SUMS, /AS _sum, _key\$\{tested\},/, "AS _sum, any_value(COLUMNS('^(_key|c[0-9]+)$')),"],
+      [SUMS, /GROUP BY _winner, _key\$\{tested\}/, "GROUP BY _winner"],
     ],
   },
   "no-added-side": {
     ...IN_REWRITER,
     rule: "a row that a winner added can conflict",
     activities: "transaction,blindJob",
-    edits: [[CHECK, "_sum <> 0 AND _first_read", "_sum < 0 AND _first_read"]],
+    edits: [[SUMS, "HAVING sum(_weight) <> 0", "HAVING sum(_weight) < 0"]],
   },
   "no-removed-side": {
     ...IN_REWRITER,
     rule: "a row that a winner removed can conflict",
     activities: "transaction,job",
-    edits: [[CHECK, "(_sum < 0 AND _is_own) OR (_sum <> 0 AND", "(_sum > 0 AND"]],
+    edits: [[SUMS, "HAVING sum(_weight) <> 0", "HAVING sum(_weight) > 0"]],
   },
   "one-way-bitmap-diff": {
     ...IN_REWRITER,
@@ -37,63 +36,230 @@ export const MUTATIONS = {
     // A row that comes back unseen also fails to cancel a removed copy, which refuses a transaction wrongly.
     violates: ["serial", "needless"],
     activities: "transaction,restore,outsider",
-    edits: [[CHECK, "difference(earlier, later)", "difference(earlier, earlier)"]],
-  },
-  "no-request-id-check": {
-    rule: "request ids are checked again after a lost race",
-    violates: ["once"],
-    activities: "statement,blindJob",
-    edits: [[`${COMMIT}/sequencer.ts`, "if (settled) return settled;", ""]],
-  },
-  "no-fence": {
-    rule: "an earlier holder of a writer's name is fenced",
-    violates: ["fence"],
-    activities: "writer",
-    edits: [["services/coordinator/writers/rules.ts", "BigInt(record.fence) === fence", "true"]],
-  },
-  "no-vacuum-pin": {
-    rule: "vacuum keeps the files of prepared epochs",
-    violates: ["readable", "needless"],
-    activities: "writer,vacuum",
-    edits: [["services/coordinator/lifecycle/unused-files.ts", "await preparedPaths(table)", "[]"]],
-  },
-  "cleanup-after-unknown": {
-    rule: "nothing is deleted because of an unknown outcome",
-    violates: ["readable"],
-    activities: "statement",
-    edits: [[`${COMMIT}/commit.ts`, 'hasReason(error, "OUTCOME_UNKNOWN")', "false"]],
-  },
-  "no-vacuum-list": {
-    rule: "a commit cannot bring in a file that vacuum has listed",
-    violates: ["readable"],
-    activities: "blindJob,vacuum",
-    edits: [["services/coordinator/lifecycle/vacuum-lists.ts", "this.#announced.length === 0", "true"]],
-  },
-  "no-check-in-sequencer": {
-    rule: "the sequencer screens the winners that arrived during validation",
-    violates: ["serial", "counts"],
-    activities: "transaction,job,blindJob",
-    edits: [[`${COMMIT}/sequencer.ts`, "!isHarmless || ", ""]],
+    edits: [
+      ["services/rewriter/read/images.ts", "difference(earlier, later)", "difference(earlier, earlier)"],
+    ],
   },
   "no-row-tier": {
     rule: "transactions on different rows both commit",
     violates: ["needless"],
     activities: "transaction,job",
     edits: [
-      [`${COMMIT}/validation.ts`, "await this.#askRowTier(suspects)", '"disabled"'],
-      [`${COMMIT}/validation.ts`, ", fallback: answer", ""],
+      [`${ENGINE}/row-tier.ts`, 'settingOf(definition, SETTINGS.tier) !== "row"', "true"],
+      [`${ENGINE}/validation.ts`, ", fallback: answer", ""],
     ],
   },
-  "stale-reads": {
-    rule: "a read confirms that its snapshot is the newest",
-    violates: ["fresh"],
-    activities: "statement,read",
-    edits: [["services/coordinator/tables/reads.ts", "await table.sequencer.newest()", "table.head"]],
+};
+
+const SEQUENCING = {
+  "no-request-id-check": {
+    rule: "request ids are checked again after a lost race",
+    violates: ["once"],
+    activities: "statement,blindJob",
+    edits: [[`${ENGINE}/sequencer.ts`, "if (settled) return { error: settled };", ""]],
+  },
+  "no-check-in-sequencer": {
+    rule: "the sequencer screens the winners that arrived during validation",
+    violates: ["serial", "counts"],
+    activities: "transaction,job,blindJob",
+    edits: [[`${RULES}/proposal.ts`, "!isHarmless || ", ""]],
+  },
+  "dependent-group": {
+    rule: "transactions share a version only if each is independent of those ahead",
+    violates: ["serial", "counts"],
+    activities: "transaction,job",
+    faults: "none",
+    edits: [[`${RULES}/group.ts`, "this.#proposals.every(isHarmless)", "true"]],
+  },
+  "dependent-repairs": {
+    rule: "transactions that are rebased together are checked against each other",
+    violates: ["serial"],
+    activities: "job",
+    faults: "none",
+    edits: [[`${ENGINE}/repairs.ts`, "judge(job, small, true)", "judge(job, small, false)"]],
+  },
+  "unguarded-batch": {
+    rule: "a statement with a read version does not see the rows of those ahead in its batch",
+    violates: ["serial", "counts"],
+    activities: "transaction,statement",
+    faults: "none",
+    edits: [[`${OPERATIONS}/statements/batch.ts`, "unlessChanged: reads", "unlessChanged: []"]],
   },
   "lost-wake-up": {
     rule: "a transaction that loses a race goes on",
     violates: ["live"],
     activities: "statement,blindJob",
-    edits: [[`${COMMIT}/sequencer.ts`, "this.#queue.unshift(...members);", ""]],
+    edits: [[`${ENGINE}/sequencer.ts`, "this.#queue.unshift(...members);", ""]],
   },
+  "cleanup-after-unknown": {
+    rule: "nothing is deleted because of an unknown outcome",
+    violates: ["readable"],
+    activities: "statement",
+    edits: [[`${ENGINE}/attempt.ts`, 'toLakegateError(error).reason === "OUTCOME_UNKNOWN"', "false"]],
+  },
+  "stale-reads": {
+    rule: "a read confirms that its snapshot is the newest",
+    violates: ["fresh"],
+    activities: "statement,read",
+    edits: [["services/coordinator/tables/open-table.ts", "await this.sequencer.newest()", "this.head"]],
+  },
+};
+
+const WRITERS_AND_VACUUM = {
+  "no-fence": {
+    rule: "an earlier holder of a writer's name is fenced",
+    violates: ["fence"],
+    activities: "writer",
+    edits: [[`${OPERATIONS}/writers/rules.ts`, "BigInt(record.fence) === fence", "true"]],
+  },
+  "no-reservation": {
+    rule: "a commit that would disturb a prepared epoch waits",
+    violates: ["reserved"],
+    activities: "writer,statement",
+    faults: "none",
+    edits: [
+      [
+        `${ENGINE}/reservations.ts`,
+        'other.kind === "prepared" || other.rank',
+        'other.kind !== "prepared" && other.rank',
+      ],
+    ],
+  },
+  "no-vacuum-pin": {
+    rule: "vacuum keeps the files of prepared epochs",
+    violates: ["readable", "needless"],
+    activities: "writer,vacuum",
+    edits: [[`${OPERATIONS}/vacuum/unused-files.ts`, "await preparedPaths(table)", "[]"]],
+  },
+  "no-vacuum-list": {
+    rule: "a commit cannot bring in a file that vacuum has listed",
+    violates: ["readable"],
+    activities: "blindJob,vacuum",
+    edits: [[`${ENGINE}/vacuum-lists.ts`, "refusalOf(this.#announced, paths)", "undefined"]],
+  },
+};
+
+const DEFINITIONS = {
+  "no-definition-check": {
+    rule: "a transaction cannot cross a change of definition",
+    violates: ["definition"],
+    activities: "transaction,alter",
+    edits: [[`${RULES}/definition.ts`, "base.metadataKey === later.metadataKey", "true"]],
+  },
+  "no-definition-check-in-sequencer": {
+    rule: "the sequencer looks for a change of definition that arrived during validation",
+    violates: ["definition", "serial"],
+    activities: "statement,alter",
+    edits: [[`${RULES}/proposal.ts`, "if (definitionConflict(validAt, head)) return true;", ""]],
+  },
+  "unread-constraint": {
+    rule: "a new constraint conflicts with the rows that arrive while it is checked",
+    violates: ["definition"],
+    activities: "blindJob,alter",
+    faults: "none",
+    edits: [[`${OPERATIONS}/alter/alter.ts`, /(?<=transactionOn\(base, \{\s+)reads,/, ""]],
+  },
+  "rows-without-column": {
+    rule: "a new column comes in the version of the rows that bring it",
+    violates: ["definition", "serial"],
+    activities: "evolve",
+    edits: [[`${OPERATIONS}/statements/statement.ts`, '[{ kind: "alter", alterations }]', "[]"]],
+  },
+  "every-property-conflicts": {
+    rule: "a property that means nothing to a write conflicts with nothing",
+    violates: ["harmless"],
+    activities: "transaction,alter",
+    edits: [["lib/delta/snapshot/rules.ts", "/^delta\\./i.test(key) && ", ""]],
+  },
+  "every-alteration-waits": {
+    rule: "an alteration that cannot harm a prepared epoch does not wait for it",
+    violates: ["harmless"],
+    activities: "writer,alter",
+    edits: [[`${OPERATIONS}/writers/protection.ts`, "!isCompatible(base, altered)", "true"]],
+  },
+  "no-alteration-waits": {
+    rule: "an alteration that would harm a prepared epoch is refused",
+    violates: ["harmless", "definition", "needless"],
+    activities: "writer,alter",
+    faults: "none",
+    edits: [[`${OPERATIONS}/writers/protection.ts`, "!isCompatible(base, altered)", "false"]],
+  },
+  "epoch-drops-new-column": {
+    rule: "an epoch keeps a new column's values in the rows that it carries over",
+    violates: ["serial"],
+    activities: "writer,evolve",
+    faults: "none",
+    edits: [[`${OPERATIONS}/writers/epoch-operation.ts`, "isCompatible(base, later) ? later : base", "base"]],
+  },
+};
+
+const REST = {
+  "rest-ignores-requirements": {
+    rule: "a REST commit lands only on the state that it requires",
+    violates: ["serial", "definition"],
+    activities: "restWrite,restAlter",
+    edits: [
+      ["lib/iceberg/update/requirements.ts", /(?<=export function checkRequirements\([^{]+\{)/, "return;"],
+    ],
+  },
+  "rest-ignores-reservations": {
+    rule: "a REST commit that would disturb a prepared epoch waits",
+    violates: ["reserved"],
+    activities: "writer,restWrite",
+    faults: "none",
+    edits: [[`${RULES}/updates.ts`, "changes: update.changes", "changes: []"]],
+  },
+  "rest-rolls-back-epoch": {
+    rule: "a REST client cannot roll back a committed epoch",
+    // The checker cannot follow a log that goes back.
+    violates: ["fence", "readable"],
+    activities: "writer,restWrite",
+    edits: [[REST_COMMIT, "await assertRollbackKeepsEpochs(table, kept)", ""]],
+  },
+  "rest-alters-under-epoch": {
+    rule: "a REST commit that would harm a prepared epoch is refused",
+    violates: ["harmless", "definition"],
+    activities: "writer,restAlter",
+    faults: "none",
+    edits: [[REST_COMMIT, "!isCompatible(base, after)", "false"]],
+  },
+  "rest-swap-unseen": {
+    rule: "a transaction that read before a REST client swapped two columns' names is refused",
+    violates: ["definition", "serial"],
+    activities: "transaction,restAlter",
+    edits: [["lib/iceberg/log/past.ts", "committed !== current &&", "false &&"]],
+  },
+};
+
+const REDIRECTS = {
+  "frozen-table-written": {
+    rule: "a table with a redirect takes no write",
+    violates: ["redirect"],
+    activities: "statement,redirect",
+    edits: [
+      ["lib/delta/snapshot/snapshot.ts", "if (this.redirect) throw redirectRefusal(this.redirect);", ""],
+    ],
+  },
+  "illegal-move": {
+    rule: "a redirect makes only its five legal moves",
+    violates: ["redirect"],
+    activities: "redirect",
+    edits: [[`${OPERATIONS}/redirect/transition.ts`, 'ready: ["dropping"]', 'ready: ["dropping", "none"]']],
+  },
+  "frozen-under-epoch": {
+    rule: "a table with a prepared epoch is not frozen",
+    violates: ["redirect"],
+    activities: "writer,redirect",
+    faults: "none",
+    edits: [[`${OPERATIONS}/redirect/set-redirect.ts`, 'state === "enabling" || state === "ready"', "false"]],
+  },
+};
+
+export const MUTATIONS = {
+  ...ROW_CHECK,
+  ...SEQUENCING,
+  ...WRITERS_AND_VACUUM,
+  ...DEFINITIONS,
+  ...REST,
+  ...REDIRECTS,
 };

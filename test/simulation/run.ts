@@ -4,7 +4,6 @@ import { check, ROW_CONFLICTS } from "./checker/check.ts";
 import { JSON_CODEC, PARQUET_CODEC } from "./checker/codecs.ts";
 import type { RefusedCall, Request } from "./checker/history.ts";
 import { modelRewriter } from "./model/rewriter.ts";
-import { isInForce } from "./pending.ts";
 import type { Scenario } from "./scenario.ts";
 import { Table } from "./table.ts";
 import { IDS, someRows } from "./workload/choices.ts";
@@ -129,7 +128,7 @@ export class Run {
       process.off("unhandledRejection", onRejection);
     }
     if (this.violations.length === 0)
-      this.violations.push(...check(this.table.observer, this.requests, this.refused).filter(isInForce));
+      this.violations.push(...check(this.table.observer, this.requests, this.refused));
     const counts = new Map([...this.#counts, ...this.world.injected]);
     return { violations: this.violations, trace: () => this.world.scheduler.trace(), counts };
   }

@@ -100,9 +100,13 @@ function judgeAbsent(replay: Replay, request: Request, { span, version = -1 }: A
     rowsOf(effect(rows, definition)).length === 0 &&
     (!redefine || showDefinition(redefine(definition)) === showDefinition(definition));
   const named = replay.history.steps.findLast(({ number }) => number === version);
-  if (named && (read ? [read] : replay.statesDuring({ ...span, to: named.moment })).some(isIdleIn))
-    return replay.staleReadOf(request, version + 1, named);
-  return [`once: ${request.name} was acknowledged as version ${version}, but is in none`];
+  if (!named || !(read ? [read] : replay.statesDuring({ ...span, to: named.moment })).some(isIdleIn))
+    return [`once: ${request.name} was acknowledged as version ${version}, but is in none`];
+  // One that ran in a batch has its place among the requests of that version, though the version omits it.
+  const within =
+    named.moment > span.from ? replay.statesDuring({ from: named.moment - 1, to: named.moment }) : [];
+  const hasPlace = within.some((state) => replay.staleReadOf(request, version, state).length === 0);
+  return hasPlace ? [] : replay.staleReadOf(request, version + 1, named);
 }
 
 function metConflict(replay: Replay, { read, isolation, reads, effect }: Intent, newest: number): boolean {

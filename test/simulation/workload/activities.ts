@@ -1,4 +1,3 @@
-import { HAS_ENGINE } from "../pending.ts";
 import { alter } from "./alterations.ts";
 import type { Client } from "./client.ts";
 import { blindJob, job } from "./jobs.ts";
@@ -49,7 +48,5 @@ const ONLY_ON: Partial<Record<Activity, string>> = {
 };
 
 export function activitiesOn(format: string): Activity[] {
-  return (Object.keys(ACTIVITIES) as Activity[])
-    .filter((name) => (ONLY_ON[name] ?? format) === format)
-    .filter((name) => HAS_ENGINE || !["evolve", "restAlter"].includes(name));
+  return (Object.keys(ACTIVITIES) as Activity[]).filter((name) => (ONLY_ON[name] ?? format) === format);
 }

@@ -1,6 +1,5 @@
 import { ROW_CONFLICTS } from "../checker/check.ts";
 import type { Answer, Moment, Request } from "../checker/history.ts";
-import { HAS_ENGINE } from "../pending.ts";
 import type { Run } from "../run.ts";
 import { type Client, type Expectation, isTransient } from "./client.ts";
 import { type EpochContent, WRITERS } from "./epochs.ts";
@@ -154,10 +153,7 @@ export class Holder {
     const { world, replicas, scenario } = this.#run;
     const isAlone = replicas.length === 1 && !scenario.activities.includes("outsider");
     return (
-      HAS_ENGINE &&
-      isAlone &&
-      world.injected.size === 0 &&
-      world.scheduler.nowMs < sentAtMs + (content.reservesMs ?? 0)
+      isAlone && world.injected.size === 0 && world.scheduler.nowMs < sentAtMs + (content.reservesMs ?? 0)
     );
   }
 

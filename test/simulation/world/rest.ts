@@ -3,7 +3,7 @@ import { ANYONE } from "../../../services/coordinator/api/auth/caller.ts";
 import { toRestError } from "../../../services/coordinator/api/iceberg-rest/errors.ts";
 import { Namespaces } from "../../../services/coordinator/api/iceberg-rest/namespaces.ts";
 import { tableRoutes } from "../../../services/coordinator/api/iceberg-rest/table-routes.ts";
-import type { Catalog } from "../../../services/coordinator/tables/catalog.ts";
+import type { Catalog } from "../../../services/coordinator/operations/catalog.ts";
 
 /** The REST catalog's routes for one table, without HTTP. Bodies and replies are JSON text. */
 export type RestMethods = Record<string, (request: { table?: string; text?: string }) => Promise<object>>;

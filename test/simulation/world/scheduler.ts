@@ -65,7 +65,10 @@ export class Scheduler {
         queued--;
         if (isOver || this.#onReleased) return;
         if (this.#holds > 0) {
-          this.#onReleased = refill;
+          // By way of a promise, or later events would run in the async context of the work that releases.
+          void new Promise<void>((released) => {
+            this.#onReleased = released;
+          }).then(refill);
           return;
         }
         if (isDone()) return end(() => resolve(true));
