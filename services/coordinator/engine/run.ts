@@ -40,7 +40,10 @@ async function untilDone(
       let base = attempt?.transaction.base ?? fixed ?? table.head;
       try {
         if (!attempt) {
-          const shared = await turn.take(await table.gathering.whilePlanning(operation.scope?.(table.head)));
+          const shared = await turn.take(
+            job,
+            await table.gathering.whilePlanning(operation.scope?.(table.head)),
+          );
           if (shared === "again") continue;
           if (shared) return shared;
           base = fixed ?? (isBlind ? table.head : await table.sequencer.newest());
@@ -89,7 +92,7 @@ async function advance(attempt: Attempt, operation: Operation, turn: Turn): Prom
     attempt.hasRowWork &&
     (!isFirstCheck || sequencer.reservations.isInDemand(turn.reservation, attempt.footprint));
   if (!isRedo(transaction) && (turn.hasSetbacks || wantsTurn)) {
-    const shared = await turn.take(mayShare ? attempt.need : { ...attempt.need, work: undefined });
+    const shared = await turn.take(job, mayShare ? attempt.need : { ...attempt.need, work: undefined });
     if (shared) return shared === "again" ? undefined : shared;
     await attempt.screenNew();
   }

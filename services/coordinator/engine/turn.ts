@@ -84,7 +84,7 @@ export class Turn {
    * Waits for its turn if it has a `need`, or has been overtaken. Undefined if the caller is to go on with it.
    * Otherwise the try was made together with others.
    */
-  async take(need: Need | undefined): Promise<Outcome | "again" | undefined> {
+  async take(job: Job, need: Need | undefined): Promise<Outcome | "again" | undefined> {
     const { reservation } = this;
     const { table, signal } = this.#job;
     const { sequencer, context, gathering } = table;
@@ -97,8 +97,7 @@ export class Turn {
       return undefined;
     }
     if (!need && (!isHolding || this.isShared)) return undefined;
-    const waiter =
-      need?.work && !this.#isAlone && !this.isShared ? new Waiter(this.#job, need.work) : undefined;
+    const waiter = need?.work && !this.#isAlone && !this.isShared ? new Waiter(job, need.work) : undefined;
     if (!this.isShared) reservation.work = waiter ?? need?.work;
     if (waiter) gathering.noteArrival(paths);
     const tookMs = context.environment.now() - this.#startedMs;

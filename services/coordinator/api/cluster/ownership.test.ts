@@ -21,7 +21,7 @@ async function owning() {
   const table = {
     name: TABLE,
     head: { version: 0n },
-    sequencer: { isSettled: true, reservations: { count: 0 } },
+    sequencer: { isSettled: true, reservations: { held: [] } },
   };
   const tables = { all: [table], unload: () => tables.all.pop() };
   const environment = { ...systemEnvironment, now: () => Date.now() };
@@ -43,7 +43,7 @@ test.each([
   ["a call in progress", ({ ownership }) => ownership.use(TABLE)],
   ["a call that has ended", ({ ownership }) => ownership.use(TABLE)()],
   ["a new version", ({ table }) => table.head.version++],
-  ["a reservation", ({ table }) => table.sequencer.reservations.held.length++],
+  ["a reservation", ({ table }) => table.sequencer.reservations.held.push({})],
   ["a write in doubt", ({ table }) => Object.assign(table.sequencer, { isSettled: false })],
 ])("%s keeps a table from being idle", async (_, act) => {
   const state = await owning();

@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { parseSchema } from "../../../lib/expression/ddl.ts";
+import { snapshot } from "../../../test/support/rules.ts";
+import { definitionConflict, isCompatible } from "./definition.ts";
+
+const table = (schema, { layout = {}, ...more } = {}) =>
+  snapshot([], {
+    layout: { fields: parseSchema(schema), writtenFieldIds: "none", ...layout },
+    metadataKey: schema,
+    ...more,
+  });
+const SCHEMA = "id int, s struct<a: int>, l array<struct<x: int>>";
+const CHANGED = { metadataKey: "other" };
+
+test.each([
+  ["a new column", table(`${SCHEMA}, n int`), true],
+  ["new members", table("id int, s struct<a: int, b: int>, l array<struct<x: int, y: int>>"), true],
+  ["another compression", table(SCHEMA, { ...CHANGED, layout: { compression: "zstd" } }), true],
+  ["a new column that must have a value", table(`${SCHEMA}, n int not null`), false],
+  [
+    "a new column with a default",
+    table(SCHEMA, {
+      ...CHANGED,
+      layout: { fields: [...parseSchema(SCHEMA), { ...parseSchema("n int")[0], initialDefault: 1n }] },
+    }),
+    false,
+  ],
+  ["a wider column", table(SCHEMA.replace("id int", "id bigint")), false],
+  ["a renamed member", table(SCHEMA.replace("x:", "y:")), false],
+  ["a dropped column", table("id int, s struct<a: int>"), false],
+  ["a new constraint", table(SCHEMA, { ...CHANGED, constraints: [{ sql: "id > 0" }] }), false],
+  ["append-only", table(SCHEMA, { ...CHANGED, appendOnlyBy: "delta.appendOnly" }), false],
+  ["a change feed", table(SCHEMA, { ...CHANGED, layout: { changeFolder: "changes" } }), false],
+  ["another write mode", table(SCHEMA, { ...CHANGED, policy: () => ({ mode: "merge-on-read" }) }), false],
+])("%s refuses a transaction, and whether it spares a prepared epoch", (_, later, spares) => {
+  expect(definitionConflict(table(SCHEMA), later).reason).toBe("METADATA_CHANGED");
+  expect(isCompatible(table(SCHEMA), later)).toBe(spares);
+});
+
+test("columns that swap their names are not the same columns", () => {
+  const withIds = (schema) => table(schema, { layout: { writtenFieldIds: "all" } });
+  expect(isCompatible(withIds("a int, b int"), withIds("b int, a int"))).toBe(false);
+});

@@ -1,0 +1,162 @@
+import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { Faults, fails, task } from "../support/faults.ts";
+import {
+  DELTA_COPY,
+  DELTA_VECTORS,
+  ICEBERG_COPY,
+  ICEBERG_POSITIONS,
+  ICEBERG_VECTORS,
+  Lake,
+  refusal,
+} from "../support/lake.ts";
+import { alter, changes } from "../support/lifecycle.ts";
+import { restUri, withPyIceberg } from "../support/rest-catalog.ts";
+import { Holder, keyedRows } from "./writer-support.ts";
+
+const faults = new Faults();
+let lake: Lake;
+beforeAll(async () => {
+  lake = await Lake.start({}, faults.seams);
+});
+afterEach(() => faults.clear());
+afterAll(() => lake.stop());
+
+const MAPPED = {
+  ...DELTA_COPY,
+  name: "Delta, column mapping",
+  properties: { "delta.columnMapping.mode": "name" },
+};
+const FEEDING = {
+  ...DELTA_COPY,
+  name: "Delta, change feed",
+  properties: { "delta.enableChangeDataFeed": "true" },
+};
+const AB = [
+  [1, "a"],
+  [2, "b"],
+];
+const NEW_COLUMN = [{ addColumn: { definition: "n int" } }];
+const updating = (where, set) => ({ statement: { case: "update", value: { where, set } } });
+
+describe.each([DELTA_COPY, DELTA_VECTORS, MAPPED, FEEDING, ICEBERG_COPY, ICEBERG_VECTORS])(
+  "$name",
+  (variant) => {
+    test("new columns and the rows that bring them share a version, or neither lands", async () => {
+      const table = await lake.table(variant, [AB]);
+      const rows = await table.input(
+        [
+          [2, "x", 7],
+          [3, "c", 8],
+        ],
+        "id bigint, v string, n int",
+      );
+      faults.on(task("evaluate"), fails);
+      await refusal(table.merge([], { rows, evolveSchema: true }));
+      expect(await table.describe()).toMatchObject({ version: 1n, schema: "id bigint, v string" });
+
+      expect((await table.merge([], { rows, evolveSchema: true })).version).toBe(2n);
+      expect(await table.rows()).toEqual([
+        [1, "a", null],
+        [2, "x", 7],
+        [3, "c", 8],
+      ]);
+      expect(await table.scan({ where: "n = 8" })).toEqual([[3, "c", 8]]);
+      expect((await changes(table, { startVersion: 2n })).map((row) => row.slice(2))).toEqual(
+        expect.arrayContaining([
+          [2, "b", null],
+          [2, "x", 7],
+          [3, "c", 8],
+        ]),
+      );
+    });
+
+    test("a prepared statement lets a new column pass, and keeps what is written to it meanwhile", async () => {
+      const table = await lake.table(
+        variant,
+        [
+          [
+            [1, { a: 1 }, "a"],
+            [2, { a: 2 }, "b"],
+          ],
+        ],
+        { schema: "id bigint, s struct<a: int>, v string" },
+      );
+      const job = await Holder.open(table);
+      await job.prepare(1, updating("v = 'a'", { v: "'x'" }));
+      await alter(table, [...NEW_COLUMN, { addColumn: { parent: "s", definition: "b int" } }]);
+      await table.update("id = 2", { n: "5", "s.b": "6" });
+      await job.commit(1);
+      expect(await table.rows()).toEqual([
+        [1, { a: 1, b: null }, "x", null],
+        [2, { a: 2, b: 6 }, "b", 5],
+      ]);
+      expect(await table.scan({ where: "v = 'x'" })).toHaveLength(1);
+    });
+  },
+);
+
+test.each([MAPPED, ICEBERG_POSITIONS])(
+  "on $name, a stream that always has an epoch prepared blocks only what would harm it",
+  async (variant) => {
+    const table = await lake.table(variant, [AB]);
+    const stream = await Holder.open(table, ["id"]);
+    await stream.prepareChanges(1, [["u", 1, "x"]]);
+    await alter(table, NEW_COLUMN);
+    await stream.prepareChanges(2, [["u", 2, "y"]]);
+    await stream.commit(1);
+    await table.append([], {
+      rows: await table.input([[3, true]], "id bigint, flag boolean"),
+      evolveSchema: true,
+    });
+    for (const harmful of [
+      { dropColumn: { column: "v" } },
+      { renameColumn: { column: "id", newName: "key" } },
+    ])
+      expect((await refusal(alter(table, [harmful]))).reason).toBe("WRITER_PREPARED");
+    await stream.commit(2);
+    expect(await keyedRows(table)).toEqual([
+      [1, "x", null, null],
+      [2, "y", null, null],
+      [3, null, null, true],
+    ]);
+  },
+);
+
+describe.each([ICEBERG_COPY, ICEBERG_VECTORS])("$name, over REST", (variant) => {
+  const inPyIceberg = (table, code) =>
+    withPyIceberg(restUri(lake), `t = catalog.load_table(args["name"])\n${code}`, { name: table.name });
+  const SWAP = [
+    't.update_schema().rename_column("a", "c").commit()',
+    't.update_schema().rename_column("b", "a").commit()',
+    't.update_schema().rename_column("c", "b").commit()',
+  ].join("\n");
+
+  test("a transaction that read before two columns swapped their names is refused, and one that read after commits", async () => {
+    const table = await lake.table(variant, [[[1, 10, 20]]], { schema: "id int, a int, b int" });
+    await inPyIceberg(table, SWAP);
+    const stale = () => refusal(table.update("id = 1", { a: "a + 1" }, { readVersion: 1n }));
+    expect((await stale()).reason).toBe("METADATA_CHANGED");
+    await lake.restart();
+    expect((await stale()).reason).toBe("METADATA_CHANGED");
+    await table.update("id = 1", { a: "a + 1" }, { readVersion: await table.version() });
+    expect(await table.rows()).toEqual([[1, 10, 21]]);
+  });
+
+  test("a new column passes a prepared epoch, and a rename does not", async () => {
+    const table = await lake.table(variant, [AB]);
+    const job = await Holder.open(table);
+    await job.prepare(1, updating("id = 1", { v: "'x'" }));
+    await inPyIceberg(
+      table,
+      'from pyiceberg.types import IntegerType\nt.update_schema().add_column("n", IntegerType()).commit()',
+    );
+    await expect(inPyIceberg(table, 't.update_schema().rename_column("v", "w").commit()')).rejects.toThrow(
+      /WRITER_PREPARED|must wait/,
+    );
+    await job.commit(1);
+    expect(await table.rows()).toEqual([
+      [1, "x", null],
+      [2, "b", null],
+    ]);
+  });
+});
