@@ -92,7 +92,7 @@ export async function counted<Result extends { readonly replayed: boolean }>(
 export async function readSnapshot(job: Job, version: bigint | undefined): Promise<Snapshot | undefined> {
   const { table } = job;
   if (version === undefined) return undefined;
-  if (table.head.redirect) (await table.sequencer.newest()).assertWritable({ removesRows: false });
+  await table.assertNotRedirected();
   const snapshot = await table.snapshotAt(version);
   if (!table.log.past.isAmbiguous?.(snapshot)) return snapshot;
   const winner = { version: (await nameVersion(job)).version, engine: undefined, record: undefined };

@@ -1,6 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { systemEnvironment } from "../../../lib/environment.ts";
-import { file, read, replacing } from "../../../test/support/rules.ts";
 import { Reservations } from "./reservations.ts";
 
 const MINUTE = 60_000;

@@ -104,6 +104,11 @@ export class Table {
     });
   }
 
+  /** Asks storage only if the table was redirected, or frozen, when it was last seen. */
+  async assertNotRedirected(): Promise<void> {
+    if (this.head.redirect) (await this.sequencer.newest()).assertWritable({ removesRows: false });
+  }
+
   /** The commits since `from`, in runs, each with the snapshot that it leads to. The last leads to the head. */
   async *runsAfter(from: Snapshot): AsyncGenerator<{ snapshot: Snapshot; steps: readonly Step[] }> {
     const recent = this.sequencer.timeline.stepsAfter(from.version);

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { parseSchema } from "../../../lib/expression/ddl.ts";
-import { snapshot } from "../../../test/support/rules.ts";
 import { definitionConflict, isCompatible } from "./definition.ts";
 
 const table = (schema, { layout = {}, ...more } = {}) =>

@@ -21,6 +21,7 @@ export async function contribute(writer: Writer, request: ContributeRequest): Pr
     id: store.newId(fence),
     digest: digestOf({ fragments }),
   };
+  await table.assertNotRedirected();
   assertAllowed(table.head, false);
   const paths = [];
   for (const { path } of sortFragments(fragments).added) {

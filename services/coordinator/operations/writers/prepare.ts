@@ -4,10 +4,12 @@ import type { Operation } from "../../engine/operation.ts";
 import { readSnapshot } from "../../engine/requests.ts";
 import type { Reservation } from "../../engine/reservations.ts";
 import { run } from "../../engine/run.ts";
-import { type Job, newJob } from "../../engine/table.ts";
+import { type Job, newJob, withJob } from "../../engine/table.ts";
+import { Validation } from "../../engine/validation.ts";
 import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import type { Transaction } from "../../rules/transaction.ts";
-import { type EpochContent, newPaths } from "./content.ts";
+import { definitionOf, type EpochContent, newPaths } from "./content.ts";
+import { planEpoch } from "./epoch-operation.ts";
 import { outwaitHolds } from "./holds.ts";
 import { assertDoublesNoKey } from "./keys.ts";
 import { partsNamed } from "./parts.ts";
@@ -73,7 +75,8 @@ async function prepareOnce(
     const twin = repeated(found, wanted);
     prepared = twin && (await replay(given, twin));
     if (twin) return undefined;
-    assertAllowed(table.head, false);
+    // A record is as good as prepared, so what can be refused is refused before there is one.
+    assertFollows(base, readVersion === undefined ? base : await table.sequencer.newest());
     const id = writer.store.newId(request.fence);
     const staging = { ...given, id, record: found, ...admit(found, wanted) };
     job.temporaryFiles.onSweep(async () =>
@@ -169,7 +172,14 @@ function recording(staging: Staging, current: WriterRecord | undefined, epoch: E
 /** The first try may have ended before it had checked what `confirm` does. */
 async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<Prepared> {
   const content = epoch === "committed" ? undefined : await given.writer.store.readEpoch(epoch.id);
-  if (content) await confirm(given, content);
+  const newest = content && (await confirm(given, content));
+  if (newest) assertAllowed(newest, false);
+  if (newest && content.definition !== definitionOf(newest)) {
+    const stated = { members: [], updates: [], requirements: [] };
+    await withJob(given.table, given.call.signal, async (job) =>
+      new Validation(job, await planEpoch(job, newest, content, stated)).catchUp(),
+    );
+  }
   return { replayed: true, epoch };
 }
 
@@ -178,9 +188,12 @@ async function confirm({ table, call, assertNamed }: PrepareCall, content: Epoch
   await outwaitHolds(table, call.signal);
   await assertNamed();
   await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
-  const newest = await table.sequencer.newest();
+  return table.sequencer.newest();
+}
+
+function assertFollows(base: Snapshot, newest: Snapshot): void {
   assertAllowed(newest, false);
-  return newest;
+  if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
 }
 
 async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
@@ -190,9 +203,11 @@ async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
     if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
   } catch (error) {
     if (isPassing(error)) throw error;
-    const { before, after } = await writer.update((record) =>
-      withoutEpoch(existing(record, writer.name), epoch),
-    );
+    const { before, after } = await writer.update((found) => {
+      const record = existing(found, writer.name);
+      // A later holder has been told of the epoch, and decides on it.
+      return BigInt(record.fence) === given.request.fence ? withoutEpoch(record, epoch) : record;
+    });
     await writer.store.discard(before, after);
     throw error;
   }

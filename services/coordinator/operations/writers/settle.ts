@@ -50,8 +50,7 @@ export async function settledFor(
   call: Call,
   { mayOverlap = false } = {},
 ): Promise<WriterRecord> {
-  const { head } = writer.table;
-  if (head.redirect) head.assertWritable({ removesRows: false });
+  await writer.table.assertNotRedirected();
   const record = writer.heldBy(await writer.read(), fence);
   if (
     record.receipts.length > 0 &&
