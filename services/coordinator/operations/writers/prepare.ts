@@ -199,14 +199,13 @@ function assertFollows(base: Snapshot, newest: Snapshot): void {
 async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
   const { writer, base, content } = draft;
   try {
-    const newest = await confirm(draft, content);
-    if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
+    assertFollows(base, await confirm(draft, content));
   } catch (error) {
     if (isPassing(error)) throw error;
     const { before, after } = await writer.update((found) => {
       const record = existing(found, writer.name);
       // A later holder has been told of the epoch, and decides on it.
-      return BigInt(record.fence) === given.request.fence ? withoutEpoch(record, epoch) : record;
+      return BigInt(record.fence) === draft.request.fence ? withoutEpoch(record, epoch) : record;
     });
     await writer.store.discard(before, after);
     throw error;
