@@ -8,7 +8,6 @@ import { newTableActions } from "./alter/new-table.ts";
 import { encodeActions } from "./log/commit-file.ts";
 import { commitName, LogFolder } from "./log/folder.ts";
 import { DeltaLog } from "./log/log.ts";
-import { claim } from "./log/pending-commit.ts";
 
 export interface DeltaFormatOptions {
   readonly storage: Storage;
@@ -27,14 +26,10 @@ export class DeltaFormat implements TableFormat {
   }
 
   async create(definition: TableDefinition): Promise<TableAddress> {
-    const { storage, environment } = this.#options;
     const folder = this.#folderAt(definition.location);
-    const bytes = encodeActions(newTableActions(definition, environment));
+    const bytes = encodeActions(newTableActions(definition, this.#options.environment));
     // Cleanup frees the name of version 0, so winning it does not prove that there was no table.
-    if (
-      (await this.discover(folder.table)) ||
-      !(await claim(storage, folder.locate(commitName(0n)), bytes))
-    ) {
+    if ((await this.discover(folder.table)) || !(await folder.createCommit(0n, bytes))) {
       throw new LakegateError("ALREADY_EXISTS", `there is a Delta table at ${folder.table} already`);
     }
     return { location: folder.table };

@@ -1,6 +1,7 @@
 import type { ZodType } from "zod";
 import { hasReason, LakegateError, messageOf, unsupported } from "../errors.ts";
 import { joinLocation } from "./location.ts";
+import { putIfAbsent } from "./put-if-absent.ts";
 import type { Storage } from "./storage.ts";
 
 export interface Link<Content> {
@@ -137,9 +138,8 @@ export class RecordChain<Content extends { readonly formatVersion: number }> {
     const bytes = encodeRecord(content);
     for (let tries = 1; ; tries++) {
       try {
-        if ((await this.#storage.create(location, bytes)) === "created") return link;
-        const found = await this.#storage.read(location);
-        if (found) return Buffer.compare(found, bytes) === 0 ? link : undefined;
+        const holder = await putIfAbsent(this.#storage, location, bytes);
+        if (holder !== "gone") return holder === "ours" ? link : undefined;
         throw new Error("it was written and removed again");
       } catch (cause) {
         if (tries < WRITE_TRIES) continue;

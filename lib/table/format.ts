@@ -1,3 +1,4 @@
+import type { CommitOutcome } from "../catalog/committer.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
 import type { Alteration } from "./alteration.ts";
 import type { Commit, CommitSummary, TableChange } from "./change.ts";
@@ -54,19 +55,19 @@ export interface Advance {
   readonly steps: readonly Step[] | undefined;
 }
 
-export type PublishOutcome =
-  /** With `isBaseOverwritten`, the version before it is no longer the one that it was made for. */
-  | { readonly kind: "committed"; readonly step: Step; readonly isBaseOverwritten?: boolean }
-  /** A client's own updates have landed, as any number of versions. `state` is the format's answer to the client. */
-  | { readonly kind: "applied"; readonly state: object }
-  /** Someone else's commit has the place. This one can never land. */
-  | { readonly kind: "lost" }
-  /** It may have landed, or may land later. With `isFinal` it can no longer land, but nothing will ever tell. */
-  | { readonly kind: "unknown"; readonly cause: unknown; readonly isFinal?: boolean };
+/** With `isBaseOverwritten`, the version before it is no longer the one that it was made for. */
+export interface NewVersion {
+  readonly step: Step;
+  readonly isBaseOverwritten?: boolean;
+}
 
-/** A commit that is encoded and waits for its conditional write. */
+export type PublishOutcome =
+  | CommitOutcome<NewVersion>
+  /** A client's own updates have landed, as any number of versions. `state` is the format's answer to the client. */
+  | { readonly kind: "applied"; readonly state: object };
+
+/** A committer's `PendingWrite`, with its outcome in the terms of the table model. */
 export interface PendingCommit {
-  /** Never throws. After `unknown`, calling it again sends the same bytes and reads whose they are. */
   publish(): Promise<PublishOutcome>;
 }
 

@@ -1,4 +1,6 @@
+import { LakegateError } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
+import { putIfAbsent } from "../../storage/put-if-absent.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { CommitSummary } from "../../table/change.ts";
 import { type Action, corrupt, parseActions } from "./actions.ts";
@@ -103,6 +105,15 @@ export class LogFolder {
       length: HEAD_BYTES,
     });
     return bytes && headOf(bytes);
+  }
+
+  /** Whether the version's file holds these bytes afterwards. */
+  async createCommit(version: bigint, bytes: Uint8Array): Promise<boolean> {
+    const location = this.locate(commitName(version));
+    const holder = await putIfAbsent(this.storage, location, bytes);
+    if (holder === "gone")
+      throw new LakegateError("OUTCOME_UNKNOWN", `${location} was there, and now is not`);
+    return holder === "ours";
   }
 
   async readCommit(version: bigint): Promise<CommitFile | undefined> {

@@ -22,12 +22,12 @@ import { unknownToWriter } from "../protocol/protocol.ts";
 import { assertRelocatable, copyStages } from "../retention/copy-plan.ts";
 import { DeltaRetention } from "../retention/retention.ts";
 import { asDelta, DeltaSnapshot } from "../snapshot/snapshot.ts";
+import { type DeltaCommitter, LogCommitter } from "./committer.ts";
 import { Continuity } from "./continuity.ts";
 import { commitName, type LogFolder } from "./folder.ts";
 import { fromSegment, loadSnapshot } from "./loader.ts";
 import { DeltaOverwrites } from "./overwrites.ts";
 import { DeltaPast } from "./past.ts";
-import { PendingDeltaCommit } from "./pending-commit.ts";
 import { RecentVersions, type Version } from "./recent-versions.ts";
 
 /** Unless the table says, checkpoints are further apart the more files each must hold. */
@@ -44,6 +44,7 @@ export class DeltaLog implements TableLog {
   readonly #database: Database;
   readonly #environment: Environment;
   readonly #continuity: Continuity;
+  readonly #committer: DeltaCommitter;
   readonly #recent = new RecentVersions();
   /** The newest checkpoint that `maintain` has seen or written. */
   #checkpointed: { tableId: string; version: bigint } | undefined;
@@ -56,6 +57,7 @@ export class DeltaLog implements TableLog {
     this.retention = new DeltaRetention(folder, database, environment);
     this.overwrites = new DeltaOverwrites(folder);
     this.#continuity = new Continuity(folder, database, environment);
+    this.#committer = new LogCommitter(folder, this.#continuity);
   }
 
   async latest(): Promise<Snapshot> {
@@ -119,7 +121,7 @@ export class DeltaLog implements TableLog {
       this.#environment,
       await this.#timeToPass(asDelta(base), change),
     );
-    const pending = new PendingDeltaCommit(this.#folder, this.#continuity, asDelta(base), actions);
+    const pending = this.#committer.propose(asDelta(base), actions);
     await this.#continuity.lookAhead(asDelta(base));
     return {
       publish: async () => {

@@ -1,3 +1,4 @@
+import type { CommitOutcome, Committer } from "../../catalog/committer.ts";
 import { findSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { addedSnapshots, type CommitRequest } from "../update/request.ts";
@@ -9,25 +10,20 @@ export interface TableState {
   readonly metadataLocation: string | undefined;
 }
 
-export type CatalogOutcome =
-  | { readonly kind: "committed"; readonly state: TableState }
-  /** It has not landed, and never can. */
-  | { readonly kind: "lost" }
-  /** With `isFinal` it can no longer land, but nothing will ever tell whether it did. */
-  | { readonly kind: "unknown"; readonly cause: unknown; readonly isFinal?: boolean };
+/** The state that a commit made. */
+export interface NewState {
+  readonly state: TableState;
+}
+
+export type CatalogOutcome = CommitOutcome<NewState>;
 
 /** A commit in both forms that a catalog may need: the request, and what it makes of its base. */
 export interface Proposal extends CommitRequest {
   readonly metadata: TableMetadata;
 }
 
-export interface PendingProposal {
-  /** Never throws. After `unknown`, calling it again sends the same bytes and finds out what became of them. */
-  publish(): Promise<CatalogOutcome>;
-}
-
 /** The pointer to one table's current metadata. */
-export interface Catalog {
+export interface Catalog extends Committer<TableState, Proposal, NewState> {
   /** The current state. Cheap if that is still `known`, which is then returned itself. */
   load(known?: TableState): Promise<TableState>;
   /** Throws `TABLE_DIVERGED` if another catalog has committed to the table. Cheap enough for every commit. */
@@ -38,8 +34,6 @@ export interface Catalog {
    * a folder that holds another table.
    */
   otherHeads(state: TableState): Promise<TableMetadata[]>;
-  /** Encodes a commit. If it throws, nothing can land. */
-  propose(base: TableState, proposal: Proposal): PendingProposal;
   /** Deletes the metadata files that the table no longer keeps, where that is Lakegate's job. */
   trim(state: TableState): Promise<void>;
 }
@@ -63,20 +57,4 @@ export function traceOf(request: CommitRequest, latest: TableMetadata): "landed"
 /** The outcome of a commit whose place has gone by, along with every trace of who took it. */
 export function pastTelling(what: string): CatalogOutcome {
   return { kind: "unknown", cause: new Error(`${what} may have landed and expired since`), isFinal: true };
-}
-
-/** Gives the first outcome that cannot change ever after, and turns a failure into `unknown`. */
-export function settleOnce(attempt: (isFirst: boolean) => Promise<CatalogOutcome>): PendingProposal {
-  let outcome: CatalogOutcome | undefined;
-  let attempts = 0;
-  return {
-    async publish() {
-      if (outcome === undefined || (outcome.kind === "unknown" && !outcome.isFinal)) {
-        outcome = await attempt(attempts++ === 0).catch(
-          (cause: unknown) => ({ kind: "unknown", cause }) as const,
-        );
-      }
-      return outcome;
-    },
-  };
 }

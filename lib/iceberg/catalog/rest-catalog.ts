@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { LOST, type PendingWrite, settleOnce } from "../../catalog/committer.ts";
 import { LakegateError } from "../../errors.ts";
 import { normalizeLocation } from "../../storage/location.ts";
 import { metadataFromJson, sharing } from "../metadata/codec.ts";
@@ -9,10 +10,9 @@ import { violationOf } from "../update/requirements.ts";
 import {
   type Catalog,
   type CatalogOutcome,
-  type PendingProposal,
+  type NewState,
   type Proposal,
   pastTelling,
-  settleOnce,
   type TableState,
   traceOf,
 } from "./catalog.ts";
@@ -90,14 +90,14 @@ export class RestCatalog implements Catalog {
     return state;
   }
 
-  propose(base: TableState, proposal: Proposal): PendingProposal {
+  propose(base: TableState, proposal: Proposal): PendingWrite<NewState> {
     const refusal = this.#refusal;
     this.#refusal = undefined;
     if (refusal?.base === base) throw refusal.error;
     const { requirements, updates } = proposal;
     const identifier = { namespace: this.#namespace, name: this.#table };
     const body = formatJson({ identifier, requirements, updates });
-    return settleOnce(async (isFirst) => {
+    return settleOnce<NewState>(async (isFirst) => {
       // Looking first spares a catalog that would fail on a repeat of what it has already.
       const earlier = isFirst ? undefined : outcomeIn(await this.load(), proposal);
       if (earlier) return earlier;
@@ -111,7 +111,7 @@ export class RestCatalog implements Catalog {
       if (outcome && !(isFirst && outcome.kind === "unknown")) return outcome;
       if (!isFirst) throw error;
       if (reply.status !== CONFLICT) this.#refusal = { base, error };
-      return { kind: "lost" };
+      return LOST;
     });
   }
 
@@ -147,7 +147,7 @@ function outcomeIn(latest: TableState, proposal: Proposal): CatalogOutcome | und
   const trace = traceOf(proposal, latest.metadata);
   if (trace === "landed") return committed(latest, proposal);
   if (trace === "untraceable" && addedSnapshots(proposal).length > 0) return pastTelling("the snapshot");
-  return trace === "absent" && isOvertaken(proposal, latest.metadata) ? { kind: "lost" } : undefined;
+  return trace === "absent" && isOvertaken(proposal, latest.metadata) ? LOST : undefined;
 }
 
 function isOvertaken(proposal: Proposal, latest: TableMetadata): boolean {

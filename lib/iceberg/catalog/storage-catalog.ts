@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { gzipSync } from "node:zlib";
+import { LOST, type PendingWrite, settleOnce } from "../../catalog/committer.ts";
 import type { Environment } from "../../environment.ts";
 import { LakegateError } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
+import { putIfAbsent } from "../../storage/put-if-absent.ts";
 import type { ObjectInfo, Storage } from "../../storage/storage.ts";
 import type { TableAddress } from "../../table/format.ts";
 import { decodeMetadata, encodeMetadata } from "../metadata/codec.ts";
@@ -14,10 +16,9 @@ import { addedSnapshots } from "../update/request.ts";
 import {
   type Catalog,
   type CatalogOutcome,
-  type PendingProposal,
+  type NewState,
   type Proposal,
   pastTelling,
-  settleOnce,
   type TableState,
   traceOf,
 } from "./catalog.ts";
@@ -82,7 +83,7 @@ export class StorageCatalog implements Catalog {
     const metadataLocation = this.#locate(chainName(1, wantsGzip(metadata)));
     const bytes = encodeFile(metadata, wantsGzip(metadata));
     const isFree = (await listMetadataFiles(this.#storage, this.#root)).length === 0;
-    if (!isFree || !(await this.#claim(metadataLocation, bytes))) {
+    if (!isFree || (await putIfAbsent(this.#storage, metadataLocation, bytes)) !== "ours") {
       throw new LakegateError("ALREADY_EXISTS", `${this.#root} already holds an Iceberg table`);
     }
     await this.#writeHint(1);
@@ -112,19 +113,20 @@ export class StorageCatalog implements Catalog {
     return this.#neighbours.otherHeads(state);
   }
 
-  propose(known: TableState, proposal: Proposal): PendingProposal {
+  propose(known: TableState, proposal: Proposal): PendingWrite<NewState> {
     const base = known as FileState;
     const metadata = logPrevious(proposal.metadata, base.metadata, base.metadataLocation);
     const metadataLocation = this.#successor(base);
     const bytes = encodeFile(metadata, wantsGzip(base.metadata));
     const next = { metadata, metadataLocation, number: base.number + 1 };
     const atMs = this.#environment.now();
-    return settleOnce(async (): Promise<CatalogOutcome> => {
-      const isOurs = await this.#claim(metadataLocation, bytes);
+    return settleOnce<NewState>(async () => {
+      // If the file is gone, it was trimmed, and the base before it. The listing then decides.
+      const isOurs = (await putIfAbsent(this.#storage, metadataLocation, bytes)) === "ours";
       const stamp = isOurs ? stampOf(await this.#storage.stat(metadataLocation)) : undefined;
       const state: FileState = { ...next, stamp };
       if (!(await this.#stands(base))) return this.#settleByListing(base, state, proposal, isOurs);
-      if (!isOurs) return { kind: "lost" };
+      if (!isOurs) return LOST;
       await this.#writeHint(state.number);
       this.#proved = { state, atMs };
       return { kind: "committed", state };
@@ -142,13 +144,6 @@ export class StorageCatalog implements Catalog {
   /** The base decides the name, so that all who race for the place race for one name. */
   #successor({ number, metadata }: FileState, isGzipped = wantsGzip(metadata)): string {
     return this.#locate(chainName(number + 1, isGzipped));
-  }
-
-  /** Whether the name holds these bytes afterwards. */
-  async #claim(location: string, bytes: Buffer): Promise<boolean> {
-    if ((await this.#storage.create(location, bytes)) === "created") return true;
-    const stored = await this.#storage.read(location);
-    return stored !== undefined && bytes.equals(stored);
   }
 
   async #stands({ stamp, metadataLocation }: FileState): Promise<boolean> {
@@ -212,23 +207,23 @@ export class StorageCatalog implements Catalog {
   ): Promise<CatalogOutcome> {
     const latest = await this.#loadByListing();
     if (latest.number === state.number) {
-      if (!isOurs) return { kind: "lost" };
+      if (!isOurs) return LOST;
       if (!(await this.#isStored(base))) {
         // The folder was put back from a backup, so this file ends the chain and builds on manifests that are gone.
         this.#proved = undefined;
         await this.#storage.delete(state.metadataLocation);
-        return { kind: "lost" };
+        return LOST;
       }
       await this.#writeHint(state.number);
       return { kind: "committed", state };
     }
     const trace = await this.#trace(proposal, latest.metadata);
-    // A file that took a freed name is litter. Below the end of the chain, no other lacks a successor.
+    // A file that took a freed name is a stray. Below the end of the chain, no other lacks a successor.
     if (isOurs && (trace === "absent" || (await this.#lacksSuccessor(state))))
       await this.#storage.delete(state.metadataLocation);
     if (trace === "landed") return { kind: "committed", state: { ...state, stamp: undefined } as FileState };
     if (trace === "untraceable") return pastTelling(state.metadataLocation);
-    return { kind: "lost" };
+    return LOST;
   }
 
   /** Whether the state's file holds it, whatever its stamp. Trimming spares the file before the last. */

@@ -1,3 +1,4 @@
+import { LOST, type PendingWrite } from "../../catalog/committer.ts";
 import type { Environment } from "../../environment.ts";
 import { joinLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -5,7 +6,7 @@ import type { Alteration } from "../../table/alteration.ts";
 import type { CommitSummary, TableChange } from "../../table/change.ts";
 import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
-import type { Catalog, CatalogOutcome, PendingProposal, TableState } from "../catalog/catalog.ts";
+import type { Catalog, CatalogOutcome, NewState, TableState } from "../catalog/catalog.ts";
 import { onNewest } from "../catalog/on-newest.ts";
 import { alter, planNextVersion } from "../commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "../commit/rebase-append.ts";
@@ -111,7 +112,7 @@ export class IcebergLog implements TableLog {
 
   async prepare(snapshot: Snapshot, change: TableChange): Promise<PendingCommit> {
     const base = asIceberg(snapshot);
-    if (!base.isCurrent) return { publish: async () => ({ kind: "lost" }) };
+    if (!base.isCurrent) return { publish: async () => LOST };
     await this.#catalog.assertUndiverged(base.state);
     const next = planNextVersion(base, change, this.#environment);
     const pending = this.#catalog.propose(base.state, next.proposal);
@@ -135,7 +136,10 @@ export class IcebergLog implements TableLog {
     return this.#pending(pending, finish);
   }
 
-  #pending(proposal: PendingProposal, finish: (outcome: CatalogOutcome) => PublishOutcome): PendingCommit {
+  #pending(
+    proposal: PendingWrite<NewState>,
+    finish: (outcome: CatalogOutcome) => PublishOutcome,
+  ): PendingCommit {
     return {
       publish: () =>
         this.retention

@@ -18,44 +18,14 @@ async function overtakeAndClean(table: DeltaTable) {
   await table.clean(2);
 }
 
-test("of two commits to one version, the second is lost", async () => {
+test("a commit is lost to one of delta-rs", async () => {
   const { table, pending } = await setUp();
   await table.deltaRs(`write_deltalake(location, table("id bigint", [[2]]), mode="append")`);
   expect(await pending.publish()).toEqual({ kind: "lost" });
   expect(await table.rows()).toEqual([[2]]);
 });
 
-test("a write that lands and loses its reply is unknown, then committed once", async () => {
-  const { table, pending, create, nextWrite } = await setUp();
-  nextWrite(async (...write) => {
-    await create(...write);
-    throw new Error("connection reset");
-  });
-  expect(await pending.publish()).toMatchObject({ kind: "unknown", cause: { message: "connection reset" } });
-  expect(await pending.publish()).toMatchObject({ kind: "committed", step: { commit: { version: 1n } } });
-  expect((await table.log.latest()).version).toBe(1n);
-  expect(await table.rows()).toEqual([[1]]);
-});
-
-test("a write that fails before it lands is unknown until another commit has its place", async () => {
-  const { table, pending, nextWrite } = await setUp();
-  nextWrite(() => Promise.reject(new Error("timed out")));
-  expect((await pending.publish()).kind).toBe("unknown");
-  await table.append("2.parquet", [[2]]);
-  expect((await pending.publish()).kind).toBe("lost");
-});
-
-test("a write that the storage client silently resends is committed", async () => {
-  const { table, pending, create, nextWrite } = await setUp();
-  nextWrite(async (...write) => {
-    await create(...write);
-    return create(...write);
-  });
-  expect((await pending.publish()).kind).toBe("committed");
-  expect(await table.rows()).toEqual([[1]]);
-});
-
-test("so is a resent write of version 0", async () => {
+test("a write of version 0 that the storage client silently resends makes the table", async () => {
   const table = new DeltaTable();
   const create = table.storage.create.bind(table.storage);
   vi.spyOn(table.storage, "create").mockImplementationOnce((...write) =>
