@@ -1,4 +1,10 @@
 import { Map as PersistentMap } from "immutable";
+import type { Environment } from "../environment.ts";
+import { TRUE } from "../expression/build.ts";
+import { mayMatch } from "../expression/prune.ts";
+import type { Expression } from "../expression/tree.ts";
+import type { DataFile } from "./file.ts";
+import { filesWhere } from "./file-search.ts";
 
 /** Files by path. A `Map` is one; so is a columnar store that makes its objects on demand. */
 export interface FileSource<File> {
@@ -41,6 +47,27 @@ export class FileIndex<File extends { readonly path: string }> implements FileSo
     for (const file of this.#overlay.values()) if (file) yield file;
   }
 
+  /** The files that metadata cannot rule out for a predicate, found as they are taken. */
+  *select(this: FileIndex<DataFile>, predicate: Expression): Iterable<DataFile> {
+    for (const file of this.values()) if (mayHoldMatch(predicate, file)) yield file;
+  }
+
+  /** The same for a caller's predicate, which may be so large that other requests need turns meanwhile. */
+  selectInTurns(
+    this: FileIndex<DataFile>,
+    predicate: Expression,
+    environment: Environment,
+    signal: AbortSignal,
+  ): Promise<Iterable<DataFile>> {
+    return filesWhere(environment, this.values(), predicate, (file) => mayHoldMatch(predicate, file), signal);
+  }
+
+  /** Those of its files that have one of the paths, in their order. */
+  only(paths: Iterable<string>): FileIndex<File> {
+    const files = [...paths].flatMap((path) => this.get(path) ?? []);
+    return FileIndex.of(new Map(files.map((file) => [file.path, file])));
+  }
+
   /** What it is made of: the base, less the changed paths, and the files that are there now. */
   get layers(): { base: FileSource<File>; changedPaths: Iterable<string>; changed: Iterable<File> } {
     const changed = this.#overlay.valueSeq().filter((file) => file !== null);
@@ -66,4 +93,8 @@ export class FileIndex<File extends { readonly path: string }> implements FileSo
     });
     return new FileIndex(this.#base, overlay, size);
   }
+}
+
+function mayHoldMatch(predicate: Expression, file: DataFile): boolean {
+  return predicate === TRUE || mayMatch(predicate, file, "statistics");
 }

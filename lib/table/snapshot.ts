@@ -1,6 +1,6 @@
 import type { Redirect } from "./alteration.ts";
 import type { DataFile } from "./file.ts";
-import type { FileSource } from "./file-index.ts";
+import type { FileIndex } from "./file-index.ts";
 import type { PartitionSpec } from "./partition.ts";
 import type { Field } from "./schema.ts";
 
@@ -52,7 +52,7 @@ export interface Snapshot {
   readonly layout: Layout;
   readonly properties: Readonly<Record<string, string>>;
   readonly constraints: readonly Constraint[];
-  readonly files: FileSource<DataFile>;
+  readonly files: FileIndex<DataFile>;
   /** The format features in force, for people. */
   readonly features: readonly string[];
   readonly metadataLocation?: string | undefined;

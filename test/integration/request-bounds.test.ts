@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from "vitest";
 import { parsePredicate } from "../../lib/expression/parse.ts";
-import { filesWhere } from "../../services/coordinator/tables/pruning.ts";
+import { filesWhere } from "../../lib/table/file-search.ts";
 import { DELTA_COPY, ICEBERG_COPY, Lake, refusal } from "../support/lake.ts";
 
 const lake = await Lake.start();

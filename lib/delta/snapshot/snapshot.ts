@@ -1,7 +1,7 @@
 import { invariant, unsupported } from "../../errors.ts";
 import type { Redirect } from "../../table/alteration.ts";
 import type { DataFile, FileReference } from "../../table/file.ts";
-import type { FileSource } from "../../table/file-index.ts";
+import { FileIndex } from "../../table/file-index.ts";
 import type { Step } from "../../table/format.ts";
 import type { Constraint, Isolation, Layout, Snapshot, WriteMode } from "../../table/snapshot.ts";
 import { type ChangeFile, corrupt } from "../log/actions.ts";
@@ -31,7 +31,7 @@ export class DeltaSnapshot implements Snapshot {
   readonly layout: Layout;
   readonly properties: Properties;
   readonly constraints: readonly Constraint[];
-  readonly files: FileSource<DataFile>;
+  readonly files: FileIndex<DataFile>;
   readonly features: readonly string[];
   readonly protocolKey: string;
   readonly metadataKey: string;
@@ -63,7 +63,7 @@ export class DeltaSnapshot implements Snapshot {
     this.layout = rules.layout;
     this.properties = rules.properties;
     this.constraints = rules.constraints;
-    this.files = new DeltaFiles(state.entries, rules);
+    this.files = FileIndex.of(new DeltaFiles(state.entries, rules));
     this.features = isSame ? previous.features : [...rules.features].sort();
     this.protocolKey = rules.protocolKey;
     this.metadataKey = rules.metadataKey;

@@ -14,7 +14,7 @@ import type { Positions } from "../../../lib/table/positions.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
-import { candidates, whereOf } from "../tables/pruning.ts";
+import { whereOf } from "../tables/pruning.ts";
 import { bytesOf, livenessOf } from "../tables/task-results.ts";
 
 /** Few enough that a message's objects die young, which makes them cheap to collect. */
@@ -30,7 +30,8 @@ export async function* planScan(
   const snapshot = await table.snapshotFor(request, (version) => table.snapshotAt(version));
   const { version, layout } = snapshot;
   const weightOf = (file: DataFile): number => 1 + (deletedRowCount(file) ?? 0) / 1_000;
-  const selected = await candidates(table, snapshot, whereOf(snapshot, request.where), signal);
+  const where = whereOf(snapshot, request.where);
+  const selected = await snapshot.files.selectInTurns(where, table.context.environment, signal);
   for (const files of atLeastOne(runsOf(selected, FILES_PER_PLAN_MESSAGE, weightOf))) {
     const masked = files.flatMap((file) => {
       const vectors = file.deletes.filter(({ kind }) => kind === "vector" || kind === "inline");
@@ -89,7 +90,7 @@ export async function* scan(
   const { version, layout } = snapshot;
   const where = whereOf(snapshot, request.where);
   const columns = parseSelection(request.columns, layout.fields);
-  const selected = await candidates(table, snapshot, where, signal);
+  const selected = await snapshot.files.selectInTurns(where, table.context.environment, signal);
   for (const files of atLeastOne(taskRunsOf(selected, BYTES_PER_SCAN))) {
     const parts = await table.context.tasks.run(
       "scan",

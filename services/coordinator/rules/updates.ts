@@ -1,5 +1,4 @@
 import { and, column, compare, literal, or, TRUE } from "../../../lib/expression/build.ts";
-import { mayMatch } from "../../../lib/expression/prune.ts";
 import type { Amendment } from "../../../lib/table/change.ts";
 import type { DataFile, FileChange, NewFile } from "../../../lib/table/file.ts";
 import type { Advance, Step } from "../../../lib/table/format.ts";
@@ -112,7 +111,7 @@ export function filesWithKeys(
       ];
     });
   const cover = or(keyFiles.map((file) => and(boundsOf(file))));
-  return [...head.files.values()].filter((file) => mayMatch(cover, file, "statistics"));
+  return [...head.files.select(cover)];
 }
 
 /** A table that takes no commit needs no barrier of a writer's, and it is a change of definition that makes it so. */

@@ -15,7 +15,6 @@ import { assertAllowed, definitionConflict } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
 import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { candidates } from "../../tables/pruning.ts";
 import { digestOf } from "../digest.ts";
 import { alteredSafely } from "../writers/protection.ts";
 import { parseAlterations } from "./alterations.ts";
@@ -68,7 +67,8 @@ function violationsOf({ layout }: Snapshot, alterations: readonly Alteration[]):
 }
 
 async function assertNoRow({ table, signal }: Job, base: Snapshot, { label, cover }: Read): Promise<void> {
-  for (const files of taskRunsOf(await candidates(table, base, cover, signal), BYTES_PER_CHECK)) {
+  const selected = await base.files.selectInTurns(cover, table.context.environment, signal);
+  for (const files of taskRunsOf(selected, BYTES_PER_CHECK)) {
     const input = { layout: base.layout, files: files.map(referenceTo), where: cover };
     const row = await table.context.tasks.run("findRow", input, signal);
     if (row !== undefined)

@@ -10,7 +10,7 @@ import type { Layout } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { candidates, whereOf } from "../../tables/pruning.ts";
+import { whereOf } from "../../tables/pruning.ts";
 import { clusteredBins, packedBins, SMALL_SHARE } from "./bins.ts";
 import { type OptimizePlan, type RewrittenBin, rewriteBin } from "./rewrite-bin.ts";
 
@@ -82,7 +82,8 @@ async function planOptimize(table: OpenTable, options: OptimizeOptions, call: Ca
   assertAllowed(snapshot, false);
   assertClusterable(layout, zorderBy);
   const targetBytes = targetOf(layout, options.targetFileSizeBytes);
-  const files = [...(await candidates(table, snapshot, whereOf(snapshot, options.where), call.signal))];
+  const where = whereOf(snapshot, options.where);
+  const files = [...(await snapshot.files.selectInTurns(where, table.context.environment, call.signal))];
   if (zorderBy.length > 0)
     return { snapshot, targetBytes, zorderBy, bins: clusteredBins(files, targetBytes) };
 

@@ -3,6 +3,7 @@ import { fromErrorData, LakegateError, present } from "../../../../lib/errors.ts
 import { mustMatch } from "../../../../lib/expression/prune.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
 import { type DataFile, liveRowCount, referenceTo } from "../../../../lib/table/file.ts";
+import { filesWhere, isQuickToTest } from "../../../../lib/table/file-search.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { NO_ROWS } from "../../../../lib/tasks/rows.ts";
@@ -11,7 +12,6 @@ import type { NetChange, TaskOutput } from "../../../../lib/tasks/tasks.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import type { Fragments } from "../../rules/transaction.ts";
-import { filesWhere, isQuickToTest } from "../../tables/pruning.ts";
 import { livenessOf } from "../../tables/task-results.ts";
 import { completeStatement } from "./derived.ts";
 import type { Plan } from "./planners.ts";
