@@ -188,7 +188,7 @@ async function writeAside(
   }
 }
 
-/** A temporary file that stays is litter, which must not hide the write's own outcome. */
+/** A temporary file that cannot be removed must not hide the write's own outcome. */
 function discard(temporary: string): Promise<void> {
   return fs.unlink(temporary).catch(() => {});
 }

@@ -67,10 +67,10 @@ export function sharedPartition(
   return files.every(({ partition }) => mixingKey(partition) === key) ? first : undefined;
 }
 
-/** The partition of rows that came from one of `homes`, with the text that each unchanged value had there. */
-export function withTextsOf(partition: Partition, homes: readonly Partition[]): Partition {
+/** The partition of rows that came from one of `sources`, with the text that each unchanged value had there. */
+export function withTextsOf(partition: Partition, sources: readonly Partition[]): Partition {
   const texts = partition.values.map((value, index) => {
-    const [first, ...others] = homes.filter(
+    const [first, ...others] = sources.filter(
       ({ values }) => valueKey(values[index] ?? null) === valueKey(value),
     );
     if (first && others.some((other) => isLocalTime(other, index) !== isLocalTime(first, index))) {

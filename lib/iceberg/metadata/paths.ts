@@ -13,14 +13,14 @@ import type { TableMetadata } from "./shapes.ts";
 /** Where a copied table lay before, as a JSON array. Its older files are still spelled that way. */
 const PREVIOUS_LOCATIONS = "lakegate.previousLocations";
 
-/** Translates between paths in the table and their spelling in metadata, which may name an earlier home. */
+/** Translates between paths in the table and their spelling in metadata, which may name an earlier root. */
 export class TablePaths {
   /** Where the table is. */
   readonly root: string;
   /** The updates that make the metadata name the table's real location. */
   readonly relocation: readonly TableUpdate[];
   readonly #spelledRoot: string;
-  readonly #homes: readonly string[];
+  readonly #roots: readonly string[];
 
   constructor(root: string, { location, properties }: TableMetadata) {
     const stated = normalizeLocation(location);
@@ -28,8 +28,8 @@ export class TablePaths {
     const previous = [...new Set([...previousLocations(properties[PREVIOUS_LOCATIONS]), stated])];
     this.root = root;
     this.#spelledRoot = isAtHome ? location.replace(/(?<!\/)\/+$/, "") : root;
-    // Longest first, since one home may lie inside another.
-    this.#homes = [root, ...previous].sort((left, right) => right.length - left.length);
+    // Longest first, since one root may lie inside another.
+    this.#roots = [root, ...previous].sort((left, right) => right.length - left.length);
     this.relocation = isAtHome
       ? []
       : [
@@ -43,8 +43,8 @@ export class TablePaths {
     const location = normalizeLocation(uri);
     const key = exactLocation(uri);
     if (key !== location && relativeTo(this.root, key)) return key;
-    for (const home of this.#homes) {
-      const path = relativeTo(home, location);
+    for (const root of this.#roots) {
+      const path = relativeTo(root, location);
       if (path !== undefined) return path;
     }
     return location;

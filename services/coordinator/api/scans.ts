@@ -13,8 +13,8 @@ import { taskRunsOf } from "../../../lib/table/file-runs.ts";
 import type { Positions } from "../../../lib/table/positions.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
+import { whereOf } from "../tables/candidates.ts";
 import type { OpenTable } from "../tables/open-table.ts";
-import { whereOf } from "../tables/pruning.ts";
 import { bytesOf, livenessOf } from "../tables/task-results.ts";
 
 /** Few enough that a message's objects die young, which makes them cheap to collect. */

@@ -9,8 +9,8 @@ import { formatType, isPrimitive, leafOf, pathName } from "../../../../lib/table
 import type { Layout } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { assertAllowed } from "../../rules/definition.ts";
+import { whereOf } from "../../tables/candidates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { whereOf } from "../../tables/pruning.ts";
 import { clusteredBins, packedBins, SMALL_SHARE } from "./bins.ts";
 import { type OptimizePlan, type RewrittenBin, rewriteBin } from "./rewrite-bin.ts";
 

@@ -11,7 +11,7 @@ import { judge, screenAll, type Validation } from "../../engine/validation.ts";
 import { definitionConflict } from "../../rules/definition.ts";
 import { commonLabel } from "../../rules/group.ts";
 import { holds, ownFiles, type Transaction, transactionOn } from "../../rules/transaction.ts";
-import type { Candidates } from "../../tables/pruning.ts";
+import type { Candidates } from "../../tables/candidates.ts";
 import { evaluate } from "./evaluation.ts";
 import type { Plan } from "./planners.ts";
 

@@ -29,7 +29,7 @@ import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
-import { whereOf } from "../../tables/pruning.ts";
+import { whereOf } from "../../tables/candidates.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import { assertNoExtraColumns, assignByName, parseAssignments, withTypes } from "./assignments.ts";
 import { completeAssignments } from "./derived.ts";

@@ -79,25 +79,25 @@ async function deleteListed(
     assertVacuumable(head);
     return transactionOn(head, { label: "vacuum", members: [{ operation: VACUUM_OPERATION, principal }] });
   };
-  let doomed: ObjectInfo[];
+  let unneeded: ObjectInfo[];
   try {
     await run(newJob(table, signal), { plan, isBlind: true });
-    doomed = await unneededOf(table, listed, sinceMs, signal);
+    unneeded = await unneededOf(table, listed, sinceMs, signal);
   } catch (error) {
     // A list that stays only refuses files that were unused.
     await lists.narrow(list, []).catch(() => {});
     throw error;
   }
   await lists.assertWhole(list);
-  if (doomed.length < listed.length)
+  if (unneeded.length < listed.length)
     await lists.narrow(
       list,
-      doomed.map(({ name }) => name),
+      unneeded.map(({ name }) => name),
     );
-  await callForEach(doomed, signal, ({ name }) =>
+  await callForEach(unneeded, signal, ({ name }) =>
     table.context.storage.delete(joinLocation(table.location, name)),
   );
-  return doomed;
+  return unneeded;
 }
 
 /** A list stays while it names a file that exists, since the vacuum that wrote it may only have stalled. */

@@ -12,7 +12,7 @@ import { assertAllowed, isCompatible } from "../../rules/definition.ts";
 import { mayDisturb } from "../../rules/scope.ts";
 import { NO_FRAGMENTS, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import { filesWithKeys } from "../../rules/updates.ts";
-import { Candidates } from "../../tables/pruning.ts";
+import { Candidates } from "../../tables/candidates.ts";
 import { keysRead } from "../input.ts";
 import { evaluate, soleResult } from "../statements/evaluation.ts";
 import { definitionOf, type EpochContent, type StoredKeys } from "./content.ts";
