@@ -43,3 +43,28 @@ export async function allFinished<Result>(promises: Iterable<Promise<Result>>): 
     return outcome.value;
   });
 }
+
+/** The groups of items that share paths, directly or through others. Groups and items keep their order. */
+export function connected<Item>(
+  items: readonly Item[],
+  pathsOfItem: (item: Item) => readonly string[],
+): Item[][] {
+  const leaders = items.map((_, index) => index);
+  const leaderOf = (index: number): number => {
+    let leader = index;
+    while (leaders[leader] !== leader) leader = leaders[leader] as number;
+    leaders[index] = leader;
+    return leader;
+  };
+  const firstWith = new Map<string, number>();
+  for (const [index, item] of items.entries()) {
+    for (const path of pathsOfItem(item)) {
+      const [other, own] = [leaderOf(firstWith.get(path) ?? index), leaderOf(index)];
+      leaders[Math.max(other, own)] = Math.min(other, own);
+      firstWith.set(path, Math.min(other, own));
+    }
+  }
+  return [...groupBy(items.keys(), leaderOf).values()].map((indexes) =>
+    indexes.map((index) => items[index] as Item),
+  );
+}

@@ -6,7 +6,7 @@ import { acceptsSource } from "../table/transform.ts";
 import { shorten } from "./inspect.ts";
 import { resolvePath } from "./names.ts";
 import { Tokens } from "./tokens.ts";
-import { readCount, readDefinition, readFields } from "./type-syntax.ts";
+import { readCount, readDefinition, readFields, readType } from "./type-syntax.ts";
 
 const MAX_TRANSFORM_SIZE = 2 ** 31 - 1;
 const PLAIN_TRANSFORMS = ["identity", "year", "month", "day", "hour", "void"] as const;
@@ -94,4 +94,15 @@ function numberChildren(type: DataType, nextId: () => number): DataType {
   if (type.kind !== "map") return type;
   const [key, value] = numberFields([type.key, type.value], nextId) as [Field, Field];
   return { kind: "map", key, value };
+}
+
+export function parseType(text: string): DataType {
+  return parseWhole(text, readType);
+}
+
+export function parseWhole<Result>(text: string, read: (tokens: Tokens) => Result): Result {
+  const tokens = new Tokens(text, "BAD_REQUEST");
+  const result = read(tokens);
+  tokens.finish();
+  return result;
 }

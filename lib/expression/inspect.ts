@@ -118,3 +118,16 @@ function formatValue(value: Value, type: DataType): string {
 function quote(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
+
+export function replaceColumns<Node>(
+  node: Node,
+  replace: (column: Extract<Expression, { kind: "column" }>) => Expression,
+): Node {
+  if (Array.isArray(node)) return node.map((each) => replaceColumns(each, replace)) as Node;
+  if (typeof node !== "object" || node === null || node instanceof Uint8Array) return node;
+  const expression = node as unknown as Expression;
+  if (expression.kind === "column") return replace(expression) as Node;
+  return Object.fromEntries(
+    Object.entries(node).map(([key, inner]) => [key, replaceColumns(inner, replace)]),
+  ) as Node;
+}

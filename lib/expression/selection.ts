@@ -1,12 +1,13 @@
 import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
 import { type Field, pathName } from "../table/schema.ts";
+import type { Snapshot } from "../table/snapshot.ts";
 import { mapParts, typedMember, typedSubscript } from "./access.ts";
-import { column } from "./build.ts";
+import { column, TRUE } from "./build.ts";
 import { shorten } from "./inspect.ts";
 import { assertExpressionsWithin, checkSize } from "./limits.ts";
 import { resolvePath } from "./names.ts";
-import { isColumnName } from "./parse.ts";
+import { isColumnName, parsePredicate } from "./parse.ts";
 import { Parser } from "./parser.ts";
 import { Tokens } from "./tokens.ts";
 import type { Expression } from "./tree.ts";
@@ -53,4 +54,8 @@ function parsePart(text: string, fields: readonly Field[]): Expression {
   const value = from(column(resolvePath([tokens.name()], fields)));
   tokens.finish();
   return checkSize(value);
+}
+
+export function whereOf({ layout }: Snapshot, where: string | undefined): Expression {
+  return where === undefined ? TRUE : parsePredicate(where, { target: layout.fields });
 }

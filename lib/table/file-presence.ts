@@ -3,8 +3,11 @@ import { LakegateError } from "../errors.ts";
 import { isAbsolute, joinLocation, relativeTo } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { Amendment, FileEdits } from "./change.ts";
+import type { DataFile } from "./file.ts";
 
 const CALLS_IN_FLIGHT = 256;
+/** A vector's length comes before it, and its checksum after. */
+const VECTOR_FRAME_BYTES = 8;
 
 export interface SizedFile {
   readonly path: string;
@@ -46,4 +49,19 @@ export async function assertPresent(
   const inside = files.filter(({ path }) => !isAbsolute(path) || relativeTo(table, path) !== undefined);
   const [fault] = (await faultsOf(storage, table, inside)).values();
   if (fault) throw fault;
+}
+
+/** How long each file must be. Delta states only where a vector lies in its file. */
+export function sizesOf(files: readonly DataFile[]): Map<string, { least: number; most: number }> {
+  const sizes = new Map<string, { least: number; most: number }>();
+  for (const { path, sizeBytes, deletes } of files) {
+    sizes.set(path, { least: sizeBytes, most: sizeBytes });
+    for (const each of deletes) {
+      if (each.kind === "inline") continue;
+      const end = each.kind === "vector" ? each.offset + each.sizeBytes + VECTOR_FRAME_BYTES : 0;
+      const least = each.fileSizeBytes ?? Math.max(end, sizes.get(each.path)?.least ?? 0);
+      sizes.set(each.path, { least, most: each.fileSizeBytes ?? Infinity });
+    }
+  }
+  return sizes;
 }

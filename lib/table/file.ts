@@ -1,4 +1,5 @@
-import type { Partition } from "./partition.ts";
+import { groupBy } from "../collections.ts";
+import { mixingKey, type Partition, partitionKey, withTextsOf } from "./partition.ts";
 import { type ColumnPath, leafOf } from "./schema.ts";
 import type { Scalar } from "./value.ts";
 
@@ -119,4 +120,18 @@ export function deletedRowCount({ deletes }: FileReference): number | undefined 
 export function liveRowCount(file: FileReference): number | undefined {
   const deleted = deletedRowCount(file);
   return file.rowCount === undefined || deleted === undefined ? undefined : file.rowCount - deleted;
+}
+
+/** A job's files spell their partitions as the files did that it took rows from. */
+export function inPartitionsOf<File extends Pick<DataFile, "partition">>(
+  added: File[],
+  former: readonly DataFile[],
+): File[] {
+  if (!former.some(({ partition }) => partition.texts)) return added;
+  const distinct = new Map(former.map(({ partition }) => [mixingKey(partition), partition]));
+  const formerIn = groupBy(distinct.values(), partitionKey);
+  return added.map((file) => ({
+    ...file,
+    partition: withTextsOf(file.partition, formerIn.get(partitionKey(file.partition)) ?? []),
+  }));
 }

@@ -169,3 +169,8 @@ function formatField(field: Field, separator: string): string {
 export function withoutComments(key: string, value: unknown): unknown {
   return key === "comment" ? undefined : value;
 }
+
+/** Leaves out the fields that hold only NULL, and so have no type. */
+export function withTypes(fields: readonly Field[]): Field[] {
+  return fields.filter(({ type }) => type.kind !== "void");
+}

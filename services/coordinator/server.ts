@@ -2,6 +2,7 @@ import { groupBy, sumBy } from "../../lib/collections.ts";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
 import type { Database } from "../../lib/duckdb/database.ts";
+import { Locations } from "../../lib/storage/allowed-locations.ts";
 import { addGauge, addTableGauge } from "../../lib/telemetry/gauges.ts";
 import type { HttpAddress } from "../../lib/telemetry/probes.ts";
 import { NO_TRACING, type Tracing } from "../../lib/telemetry/tracing.ts";
@@ -24,7 +25,6 @@ import { sweepStaging } from "./operations/vacuum/staging.ts";
 import type { Epoch } from "./operations/writers/record.ts";
 import { writersOf } from "./operations/writers/table-writers.ts";
 import { createFormats, type FormatOptions } from "./tables/formats.ts";
-import { Locations } from "./tables/locations.ts";
 import type { OpenTables } from "./tables/open-tables.ts";
 
 export interface CoordinatorOptions extends FormatOptions {

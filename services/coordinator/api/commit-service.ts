@@ -1,4 +1,5 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { concurrently } from "../../../lib/concurrently.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import {
   type CommitService,
@@ -10,7 +11,6 @@ import { commitFragments } from "../operations/fragments/commit.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { OpenTables } from "../tables/open-tables.ts";
 import { mayResend } from "./bind.ts";
-import { concurrently } from "./concurrently.ts";
 import type { Handlers } from "./handlers.ts";
 import { toResponse } from "./replies.ts";
 import { toStatus } from "./status.ts";

@@ -7,10 +7,10 @@ import {
   type SetRedirectRequest,
 } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import type { Redirect } from "../../../lib/table/alteration.ts";
+import type { State, Transition } from "../../../lib/table/redirect.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { moveTable } from "../operations/redirect/move.ts";
 import { allowDestination, assertRedirectable } from "../operations/redirect/set-redirect.ts";
-import type { State, Transition } from "../operations/redirect/transition.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { Handlers } from "./handlers.ts";
 

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { runsOf } from "../../../lib/collections.ts";
-import { parseSelection } from "../../../lib/expression/selection.ts";
+import { parseSelection, whereOf } from "../../../lib/expression/selection.ts";
 import {
   DeletesKind,
   type PlannedFileSchema,
@@ -13,7 +13,6 @@ import { taskRunsOf } from "../../../lib/table/file-runs.ts";
 import type { Positions } from "../../../lib/table/positions.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
-import { whereOf } from "../tables/candidates.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { bytesOf, livenessOf } from "../tables/task-results.ts";
 

@@ -1,5 +1,6 @@
 import { sleep } from "../../../lib/environment.ts";
 import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
+import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import type { FormatName, TableAddress, TableDefinition } from "../../../lib/table/format.ts";
 import type { Context } from "../engine/context.ts";
@@ -7,7 +8,6 @@ import { withJob } from "../engine/table.ts";
 import { assertValidSettings } from "../rules/settings.ts";
 import { Borrowers } from "../tables/borrowers.ts";
 import type { Formats } from "../tables/formats.ts";
-import type { Locations } from "../tables/locations.ts";
 import { assertOneHistory, assertPurgeable } from "../tables/neighbours.ts";
 import {
   assertSameTable,

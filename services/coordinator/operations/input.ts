@@ -1,16 +1,14 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
-import { column } from "../../../lib/expression/build.ts";
-import { castTo } from "../../../lib/expression/cast.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
 import { parseColumnPath, parsePredicate } from "../../../lib/expression/parse.ts";
-import type { Expression } from "../../../lib/expression/tree.ts";
+import { keyFields, keysOf } from "../../../lib/expression/source-columns.ts";
 import type { ReadSet } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { Isolation as IsolationName, type Rows } from "../../../lib/gen/lakegate/v1/common_pb.ts";
-import { type ColumnPath, type Field, findField, leafOf, pathName } from "../../../lib/table/schema.ts";
+import { type ColumnPath, type Field, pathName } from "../../../lib/table/schema.ts";
 import type { Isolation, Snapshot } from "../../../lib/table/snapshot.ts";
-import type { InputRows, Key, Part, Read } from "../../../lib/tasks/rows.ts";
+import type { InputRows, Part, Read } from "../../../lib/tasks/rows.ts";
 import type { Job } from "../engine/table.ts";
 import { predicateRead, WHOLE_TABLE } from "../rules/tiers.ts";
 
@@ -39,44 +37,6 @@ export async function describeRows(job: Job, raw: RawRows, assignedTo: readonly 
   const rows = await job.table.context.tasks.run("describe", { ...raw, assignedTo }, job.signal);
   if (raw.encoding === "arrow") job.temporaryFiles.addParts(rows.parts);
   return rows;
-}
-
-/** A source column as a value of a table column. */
-export function sourceValue(source: ColumnPath, target: Field): Expression {
-  try {
-    return castTo(column(source, "source"), target.type);
-  } catch (error) {
-    if (!(error instanceof LakegateError)) throw error;
-    throw new LakegateError("SCHEMA_MISMATCH", `the column ${target.name}: ${error.detail}`);
-  }
-}
-
-/** The key columns as the rows may have them. A struct's member is a column named by its path, or in its struct. */
-export function keyFields(columns: readonly ColumnPath[]): Field[] {
-  const nested = (path: ColumnPath): Field =>
-    path.reduceRight((member, parent) => ({ ...parent, type: { kind: "struct", fields: [member] } }));
-  return columns.flatMap((path) => [
-    { ...leafOf(path), name: pathName(path) },
-    ...(path.length > 1 ? [nested(path)] : []),
-  ]);
-}
-
-function keyInRows(key: ColumnPath, fields: readonly Field[]): ColumnPath {
-  const flat = findField(fields, pathName(key));
-  if (flat) return [flat];
-  let members = fields;
-  return key.map(({ name }) => {
-    const field = findField(members, name);
-    if (!field) throw new LakegateError("SCHEMA_MISMATCH", `the rows lack the key column ${pathName(key)}`);
-    members = field.type.kind === "struct" ? field.type.fields : [];
-    return field;
-  });
-}
-
-export function keysOf(columns: readonly ColumnPath[], source: readonly Field[]): Key[] {
-  if (columns.length === 0) throw new LakegateError("BAD_REQUEST", "there must be at least one key column");
-  assertWithin(columns.length, LIMITS.keyColumns, "key columns");
-  return columns.map((key) => ({ column: key, value: sourceValue(keyInRows(key, source), leafOf(key)) }));
 }
 
 export async function keysRead(

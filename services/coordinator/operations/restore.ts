@@ -3,6 +3,7 @@ import type { RestoreRequest, RestoreResponse } from "../../../lib/gen/lakegate/
 import { confine } from "../../../lib/storage/location.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
+import { sizesOf } from "../../../lib/table/file-presence.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Call } from "../engine/context.ts";
 import { serveWrite } from "../engine/requests.ts";
@@ -15,9 +16,6 @@ import { changesBetween, pathsOf } from "../rules/updates.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { digestOf } from "./digest.ts";
 import { excludePreparedEpochs, fenceCrossedWriters } from "./writers/protection.ts";
-
-/** A vector's length comes before it, and its checksum after. */
-const VECTOR_FRAME_BYTES = 8;
 
 type Reply = Omit<RestoreResponse, "$typeName">;
 
@@ -60,21 +58,6 @@ export async function restore(table: OpenTable, request: RestoreRequest, call: C
     ...counts,
     ...(!replayed && restoredVersion !== undefined && { restoredVersion }),
   };
-}
-
-/** How long each file must be. Delta states only where a vector lies in its file. */
-function sizesOf(files: readonly DataFile[]): Map<string, { least: number; most: number }> {
-  const sizes = new Map<string, { least: number; most: number }>();
-  for (const { path, sizeBytes, deletes } of files) {
-    sizes.set(path, { least: sizeBytes, most: sizeBytes });
-    for (const each of deletes) {
-      if (each.kind === "inline") continue;
-      const end = each.kind === "vector" ? each.offset + each.sizeBytes + VECTOR_FRAME_BYTES : 0;
-      const least = each.fileSizeBytes ?? Math.max(end, sizes.get(each.path)?.least ?? 0);
-      sizes.set(each.path, { least, most: each.fileSizeBytes ?? Infinity });
-    }
-  }
-  return sizes;
 }
 
 /** Another engine's vacuum leaves no list, and ours are dropped in time. */

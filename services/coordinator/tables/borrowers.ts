@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { toLakegateError } from "../../../lib/errors.ts";
 import { sha256 } from "../../../lib/sha256.ts";
+import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
 import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
 import type { Context } from "../engine/context.ts";
 import type { Formats } from "./formats.ts";
-import type { Locations } from "./locations.ts";
 
 /** A note is written before its commit, so a young one stays although its table borrows nothing yet. */
 const MIN_NOTE_AGE_MS = 24 * 60 * 60_000;

@@ -1,5 +1,3 @@
-import { TRUE } from "../../../lib/expression/build.ts";
-import { parsePredicate } from "../../../lib/expression/parse.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
@@ -28,8 +26,4 @@ export class Candidates {
     this.#known = { snapshot, files };
     return files;
   }
-}
-
-export function whereOf({ layout }: Snapshot, where: string | undefined): Expression {
-  return where === undefined ? TRUE : parsePredicate(where, { target: layout.fields });
 }

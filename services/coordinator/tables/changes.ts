@@ -1,13 +1,13 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { hasReason, LakegateError, unsupported } from "../../../lib/errors.ts";
 import type { CommitSummary } from "../../../lib/table/change.ts";
+import { bringsColumnsBack, readingsOf, replacementReadings } from "../../../lib/table/change-sources.ts";
 import type { Step } from "../../../lib/table/format.ts";
 import { findField } from "../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import type { Call } from "../engine/context.ts";
-import { bringsColumnsBack, readingsOf, replacementReadings } from "./changes/sources.ts";
 import type { OpenTable } from "./open-table.ts";
 import { bytesOf } from "./task-results.ts";
 

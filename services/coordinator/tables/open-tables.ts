@@ -1,9 +1,9 @@
 import { LIMITS } from "../../../lib/config/limits.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
+import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import type { Context } from "../engine/context.ts";
 import type { Extension } from "../engine/extension.ts";
 import type { Formats } from "./formats.ts";
-import type { Locations } from "./locations.ts";
 import { OpenTable } from "./open-table.ts";
 import { type Binding, type Registry, splitName } from "./registry.ts";
 

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Database } from "../../../lib/duckdb/database.ts";
 import { toLakegateError } from "../../../lib/errors.ts";
+import { Locations } from "../../../lib/storage/allowed-locations.ts";
 import type { Storage } from "../../../lib/storage/storage.ts";
 import type { TaskRunner } from "../../../lib/tasks/tasks.ts";
 import { createLogger } from "../../../lib/telemetry/logger.ts";
@@ -9,7 +10,6 @@ import type { ServiceBinding } from "../../../services/coordinator/api/handlers.
 import { publicServices } from "../../../services/coordinator/api/services.ts";
 import { Catalog } from "../../../services/coordinator/operations/catalog.ts";
 import { createFormats } from "../../../services/coordinator/tables/formats.ts";
-import { Locations } from "../../../services/coordinator/tables/locations.ts";
 import type { Answer } from "../checker/history.ts";
 import { Process } from "./process.ts";
 import { httpStatusOf, type RestMethods, restMethods } from "./rest.ts";

@@ -1,12 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { checkProperties } from "../../../../lib/iceberg/commit/definition-edits.ts";
 import { NAME_MAPPING } from "../../../../lib/iceberg/metadata/name-mapping.ts";
-import type { TableMetadata } from "../../../../lib/iceberg/metadata/shapes.ts";
 import { addedSnapshots, type CommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import { assertValidSettings, SETTINGS } from "../../rules/settings.ts";
 import type { Right } from "../auth/caller.ts";
-import { versionRolledBackTo } from "./movement.ts";
 
 type Properties = Readonly<Record<string, string>>;
 
@@ -21,25 +18,6 @@ export function rightToCommit(request: CommitRequest): Right {
     return ["add-snapshot", "set-statistics", "set-partition-statistics"].includes(update.action);
   });
   return onlyWrites ? "write" : "admin";
-}
-
-/** Whether a commit that looks like a write does no more than that to the table as it is. */
-export function isOnlyWrite(before: TableMetadata, after: TableMetadata): boolean {
-  const mapping = before.properties[NAME_MAPPING];
-  // Another mapping gives the columns of files without field ids another meaning.
-  if (mapping !== undefined && mapping !== after.properties[NAME_MAPPING]) return false;
-  return Object.entries(after.refs).every(([name, ref]) => {
-    const earlier = before.refs[name] ?? { type: "branch" };
-    const keepsSettings = isDeepStrictEqual(settingsOf(ref), settingsOf(earlier));
-    return keepsSettings && versionRolledBackTo(before, after, name) === undefined;
-  });
-}
-
-/** A reference's type and retention. */
-function settingsOf(ref: object): object {
-  return Object.fromEntries(
-    Object.entries(ref).filter(([key, value]) => key !== "snapshot-id" && value !== undefined),
-  );
 }
 
 /** Only what changes is checked, since some clients send back every property that they loaded. */

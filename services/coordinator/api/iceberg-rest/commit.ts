@@ -2,6 +2,7 @@ import { LakegateError } from "../../../../lib/errors.ts";
 import type { TableState } from "../../../../lib/iceberg/catalog/catalog.ts";
 import type { IcebergLog } from "../../../../lib/iceberg/log/log.ts";
 import { asIceberg } from "../../../../lib/iceberg/snapshot/snapshot.ts";
+import { isOnlyWrite, versionRolledBackTo } from "../../../../lib/iceberg/update/movement.ts";
 import type { CommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import { assertPresent } from "../../../../lib/table/file-presence.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -14,8 +15,7 @@ import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { Borrowers } from "../../tables/borrowers.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Caller } from "../auth/caller.ts";
-import { checkPropertyChange, isOnlyWrite } from "./client-rules.ts";
-import { versionRolledBackTo } from "./movement.ts";
+import { checkPropertyChange } from "./client-rules.ts";
 
 /** A client's commit is made for one state of the table, so each that another commit overtakes is read again. */
 const MAX_PLANS = 20;

@@ -1,13 +1,11 @@
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
-import { parseNewColumns } from "../../../../lib/expression/ddl.ts";
+import { parseNewColumns, parseType, parseWhole } from "../../../../lib/expression/ddl.ts";
 import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
 import { isColumnName } from "../../../../lib/expression/parse.ts";
-import { Tokens } from "../../../../lib/expression/tokens.ts";
-import { readType } from "../../../../lib/expression/type-syntax.ts";
 import type { Alteration as Requested } from "../../../../lib/gen/lakegate/v1/alter_pb.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
-import type { DataType, Field } from "../../../../lib/table/schema.ts";
+import type { Field } from "../../../../lib/table/schema.ts";
 import { assertSchemaWithinLimits, FIELDS } from "../../../../lib/table/schema-limits.ts";
 import { assertValidSettings, SETTINGS } from "../../rules/settings.ts";
 
@@ -81,17 +79,6 @@ function parseOne(kind: Requested["kind"], fields: readonly Field[]): Alteration
 function parsePath(text: string, fields: readonly Field[]): string[] {
   if (isColumnName(text, fields)) return [text];
   return parseWhole(named(text, "a column's name"), (tokens) => tokens.dottedName());
-}
-
-function parseType(text: string): DataType {
-  return parseWhole(text, readType);
-}
-
-function parseWhole<Result>(text: string, read: (tokens: Tokens) => Result): Result {
-  const tokens = new Tokens(text, "BAD_REQUEST");
-  const result = read(tokens);
-  tokens.finish();
-  return result;
 }
 
 function named(text: string, what: string): string {

@@ -1,14 +1,14 @@
-import { allFinished, groupBy, runsOf } from "../../../../lib/collections.ts";
+import { allFinished, runsOf } from "../../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import type { DeleteRows, Fragment, NewFile } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { confine, isAbsolute, normalizeLocation, tablePath } from "../../../../lib/storage/location.ts";
-import { type DataFile, referenceTo } from "../../../../lib/table/file.ts";
-import { mixingKey, partitionKey, withTextsOf } from "../../../../lib/table/partition.ts";
+import { type DataFile, inPartitionsOf, referenceTo } from "../../../../lib/table/file.ts";
 import {
   countOf,
   difference,
   highestOf,
+  lowHalfOf,
   MAX_POSITION,
   NO_POSITIONS,
   type Positions,
@@ -89,20 +89,6 @@ export async function toFragments(job: Job, base: Snapshot, fragments: SortedFra
   return { ...NO_FRAGMENTS, added: inPartitionsOf(added, former), removed, thinned };
 }
 
-/** A job's files spell their partitions as the files did that it took rows from. */
-function inPartitionsOf<File extends Pick<DataFile, "partition">>(
-  added: File[],
-  former: readonly DataFile[],
-): File[] {
-  if (!former.some(({ partition }) => partition.texts)) return added;
-  const distinct = new Map(former.map(({ partition }) => [mixingKey(partition), partition]));
-  const formerIn = groupBy(distinct.values(), partitionKey);
-  return added.map((file) => ({
-    ...file,
-    partition: withTextsOf(file.partition, formerIn.get(partitionKey(file.partition)) ?? []),
-  }));
-}
-
 async function liveFile(
   { table }: Job,
   { files, layout, version }: Snapshot,
@@ -123,13 +109,6 @@ function positionsIn({ path, positions, bitmap }: DeleteRows): Positions {
   if (!more)
     throw new LakegateError("BAD_FILE", `the bitmap for ${path} is no portable Roaring bitmap of its rows`);
   return union(positionsOf(positions.map(Number)), more);
-}
-
-/** A 64-bit bitmap is a count, and for each a high half and a 32-bit bitmap. */
-function lowHalfOf(bitmap: Uint8Array): Positions | undefined {
-  const header = Buffer.from(bitmap.subarray(0, 12)).toString("hex");
-  if (bitmap.length === 8 && /^0+$/.test(header)) return NO_POSITIONS;
-  return /^010{22}$/.test(header) ? parsePositions(bitmap.subarray(12)) : undefined;
 }
 
 /** Leaves out positions that were deleted already, and refuses those past a file's end. */

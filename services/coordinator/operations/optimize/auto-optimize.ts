@@ -1,10 +1,10 @@
+import { byPartition, packedBins } from "../../../../lib/table/bins.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
 import type { Advance } from "../../../../lib/table/format.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Extension } from "../../engine/extension.ts";
 import { SETTINGS, settingOf } from "../../rules/settings.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { byPartition, packedBins } from "./bins.ts";
 import { rewriteBin } from "./rewrite-bin.ts";
 
 /** Far under what Optimize merges, or a growing file would be rewritten for every few new rows. */

@@ -2,16 +2,16 @@ import { runsOf, sumBy } from "../../../../lib/collections.ts";
 import { assertWithin } from "../../../../lib/config/limits.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
+import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { OptimizeRequest, OptimizeResponse } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import { clusteredBins, packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
 import { formatType, isPrimitive, leafOf, pathName } from "../../../../lib/table/schema.ts";
 import type { Layout } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { assertAllowed } from "../../rules/definition.ts";
-import { whereOf } from "../../tables/candidates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { clusteredBins, packedBins, SMALL_SHARE } from "./bins.ts";
 import { type OptimizePlan, type RewrittenBin, rewriteBin } from "./rewrite-bin.ts";
 
 export type OptimizeOptions = Pick<

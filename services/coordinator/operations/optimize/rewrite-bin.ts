@@ -1,6 +1,7 @@
 import { sumBy } from "../../../../lib/collections.ts";
 import { invariant } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
+import { type Bin, isWorthPacking, piecesOf } from "../../../../lib/table/bins.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -12,7 +13,6 @@ import type { Job } from "../../engine/table.ts";
 import { follow, footprintOf, liveFiles } from "../../rules/tiers.ts";
 import { NO_FRAGMENTS, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { type Bin, isWorthPacking, piecesOf } from "./bins.ts";
 
 /** Only writers that bypass this coordinator can keep changing a bin once it is reserved. */
 const MAX_PLANS = 10;

@@ -7,11 +7,11 @@ import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { TableChange } from "../../../../lib/table/change.ts";
 import { commitMemberSchema } from "../../../../lib/table/commit-record.ts";
 import type { StampedVersion, Step } from "../../../../lib/table/format.ts";
+import { storedFileSchema, storeFile } from "../../../../lib/table/stored-file.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Context } from "../../engine/context.ts";
 import type { Proposal } from "../../rules/proposal.ts";
 import { WHOLE_TABLE } from "../../rules/tiers.ts";
-import { storedFileSchema, storeFile } from "../writers/stored-file.ts";
 
 /** A larger read set is kept as the whole table. */
 const MAX_READ_BYTES = 2 ** 20;

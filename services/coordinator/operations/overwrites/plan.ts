@@ -1,4 +1,4 @@
-import { groupBy } from "../../../../lib/collections.ts";
+import { connected } from "../../../../lib/collections.ts";
 import { type CommitMember, markAmong } from "../../../../lib/table/commit-record.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
 import type { Step } from "../../../../lib/table/format.ts";
@@ -196,26 +196,4 @@ function pathsOf({ added, removed, masked }: Edits): string[] {
 
 function pathsIn({ commit }: Step): string[] {
   return commit.changes.flatMap(({ before, after }) => (before ?? after)?.path ?? []);
-}
-
-/** The groups of items that share paths, directly or through others. Groups and items keep their order. */
-function connected<Item>(items: readonly Item[], pathsOfItem: (item: Item) => readonly string[]): Item[][] {
-  const leaders = items.map((_, index) => index);
-  const leaderOf = (index: number): number => {
-    let leader = index;
-    while (leaders[leader] !== leader) leader = leaders[leader] as number;
-    leaders[index] = leader;
-    return leader;
-  };
-  const firstWith = new Map<string, number>();
-  for (const [index, item] of items.entries()) {
-    for (const path of pathsOfItem(item)) {
-      const [other, own] = [leaderOf(firstWith.get(path) ?? index), leaderOf(index)];
-      leaders[Math.max(other, own)] = Math.min(other, own);
-      firstWith.set(path, Math.min(other, own));
-    }
-  }
-  return [...groupBy(items.keys(), leaderOf).values()].map((indexes) =>
-    indexes.map((index) => items[index] as Item),
-  );
 }

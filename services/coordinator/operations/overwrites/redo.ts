@@ -4,6 +4,7 @@ import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import { asDataFile, type DataFile, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { difference } from "../../../../lib/table/positions.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import { loadFile } from "../../../../lib/table/stored-file.ts";
 import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
 import { compact } from "../../engine/materialize.ts";
 import { run } from "../../engine/run.ts";
@@ -16,7 +17,6 @@ import {
   transactionOn,
 } from "../../rules/transaction.ts";
 import { PROPERTY } from "../../rules/writer-property.ts";
-import { loadFile } from "../writers/stored-file.ts";
 import { alterationsOf, type CopiedTransaction, readsOf } from "./copies.ts";
 import { netEdits, type Redo } from "./plan.ts";
 

@@ -2,16 +2,16 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { allFinished, runsOf, sumBy } from "../../../../lib/collections.ts";
 import { LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { type MoveTableResponseSchema, RedirectState } from "../../../../lib/gen/lakegate/v1/redirect_pb.ts";
+import { copyObject } from "../../../../lib/storage/copy.ts";
 import { haveSameDeletes } from "../../../../lib/table/file.ts";
 import type { Relocation } from "../../../../lib/table/format.ts";
+import { assertSameRedirect, nextRedirect, type Transition } from "../../../../lib/table/redirect.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
-import { copyObject } from "./copy.ts";
 import { assertEmpty, MOVE_RECORD, markDestination } from "./move-record.ts";
 import { assertStillAt, setRedirect } from "./set-redirect.ts";
-import { assertSameRedirect, nextRedirect, type Transition } from "./transition.ts";
 
 type Progress = MessageInitShape<typeof MoveTableResponseSchema>;
 export type Move = Omit<Transition, "state"> & { readonly destination: string };

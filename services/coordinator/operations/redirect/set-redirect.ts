@@ -1,6 +1,7 @@
 import { LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { relativeTo } from "../../../../lib/storage/location.ts";
 import type { Redirect } from "../../../../lib/table/alteration.ts";
+import { nextRedirect, type Transition } from "../../../../lib/table/redirect.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { run } from "../../engine/run.ts";
@@ -9,7 +10,6 @@ import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
 import { excludePreparedEpochs } from "../writers/protection.ts";
-import { nextRedirect, type Transition } from "./transition.ts";
 
 /** Commits one legal move and gives its version. With `afterVersion`, no other version may have come since. */
 export async function setRedirect(

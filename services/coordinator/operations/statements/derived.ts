@@ -1,5 +1,6 @@
 import { unsupported } from "../../../../lib/errors.ts";
 import { and, column as columnAt, compare, literal } from "../../../../lib/expression/build.ts";
+import { replaceColumns } from "../../../../lib/expression/inspect.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
 import type { ColumnPath, Field } from "../../../../lib/table/schema.ts";
 import type { Assignment, RowStatement } from "../../../../lib/tasks/statement.ts";
@@ -52,17 +53,4 @@ export function completeAssignments(
       return [{ column: [field], value: { kind: "case", branches, otherwise: computed, type: field.type } }];
     });
   return [...given, ...generated];
-}
-
-function replaceColumns<Node>(
-  node: Node,
-  replace: (column: Extract<Expression, { kind: "column" }>) => Expression,
-): Node {
-  if (Array.isArray(node)) return node.map((each) => replaceColumns(each, replace)) as Node;
-  if (typeof node !== "object" || node === null || node instanceof Uint8Array) return node;
-  const expression = node as unknown as Expression;
-  if (expression.kind === "column") return replace(expression) as Node;
-  return Object.fromEntries(
-    Object.entries(node).map(([key, inner]) => [key, replaceColumns(inner, replace)]),
-  ) as Node;
 }

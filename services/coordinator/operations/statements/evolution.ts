@@ -1,14 +1,15 @@
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { hasReason } from "../../../../lib/errors.ts";
+import { copiedInto } from "../../../../lib/expression/assignments.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { FormatName } from "../../../../lib/table/format.ts";
-import { type Field, pathName } from "../../../../lib/table/schema.ts";
+import type { Field } from "../../../../lib/table/schema.ts";
+import { onlyPaths, unite } from "../../../../lib/table/schema-union.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Assignment } from "../../../../lib/tasks/statement.ts";
 import type { Job } from "../../engine/table.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { describeRows, type RawRows } from "../input.ts";
-import { onlyPaths, unite } from "./union.ts";
 
 /** Rows whose new columns the table is to gain. */
 export interface Evolution {
@@ -53,20 +54,4 @@ export async function alterationsFor(
       tooNarrow.add(column);
     }
   }
-}
-
-/** The paths that are set from their namesakes among the rows, and that are or hold one of the `widenable`. */
-function copiedInto(widenable: ReadonlySet<string>, set: readonly Assignment[]): string[][] {
-  const holders = new Set(
-    [...widenable].flatMap((path) => path.split(".").map((_, at, names) => names.slice(0, at + 1).join("."))),
-  );
-  return set.flatMap(({ column, value }) => {
-    const read = value.kind === "cast" ? value.operand : value;
-    const isCopy =
-      read.kind === "column" &&
-      read.side === "source" &&
-      pathName(read.path).toLowerCase() === pathName(column).toLowerCase();
-    const names = column.map(({ name }) => name);
-    return isCopy && holders.has(names.join(".")) ? [names] : [];
-  });
 }

@@ -1,28 +1,28 @@
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
-import { TRUE } from "../../../../lib/expression/build.ts";
-import { referencedFields } from "../../../../lib/expression/inspect.ts";
-import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
-import { parseColumnPath, parsePredicate, type Scope } from "../../../../lib/expression/parse.ts";
-import {
-  MergeAction,
-  MergeCase,
-  type MergeClause,
-  type MergeRequest,
-} from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
-import type { ColumnPath, Field } from "../../../../lib/table/schema.ts";
-import type { Clause } from "../../../../lib/tasks/statement.ts";
-import { assertAllowed } from "../../rules/definition.ts";
-import { predicateRead } from "../../rules/tiers.ts";
-import { describeRows, keyFields, keysOf, keysRead, type RawRows } from "../input.ts";
 import {
   assertNoExtraColumns,
   assignByName,
   assignedNames,
   parseAssignments,
   updateByName,
-  withTypes,
-} from "./assignments.ts";
+} from "../../../../lib/expression/assignments.ts";
+import { TRUE } from "../../../../lib/expression/build.ts";
+import { referencedFields } from "../../../../lib/expression/inspect.ts";
+import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
+import { parseColumnPath, parsePredicate, type Scope } from "../../../../lib/expression/parse.ts";
+import { keyFields, keysOf } from "../../../../lib/expression/source-columns.ts";
+import {
+  MergeAction,
+  MergeCase,
+  type MergeClause,
+  type MergeRequest,
+} from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
+import { type ColumnPath, type Field, withTypes } from "../../../../lib/table/schema.ts";
+import type { Clause } from "../../../../lib/tasks/statement.ts";
+import { assertAllowed } from "../../rules/definition.ts";
+import { predicateRead } from "../../rules/tiers.ts";
+import { describeRows, keysRead, type RawRows } from "../input.ts";
 import type { Evolution } from "./evolution.ts";
 import type { Planner } from "./planners.ts";
 

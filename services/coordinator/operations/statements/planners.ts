@@ -1,17 +1,14 @@
-import { groupBy } from "../../../../lib/collections.ts";
-import { LakegateError, present } from "../../../../lib/errors.ts";
+import { LakegateError } from "../../../../lib/errors.ts";
 import {
-  and,
-  column,
-  compare,
-  isNull,
-  literal,
-  or,
-  TRUE,
-  transformed,
-} from "../../../../lib/expression/build.ts";
+  assertNoExtraColumns,
+  assignByName,
+  parseAssignments,
+} from "../../../../lib/expression/assignments.ts";
+import { TRUE } from "../../../../lib/expression/build.ts";
 import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
 import { parsePredicate } from "../../../../lib/expression/parse.ts";
+import { partitionsRead } from "../../../../lib/expression/partitions.ts";
+import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
 import type {
   DeleteRequest,
@@ -20,18 +17,15 @@ import type {
 } from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
 import type { Label } from "../../../../lib/table/change.ts";
 import type { NewFile } from "../../../../lib/table/file.ts";
-import { type Partition, partitionKey } from "../../../../lib/table/partition.ts";
-import { findPathById } from "../../../../lib/table/schema.ts";
-import type { Layout, RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
+import { withTypes } from "../../../../lib/table/schema.ts";
+import type { RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read, RowCheck } from "../../../../lib/tasks/rows.ts";
 import type { Assignment, RowStatement } from "../../../../lib/tasks/statement.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
-import { whereOf } from "../../tables/candidates.ts";
 import { describeRows, type RawRows } from "../input.ts";
-import { assertNoExtraColumns, assignByName, parseAssignments, withTypes } from "./assignments.ts";
 import { completeAssignments } from "./derived.ts";
 
 /** A statement checked against a table's definition. It holds for every snapshot with that definition. */
@@ -140,23 +134,4 @@ export async function writeRows(
   const files = rows.rowCount === 0 ? [] : await job.table.context.tasks.run("write", input, job.signal);
   job.temporaryFiles.addFiles(files);
   return files;
-}
-
-/** The rows in the partitions of these files. */
-export function partitionsRead(layout: Layout, files: readonly NewFile[]): Read {
-  const inPartition = ({ spec, values }: Partition): Expression =>
-    and(
-      spec.fields.flatMap(({ transform, sourceId, type }, index) => {
-        if (transform.kind === "void") return [];
-        const actual = transformed(
-          transform,
-          column(present(findPathById(layout.fields, sourceId), "a source column")),
-        );
-        const value = values[index] ?? null;
-        return value === null ? isNull(actual) : compare(actual, "=", literal(value, type));
-      }),
-    );
-  const byPartition = groupBy(files, (file) => partitionKey(file.partition));
-  const cover = or([...byPartition.values()].map(([file]) => inPartition(present(file, "a file").partition)));
-  return { kind: "predicate", label: "the overwritten partitions", cover };
 }

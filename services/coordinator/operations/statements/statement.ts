@@ -1,4 +1,5 @@
 import { LakegateError, present } from "../../../../lib/errors.ts";
+import { assignByName } from "../../../../lib/expression/assignments.ts";
 import { or } from "../../../../lib/expression/build.ts";
 import { joinLists } from "../../../../lib/expression/listed.ts";
 import type { ReadSet } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
@@ -24,7 +25,6 @@ import { Candidates } from "../../tables/candidates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { isolationOf, type RawRows, readsOf } from "../input.ts";
 import { alteredSafely } from "../writers/protection.ts";
-import { assignByName } from "./assignments.ts";
 import { type Batched, type Checked, planBatch } from "./batch.ts";
 import { evaluate, runsAlone, soleResult } from "./evaluation.ts";
 import { alterationsFor, type Evolution } from "./evolution.ts";

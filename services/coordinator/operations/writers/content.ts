@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { sha256 } from "../../../../lib/sha256.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
-import { storedFileSchema } from "./stored-file.ts";
+import { storedFileSchema } from "../../../../lib/table/stored-file.ts";
 
 const count = z.number().int().nonnegative();
 

@@ -5,6 +5,7 @@ import type { DataFile, NewFile } from "../../../../lib/table/file.ts";
 import { withTextsOf } from "../../../../lib/table/partition.ts";
 import { parsePositions } from "../../../../lib/table/positions.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import { loadFile, partitionText } from "../../../../lib/table/stored-file.ts";
 import type { RowCheck } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
@@ -17,7 +18,6 @@ import { keysRead } from "../input.ts";
 import { evaluate, soleResult } from "../statements/evaluation.ts";
 import { definitionOf, type EpochContent, type StoredKeys } from "./content.ts";
 import { keyFieldsOf, takesEqualityDeletes } from "./keys.ts";
-import { loadFile, partitionText } from "./stored-file.ts";
 import { loadReads } from "./stored-reads.ts";
 
 /** What an epoch's version holds besides its rows, and what must hold for that. */

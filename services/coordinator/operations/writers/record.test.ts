@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { decodeRecord } from "../../../../lib/storage/record-chain.ts";
+import { loadFile, storeFile } from "../../../../lib/table/stored-file.ts";
 import { contentSchema } from "./content.ts";
 import { recordSchema } from "./record.ts";
-import { loadFile, storeFile } from "./stored-file.ts";
 
 // Records of format 1 lie in tables, so every release must read these texts as they are.
 

@@ -1,21 +1,21 @@
 import { sumBy } from "../../../../lib/collections.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
+import { assertNoExtraColumns, assignByName } from "../../../../lib/expression/assignments.ts";
 import { column, TRUE } from "../../../../lib/expression/build.ts";
 import { asDataFile, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { type Field, findField, formatType } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import { storeFile } from "../../../../lib/table/stored-file.ts";
 import type { InputRows } from "../../../../lib/tasks/rows.ts";
 import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { describeRows, type RawRows } from "../input.ts";
-import { assertNoExtraColumns, assignByName } from "../statements/assignments.ts";
 import { completeAssignments } from "../statements/derived.ts";
 import { writeRows } from "../statements/planners.ts";
 import { definitionOf, type EpochContent } from "./content.ts";
 import { keyFieldsOf, takesEqualityDeletes } from "./keys.ts";
-import { storeFile } from "./stored-file.ts";
 
 export interface Changes {
   readonly raw: RawRows;

@@ -1,4 +1,5 @@
 import { parseColumnPath, parsePredicate } from "../../../../lib/expression/parse.ts";
+import { partitionsRead } from "../../../../lib/expression/partitions.ts";
 import type { NewFile } from "../../../../lib/table/file.ts";
 import { formatName } from "../../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -6,7 +7,6 @@ import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { predicateRead } from "../../rules/tiers.ts";
 import { describeRows, keysRead } from "../input.ts";
-import { partitionsRead } from "../statements/planners.ts";
 import type { StoredReads } from "./content.ts";
 import type { EpochStore } from "./epoch-store.ts";
 

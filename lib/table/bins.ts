@@ -1,6 +1,6 @@
-import { groupBy, runsOf, sumBy } from "../../../../lib/collections.ts";
-import { type DataFile, liveRowCount } from "../../../../lib/table/file.ts";
-import { mixingKey } from "../../../../lib/table/partition.ts";
+import { groupBy, runsOf, sumBy } from "../collections.ts";
+import { type DataFile, liveRowCount } from "./file.ts";
+import { mixingKey } from "./partition.ts";
 
 /** Files of one partition that one task rewrites and one commit replaces. */
 export type Bin = readonly DataFile[];

@@ -1,6 +1,6 @@
-import { LakegateError } from "../../../lib/errors.ts";
-import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
-import type { Storage } from "../../../lib/storage/storage.ts";
+import { LakegateError } from "../errors.ts";
+import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "./location.ts";
+import type { Storage } from "./storage.ts";
 
 /** Lakegate and Delta's writers delete in these without looking for tables. */
 const RESERVED_FOLDERS = ["_lakegate", "_delta_log"];

@@ -1,4 +1,4 @@
-import { deferred } from "../../../lib/deferred.ts";
+import { deferred } from "./deferred.ts";
 
 /** Maps a stream with up to `limit` items under way or waiting to be taken, and gives results as they come. */
 export async function* concurrently<Item, Result>(

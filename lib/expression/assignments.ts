@@ -1,12 +1,12 @@
-import { LakegateError } from "../../../../lib/errors.ts";
-import { and, call, column, isNull, literal } from "../../../../lib/expression/build.ts";
-import { resolvePath } from "../../../../lib/expression/names.ts";
-import { parseAssignment, parseNames, type Scope } from "../../../../lib/expression/parse.ts";
-import type { Expression } from "../../../../lib/expression/tree.ts";
-import { STRING } from "../../../../lib/expression/types.ts";
-import { type ColumnPath, type Field, findField, leafOf, pathName } from "../../../../lib/table/schema.ts";
-import type { Assignment } from "../../../../lib/tasks/statement.ts";
-import { sourceValue } from "../input.ts";
+import { LakegateError } from "../errors.ts";
+import { type ColumnPath, type Field, findField, leafOf, pathName, withTypes } from "../table/schema.ts";
+import type { Assignment } from "../tasks/statement.ts";
+import { and, call, column, isNull, literal } from "./build.ts";
+import { resolvePath } from "./names.ts";
+import { parseAssignment, parseNames, type Scope } from "./parse.ts";
+import { sourceValue } from "./source-columns.ts";
+import type { Expression } from "./tree.ts";
+import { STRING } from "./types.ts";
 
 /** `set` gives an expression over `scope` for each of some of the table's columns or struct members. */
 export function parseAssignments(
@@ -79,11 +79,6 @@ function lacksMember({ type: from }: Field, { type: to }: Field): boolean {
   });
 }
 
-/** Leaves out the fields that hold only NULL, and so have no type. */
-export function withTypes(fields: readonly Field[]): Field[] {
-  return fields.filter(({ type }) => type.kind !== "void");
-}
-
 /** A source column that goes nowhere is a mistake, or data that would be lost. */
 export function assertNoExtraColumns(source: readonly Field[], fields: readonly Field[], prefix = ""): void {
   const extra = source.filter(({ name }) => !findField(fields, name));
@@ -93,4 +88,20 @@ export function assertNoExtraColumns(source: readonly Field[], fields: readonly 
     "SCHEMA_MISMATCH",
     `the table has no column ${list(extra)}; it has ${list(fields)}`,
   );
+}
+
+/** The paths that are set from their namesakes among the rows, and that are or hold one of the `widenable`. */
+export function copiedInto(widenable: ReadonlySet<string>, set: readonly Assignment[]): string[][] {
+  const holders = new Set(
+    [...widenable].flatMap((path) => path.split(".").map((_, at, names) => names.slice(0, at + 1).join("."))),
+  );
+  return set.flatMap(({ column, value }) => {
+    const read = value.kind === "cast" ? value.operand : value;
+    const isCopy =
+      read.kind === "column" &&
+      read.side === "source" &&
+      pathName(read.path).toLowerCase() === pathName(column).toLowerCase();
+    const names = column.map(({ name }) => name);
+    return isCopy && holders.has(names.join(".")) ? [names] : [];
+  });
 }

@@ -1,12 +1,11 @@
-import { groupBy } from "../../../../lib/collections.ts";
-import { LakegateError } from "../../../../lib/errors.ts";
-import { commonType, isExact, isSameType } from "../../../../lib/expression/types.ts";
-import type { Alteration } from "../../../../lib/table/alteration.ts";
-import type { FormatName } from "../../../../lib/table/format.ts";
-import { type DataType, type Field, findField } from "../../../../lib/table/schema.ts";
-import type { Snapshot } from "../../../../lib/table/snapshot.ts";
-import { widensOnWrite } from "../../../../lib/table/widening.ts";
-import { withTypes } from "./assignments.ts";
+import { groupBy } from "../collections.ts";
+import { LakegateError } from "../errors.ts";
+import { commonType, isExact, isSameType } from "../expression/types.ts";
+import type { Alteration } from "./alteration.ts";
+import type { FormatName } from "./format.ts";
+import { type DataType, type Field, findField, withTypes } from "./schema.ts";
+import type { Snapshot } from "./snapshot.ts";
+import { widensOnWrite } from "./widening.ts";
 
 /** A table's schema united with that of some rows. */
 export interface Union {

@@ -1,19 +1,13 @@
-import { groupBy, runsOf, sumBy } from "../../../../lib/collections.ts";
-import { present } from "../../../../lib/errors.ts";
-import type { Commit } from "../../../../lib/table/change.ts";
-import { type FileReference, referenceTo } from "../../../../lib/table/file.ts";
-import { taskRunsOf, taskWeightOf } from "../../../../lib/table/file-runs.ts";
-import { partitionKey } from "../../../../lib/table/partition.ts";
-import {
-  childrenOf,
-  type Field,
-  formatType,
-  isPrimitive,
-  physicalName,
-} from "../../../../lib/table/schema.ts";
-import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
-import type { ChangeSource } from "../../../../lib/tasks/lifecycle-tasks.ts";
-import type { ImagePair } from "../../../../lib/tasks/rows.ts";
+import { groupBy, runsOf, sumBy } from "../collections.ts";
+import { present } from "../errors.ts";
+import type { ChangeSource } from "../tasks/lifecycle-tasks.ts";
+import type { ImagePair } from "../tasks/rows.ts";
+import type { Commit } from "./change.ts";
+import { type FileReference, referenceTo } from "./file.ts";
+import { taskRunsOf, taskWeightOf } from "./file-runs.ts";
+import { partitionKey } from "./partition.ts";
+import { childrenOf, type Field, formatType, isPrimitive, physicalName } from "./schema.ts";
+import type { Layout, Snapshot } from "./snapshot.ts";
 
 const BYTES_PER_TASK = 32 * 2 ** 20;
 

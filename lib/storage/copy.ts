@@ -1,6 +1,6 @@
-import { LakegateError } from "../../../../lib/errors.ts";
-import { confine } from "../../../../lib/storage/location.ts";
-import type { ObjectInfo, Storage } from "../../../../lib/storage/storage.ts";
+import { LakegateError } from "../errors.ts";
+import { confine } from "./location.ts";
+import type { ObjectInfo, Storage } from "./storage.ts";
 
 const CHUNK_BYTES = 8 * 2 ** 20;
 

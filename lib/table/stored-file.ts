@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { NewFile } from "../../../../lib/table/file.ts";
-import type { PartitionSpec } from "../../../../lib/table/partition.ts";
-import type { Scalar } from "../../../../lib/table/value.ts";
-import { formatScalar } from "../../../../lib/table/value-text.ts";
+import type { NewFile } from "./file.ts";
+import type { PartitionSpec } from "./partition.ts";
+import type { Scalar } from "./value.ts";
+import { formatScalar } from "./value-text.ts";
 
 /** A boolean, or text after a letter for its kind: `i` integer, `f` floating, `s` string, `x` bytes. */
 const scalar = z.union([z.boolean(), z.string().regex(/^(i-?\d+$|[fsx])/)]);

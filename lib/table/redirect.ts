@@ -1,5 +1,5 @@
-import { LakegateError } from "../../../../lib/errors.ts";
-import type { Redirect, RedirectState } from "../../../../lib/table/alteration.ts";
+import { LakegateError } from "../errors.ts";
+import type { Redirect, RedirectState } from "./alteration.ts";
 
 export type State = RedirectState | "none";
 
