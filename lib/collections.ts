@@ -44,11 +44,8 @@ export async function allFinished<Result>(promises: Iterable<Promise<Result>>): 
   });
 }
 
-/** The groups of items that share paths, directly or through others. Groups and items keep their order. */
-export function connected<Item>(
-  items: readonly Item[],
-  pathsOfItem: (item: Item) => readonly string[],
-): Item[][] {
+/** The groups of items that share keys, directly or through others. Groups and items keep their order. */
+export function connected<Item>(items: readonly Item[], keysOf: (item: Item) => readonly string[]): Item[][] {
   const leaders = items.map((_, index) => index);
   const leaderOf = (index: number): number => {
     let leader = index;
@@ -58,10 +55,10 @@ export function connected<Item>(
   };
   const firstWith = new Map<string, number>();
   for (const [index, item] of items.entries()) {
-    for (const path of pathsOfItem(item)) {
-      const [other, own] = [leaderOf(firstWith.get(path) ?? index), leaderOf(index)];
+    for (const key of keysOf(item)) {
+      const [other, own] = [leaderOf(firstWith.get(key) ?? index), leaderOf(index)];
       leaders[Math.max(other, own)] = Math.min(other, own);
-      firstWith.set(path, Math.min(other, own));
+      firstWith.set(key, Math.min(other, own));
     }
   }
   return [...groupBy(items.keys(), leaderOf).values()].map((indexes) =>

@@ -100,6 +100,7 @@ export function parseType(text: string): DataType {
   return parseWhole(text, readType);
 }
 
+/** What `read` makes of the text, which must hold nothing more. */
 export function parseWhole<Result>(text: string, read: (tokens: Tokens) => Result): Result {
   const tokens = new Tokens(text, "BAD_REQUEST");
   const result = read(tokens);

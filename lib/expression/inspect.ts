@@ -119,6 +119,7 @@ function quote(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
 
+/** The expression, or any part of one, with each column replaced. */
 export function replaceColumns<Node>(
   node: Node,
   replace: (column: Extract<Expression, { kind: "column" }>) => Expression,

@@ -56,6 +56,7 @@ function parsePart(text: string, fields: readonly Field[]): Expression {
   return checkSize(value);
 }
 
+/** A request's condition on rows. Without one, it means them all. */
 export function whereOf({ layout }: Snapshot, where: string | undefined): Expression {
   return where === undefined ? TRUE : parsePredicate(where, { target: layout.fields });
 }

@@ -38,6 +38,7 @@ function keyInRows(key: ColumnPath, fields: readonly Field[]): ColumnPath {
   });
 }
 
+/** Each key column with its value among a caller's rows. */
 export function keysOf(columns: readonly ColumnPath[], source: readonly Field[]): Key[] {
   if (columns.length === 0) throw new LakegateError("BAD_REQUEST", "there must be at least one key column");
   assertWithin(columns.length, LIMITS.keyColumns, "key columns");

@@ -4,7 +4,7 @@ import type { ObjectInfo, Storage } from "./storage.ts";
 
 const CHUNK_BYTES = 8 * 2 ** 20;
 
-export interface Route {
+export interface CopyRoute {
   readonly storage: Storage;
   readonly source: string;
   readonly destination: string;
@@ -13,9 +13,9 @@ export interface Route {
 
 /**
  * Copies one object unless an equal one is there, and reads both sides back. One that has left the source is
- * skipped: a vacuum from before the freeze may still be at work.
+ * skipped: a vacuum that began before the copy may still be at work.
  */
-export async function copyObject(route: Route, { name, sizeBytes }: ObjectInfo): Promise<void> {
+export async function copyObject(route: CopyRoute, { name, sizeBytes }: ObjectInfo): Promise<void> {
   const { storage } = route;
   const from = (await confine(storage, route.source, name)).location;
   const to = (await confine(storage, route.destination, name)).location;
@@ -42,7 +42,7 @@ export async function copyObject(route: Route, { name, sizeBytes }: ObjectInfo):
 }
 
 async function* chunksOf(
-  { storage, signal }: Route,
+  { storage, signal }: CopyRoute,
   location: string,
   sizeBytes: number,
 ): AsyncIterable<Uint8Array> {

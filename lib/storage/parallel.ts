@@ -3,7 +3,7 @@ import { allFinished, runsOf } from "../collections.ts";
 /** Few enough to leave room for the calls of commits. */
 const CALLS_IN_FLIGHT = 32;
 
-/** One storage call for each item, some at a time. None is running any more when this ends. */
+/** One storage call for each item, some at a time, until `signal` fires. None is running any more when this ends. */
 export async function callForEach<Item, Result>(
   items: Iterable<Item>,
   signal: AbortSignal | undefined,

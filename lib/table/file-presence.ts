@@ -52,7 +52,7 @@ export async function assertPresent(
 }
 
 /** How long each file must be. Delta states only where a vector lies in its file. */
-export function sizesOf(files: readonly DataFile[]): Map<string, { least: number; most: number }> {
+export function expectedSizesOf(files: readonly DataFile[]): Map<string, { least: number; most: number }> {
   const sizes = new Map<string, { least: number; most: number }>();
   for (const { path, sizeBytes, deletes } of files) {
     sizes.set(path, { least: sizeBytes, most: sizeBytes });

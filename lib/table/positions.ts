@@ -94,7 +94,7 @@ export function tooManyRows(path: string): LakegateError {
 }
 
 /** A 64-bit bitmap is a count, and for each a high half and a 32-bit bitmap. */
-export function lowHalfOf(bitmap: Uint8Array): Positions | undefined {
+export function parsePositions64(bitmap: Uint8Array): Positions | undefined {
   const header = Buffer.from(bitmap.subarray(0, 12)).toString("hex");
   if (bitmap.length === 8 && /^0+$/.test(header)) return NO_POSITIONS;
   return /^010{22}$/.test(header) ? parsePositions(bitmap.subarray(12)) : undefined;

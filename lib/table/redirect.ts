@@ -1,9 +1,9 @@
 import { LakegateError } from "../errors.ts";
 import type { Redirect, RedirectState } from "./alteration.ts";
 
-export type State = RedirectState | "none";
+export type TransitionState = RedirectState | "none";
 
-const LEGAL_MOVES: Record<State, readonly State[]> = {
+const LEGAL_MOVES: Record<TransitionState, readonly TransitionState[]> = {
   none: ["enabling"],
   enabling: ["ready", "none"],
   ready: ["dropping"],
@@ -12,7 +12,7 @@ const LEGAL_MOVES: Record<State, readonly State[]> = {
 
 /** A request for the next state. What it leaves out stays as it is. */
 export interface Transition {
-  readonly state: State;
+  readonly state: TransitionState;
   /** Canonical, and allowed. */
   readonly destination: string | undefined;
   readonly isWriterOnly: boolean;

@@ -7,14 +7,14 @@ import {
   type SetRedirectRequest,
 } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import type { Redirect } from "../../../lib/table/alteration.ts";
-import type { State, Transition } from "../../../lib/table/redirect.ts";
+import type { Transition, TransitionState } from "../../../lib/table/redirect.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { moveTable } from "../operations/redirect/move.ts";
 import { allowDestination, assertRedirectable } from "../operations/redirect/set-redirect.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { Handlers } from "./handlers.ts";
 
-const STATES: Record<State, RedirectState> = {
+const STATES: Record<TransitionState, RedirectState> = {
   none: RedirectState.NONE,
   enabling: RedirectState.ENABLE_IN_PROGRESS,
   ready: RedirectState.READY,
@@ -40,7 +40,7 @@ export async function readTransition(
   request: SetRedirectRequest,
 ): Promise<Transition> {
   assertRedirectable(table);
-  const state = (Object.keys(STATES) as State[]).find((name) => STATES[name] === request.state);
+  const state = (Object.keys(STATES) as TransitionState[]).find((name) => STATES[name] === request.state);
   if (!state) throw new LakegateError("BAD_REQUEST", "give the state that the redirect is to have");
   const destination = request.destination
     ? await allowDestination(catalog, table, request.destination)

@@ -3,7 +3,7 @@ import type { RestoreRequest, RestoreResponse } from "../../../lib/gen/lakegate/
 import { confine } from "../../../lib/storage/location.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
-import { sizesOf } from "../../../lib/table/file-presence.ts";
+import { expectedSizesOf } from "../../../lib/table/file-presence.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Call } from "../engine/context.ts";
 import { serveWrite } from "../engine/requests.ts";
@@ -64,7 +64,7 @@ export async function restore(table: OpenTable, request: RestoreRequest, call: C
 async function assertFilesExist({ table, signal }: Job, files: readonly DataFile[]): Promise<void> {
   const { storage } = table.context;
   await table.sequencer.vacuumLists.assertUnlisted(files.flatMap(pathsOf));
-  await callForEach(sizesOf(files), signal, async ([path, { least, most }]) => {
+  await callForEach(expectedSizesOf(files), signal, async ([path, { least, most }]) => {
     const { location } = await confine(storage, table.location, path);
     const found = await storage.stat(location);
     if (!found) throw fileVacuumed(path, "no longer exists, so that version cannot come back");

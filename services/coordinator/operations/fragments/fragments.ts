@@ -8,11 +8,11 @@ import {
   countOf,
   difference,
   highestOf,
-  lowHalfOf,
   MAX_POSITION,
   NO_POSITIONS,
   type Positions,
   parsePositions,
+  parsePositions64,
   positionsOf,
   union,
 } from "../../../../lib/table/positions.ts";
@@ -105,7 +105,7 @@ async function liveFile(
 function positionsIn({ path, positions, bitmap }: DeleteRows): Positions {
   const outside = positions.find((position) => position < 0n || position > MAX_POSITION);
   if (outside !== undefined) throw new LakegateError("BAD_FILE", `${path} has no row at position ${outside}`);
-  const more = bitmap.length === 0 ? NO_POSITIONS : (parsePositions(bitmap) ?? lowHalfOf(bitmap));
+  const more = bitmap.length === 0 ? NO_POSITIONS : (parsePositions(bitmap) ?? parsePositions64(bitmap));
   if (!more)
     throw new LakegateError("BAD_FILE", `the bitmap for ${path} is no portable Roaring bitmap of its rows`);
   return union(positionsOf(positions.map(Number)), more);
