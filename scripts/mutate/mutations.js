@@ -244,7 +244,7 @@ const REDIRECTS = {
     rule: "a redirect makes only its five legal moves",
     violates: ["redirect"],
     activities: "redirect",
-    edits: [[`${OPERATIONS}/redirect/transition.ts`, 'ready: ["dropping"]', 'ready: ["dropping", "none"]']],
+    edits: [["lib/table/redirect.ts", 'ready: ["dropping"]', 'ready: ["dropping", "none"]']],
   },
   "frozen-under-epoch": {
     rule: "a table with a prepared epoch is not frozen",

@@ -1,6 +1,7 @@
 import { parseSchema } from "../../lib/expression/ddl.ts";
 import { parsePredicate } from "../../lib/expression/parse.ts";
 import { asDataFile } from "../../lib/table/file.ts";
+import { FileIndex } from "../../lib/table/file-index.ts";
 import { positionsOf } from "../../lib/table/positions.ts";
 import { footprintOf, predicateRead } from "../../services/coordinator/rules/tiers.ts";
 import { NO_FRAGMENTS, transactionOn } from "../../services/coordinator/rules/transaction.ts";
@@ -39,7 +40,7 @@ export function snapshot(files = [], { layout = {}, ...more } = {}) {
     layout: { fields: FIELDS, spec: SPEC, writtenFieldIds: "all", ...layout },
     properties: {},
     constraints: [],
-    files: new Map(files.map((each) => [each.path, each])),
+    files: FileIndex.of(new Map(files.map((each) => [each.path, each]))),
     protocolKey: "1",
     metadataKey: "1",
     policy: () => ({ mode: "copy-on-write" }),
