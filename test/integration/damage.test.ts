@@ -300,7 +300,8 @@ describe("no failed step is passed over", () => {
   test("an alteration whose hold cannot be written does not go ahead", async () => {
     const table = await lake.table(DELTA_COPY);
     faults.on(under("put", "/writer-holds/"), fails);
-    expect((await refusal(alter(table, [{ addColumn: { definition: "n int" } }]))).code).toBe("UNAVAILABLE");
+    const couldHarmAnEpoch = { addConstraint: { name: "positive", condition: "id > 0" } };
+    expect((await refusal(alter(table, [couldHarmAnEpoch]))).code).toBe("UNAVAILABLE");
   });
 });
 
