@@ -20,8 +20,10 @@ import { LONGEST_DELAY_MS, World } from "./world/world.ts";
 
 /** Simulated time within which any one phase must finish. */
 const PHASE_LIMIT_MS = 50 * 60_000;
-/** Long enough for whatever a fault delayed to have happened. */
-const AFTERMATH_MS = 3 * LONGEST_DELAY_MS;
+/** Past a full disk, and past the retries of a coordinator's own upkeep. */
+const LEAST_AFTERMATH_MS = 10_000;
+/** Within this, every call must end, even one that waits for what a dead process held. */
+const MOST_AFTERMATH_MS = 3 * LONGEST_DELAY_MS;
 
 /** The real things that all runs of a test share. */
 export interface Machine {
@@ -119,7 +121,7 @@ export class Run {
       [this.world.plan, this.isStormy, this.isCalm] = [script.faults, true, false];
       await this.#phase("the workload", script.work);
       [this.world.plan, this.isStormy] = [NO_FAULTS, false];
-      await this.#phase("the aftermath", () => this.world.scheduler.sleep(AFTERMATH_MS));
+      await this.#phase("the aftermath", () => this.#outwaitFaults());
       this.isCalm = true;
       await this.#phase("recovering", () => this.#recover(script));
     } finally {
@@ -148,6 +150,14 @@ export class Run {
       PHASE_LIMIT_MS,
     );
     if (!ended) this.violations.push(`live: ${name} never finished, in ${this.#unfinished()}`);
+  }
+
+  /** Until whatever a fault delayed has happened. */
+  async #outwaitFaults(): Promise<void> {
+    const { scheduler, longestDelayMs } = this.world;
+    const delayMs = Math.max(LEAST_AFTERMATH_MS, 3 * longestDelayMs);
+    await scheduler.sleep(delayMs);
+    if (this.#unfinished().length > 0) await scheduler.sleep(MOST_AFTERMATH_MS - delayMs);
   }
 
   #unfinished(): string[] {

@@ -5,6 +5,8 @@ import { describeFailure, openMachine, simulate } from "./simulate.ts";
 import { FAULTS } from "./world/faults.ts";
 
 const FIXED_RUNS = { model: 100, real: 5 };
+/** The first few run twice, and must give the same trace. */
+const REPEATED_RUNS = { model: 10, real: 1 };
 /** If the fixed seeds no longer bring one of these about, they prove less than they seem to. */
 const MUST_OCCUR = [
   ...FAULTS,
@@ -33,31 +35,23 @@ afterAll(() => machine.close());
 async function runSeeds(rewriter: Scenario["rewriter"]): Promise<string[]> {
   const failures: string[] = [];
   const occurred = new Set<string>();
+  const traces = new Set<string>();
   for (let seed = 1; seed <= FIXED_RUNS[rewriter]; seed++) {
     const report = await simulate(scenarioOf(seed, rewriter), machine);
     for (const what of report.counts.keys()) occurred.add(what);
     if (report.violations.length > 0)
       failures.push(await describeFailure(`seed ${seed} ${rewriter}`, report));
+    if (seed > REPEATED_RUNS[rewriter]) continue;
+    expect((await simulate(scenarioOf(seed, rewriter), machine)).trace()).toEqual(report.trace());
+    traces.add(report.trace().join());
   }
   expect(failures).toEqual([]);
+  expect(traces.size).toBe(REPEATED_RUNS[rewriter]);
   return [...occurred];
 }
 
-test("seeds on the model rewriter break no rule", async () => {
+test("seeds on the model rewriter break no rule, and replay", async () => {
   expect(await runSeeds("model")).toEqual(expect.arrayContaining(MUST_OCCUR));
-});
-
-test.each([
-  ["model", [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]],
-  ["real", [1]],
-] as const)("a seed gives the same trace twice with the %s rewriter", async (rewriter, seeds) => {
-  const traces = new Set<string>();
-  for (const seed of seeds) {
-    const trace = (await simulate(scenarioOf(seed, rewriter), machine)).trace();
-    expect((await simulate(scenarioOf(seed, rewriter), machine)).trace()).toEqual(trace);
-    traces.add(trace.join());
-  }
-  expect(traces.size).toBe(seeds.length);
 });
 
 test("the checker imports nothing from the product, or from the rest of the simulation", async () => {
@@ -66,6 +60,6 @@ test("the checker imports nothing from the product, or from the rest of the simu
     expect(await readFile(new URL(name, folder), "utf8"), name).not.toMatch(/"\.\.\//);
 });
 
-test("seeds on the real rewriter break no rule", async () => {
+test("seeds on the real rewriter break no rule, and replay", async () => {
   await runSeeds("real");
 });

@@ -210,6 +210,8 @@ export async function holdWriter(client: Client): Promise<void> {
   const steps = [() => holder.open(), decide, prepare, ...(random.chance(0.3) ? [prepare] : []), decide];
   for (const step of steps) {
     if (!(await step()) || random.chance(0.08)) return;
-    await run.world.scheduler.sleep(random.below(random.pick([10, 10, 300])));
+    await run.world.scheduler.sleep(
+      random.below(random.pick(writer === "reader" ? [100, 500] : [10, 10, 300])),
+    );
   }
 }

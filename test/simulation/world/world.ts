@@ -15,6 +15,8 @@ export class World {
   plan: FaultPlan = NO_FAULTS;
   /** How often each fault has been injected. */
   readonly injected = new Map<string, number>();
+  /** Of those drawn so far. */
+  longestDelayMs = 0;
   readonly #delays: Random;
   #fullUntilMs = 0;
 
@@ -32,7 +34,9 @@ export class World {
   }
 
   longDelay(): number {
-    return this.#delays.between(10, this.#delays.pick(LONG_DELAYS_MS));
+    const delayMs = this.#delays.between(10, this.#delays.pick(LONG_DELAYS_MS));
+    this.longestDelayMs = Math.max(this.longestDelayMs, delayMs);
+    return delayMs;
   }
 
   faultFor(operation: Operation): Fault | undefined {
