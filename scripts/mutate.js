@@ -1,7 +1,7 @@
 // Usage: mutate.js [NAME...]
 // Breaks one rule at a time in a temporary copy of the source, and searches the simulation's seeds for one that
 // shows it. A break counts as caught only if that seed passes once the rule is mended.
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MUTATIONS } from "./mutate/mutations.js";
 import { compile, copySource } from "./simulate/compile.js";
@@ -56,17 +56,13 @@ if (!names.every((name) => Object.hasOwn(MUTATIONS, name))) {
   process.exit(2);
 }
 const copy = copySource();
-try {
-  const soundWorker = compile(copy);
-  for (const name of names) {
-    const heading = `${name} (${MUTATIONS[name].rule})`;
-    try {
-      console.log(`caught  ${heading}\n        ${await catchBreak(copy, soundWorker, MUTATIONS[name])}`);
-    } catch (error) {
-      console.log(`MISSED  ${heading}\n        ${error.message}`);
-      process.exitCode = 1;
-    }
+const soundWorker = compile(copy);
+for (const name of names) {
+  const heading = `${name} (${MUTATIONS[name].rule})`;
+  try {
+    console.log(`caught  ${heading}\n        ${await catchBreak(copy, soundWorker, MUTATIONS[name])}`);
+  } catch (error) {
+    console.log(`MISSED  ${heading}\n        ${error.message}`);
+    process.exitCode = 1;
   }
-} finally {
-  rmSync(copy, { recursive: true, force: true });
 }

@@ -1,5 +1,4 @@
 // Runs many of the simulation's seeds, in one process for each core.
-import { rmSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { compile, copySource } from "./simulate/compile.js";
@@ -60,7 +59,4 @@ try {
   console.error(`${error.message}\n${USAGE}`);
   process.exit(2);
 }
-const copy = copySource();
-process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
-process.on("SIGINT", () => process.exit(130));
-process.exitCode = (await simulate(compile(copy), options)) ? 0 : 1;
+process.exitCode = (await simulate(compile(copySource()), options)) ? 0 : 1;

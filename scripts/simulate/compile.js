@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,9 +7,11 @@ import { fileURLToPath } from "node:url";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const FOLDERS = ["lib", "services", "test/simulation"];
 
-/** A temporary copy of the simulation and the product, which later edits to the source leave alone. */
+/** A copy of the simulation and the product, which later edits to the source leave alone. It goes with the process. */
 export function copySource() {
   const copy = mkdtempSync(join(tmpdir(), "lakegate-seeds-"));
+  process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
   for (const source of [...FOLDERS, "package.json", "tsconfig.json"])
     cpSync(join(ROOT, source), join(copy, source), { recursive: true });
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));

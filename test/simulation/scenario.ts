@@ -84,6 +84,8 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
         };
   const isAboutEpochs = random.chance(0.15);
   const hasFaults = random.chance(isAboutEpochs ? 0.4 : 0.75);
+  // Work is combined only where several wait for the same files at once.
+  const isCrowded = random.chance(0.2);
   const possible = activitiesOn(variant.format);
   const activities: Activity[] = [
     random.pick(["statement", "transaction", "job"] as const),
@@ -102,8 +104,8 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
       random.between(-skewMs, skewMs),
     ),
     retentionMs: random.pick([0, 0, 200, 3_000]),
-    clients: random.between(2, 5),
-    stepsPerClient: random.between(2, 4),
+    clients: isCrowded ? random.between(8, 12) : random.between(2, 5),
+    stepsPerClient: isCrowded ? 1 : random.between(2, 4),
     activities,
     writers: [random.pick(Object.keys(WRITERS)), isAboutEpochs ? "reader" : "loader"],
     faults: hasFaults ? random.some(FAULTS, 0.5) : [],

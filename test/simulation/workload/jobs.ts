@@ -84,6 +84,7 @@ const insertingJob: WriteMaker = (run, random) => {
 const changingJob: WriteMaker = (run, random) => {
   const { version, definition, files } = readRecent(run, random);
   const where = somePredicate(random, definition);
+  const alsoRead = somePredicate(random, definition);
   const edit = random.chance(0.6) ? someEdit(random, definition) : undefined;
   const removed = files.flatMap(({ rows }) => rows.filter(where.matches));
   const changed = (rows: readonly Row[]) => (edit ? rows.map(edit.apply) : []);
@@ -112,6 +113,7 @@ const changingJob: WriteMaker = (run, random) => {
   const { readSet, reads } = random.pick([
     { readSet: { predicates: [where.sql] }, reads: [where] },
     { readSet: { predicates: [where.sql] }, reads: [where] },
+    { readSet: { predicates: [where.sql, alsoRead.sql] }, reads: [where, alsoRead] },
     { readSet: {}, reads: [] },
     { readSet: { wholeTable: true }, reads: [EVERY_ROW] },
   ]);
