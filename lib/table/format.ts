@@ -131,7 +131,13 @@ export interface Retention {
   /** Every collectable file that a retained version needs. Throws rather than give too few. */
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>>;
   /** Gives up the history that is not retained, as far as the table's properties allow. Gives how many versions. */
-  expire(head: Snapshot, sinceMs: number, options: { readonly dryRun: boolean }): Promise<number>;
+  expire(head: Snapshot, sinceMs: number, options: ExpiryOptions): Promise<number>;
+}
+
+export interface ExpiryOptions {
+  readonly dryRun: boolean;
+  /** For a format whose expiry is a commit: has `prepareUpdates` encode the request, and gives the `state` that lands. */
+  commit(request: object): Promise<object | undefined>;
 }
 
 /** What moving a table to another folder needs of a format. */

@@ -274,7 +274,8 @@ describe.each(VARIANTS)("on $name", (variant) => {
   });
 
   test("statements that only insert share no version with one that removes rows", async () => {
-    const table = await lake.table(variant, [[A, B]]);
+    // The new keys lie within the file's bounds, so that all wait for it.
+    const table = await lake.table(variant, [[A, B, [99, "z"]]]);
     const publish = faults.pause(PUBLISH);
     const replies = [table.update("id = 1", { v: "'first'" })];
     await publish.reached;
@@ -291,7 +292,7 @@ describe.each(VARIANTS)("on $name", (variant) => {
       [0, 6],
       [6, 0],
     ]);
-    expect(await table.rows()).toHaveLength(8);
+    expect(await table.rows()).toHaveLength(9);
   });
 });
 

@@ -139,13 +139,23 @@ export class TestTable {
     return this.commitUpdates({ requirements: [], updates });
   }
 
-  /** Commits as a REST client would, again after a lost race, and gives the table's state. */
-  async commitUpdates(request) {
+  /** Commits as a REST client would, and gives the table's state. */
+  commitUpdates(request) {
+    return this.#publish(async (base) => (await this.log.planUpdates(base, request))?.request);
+  }
+
+  async expire(sinceMs, dryRun = false) {
+    const commit = (request) => this.#publish(() => request);
+    return this.log.retention.expire(await this.log.latest(), sinceMs, { dryRun, commit });
+  }
+
+  /** Again after a lost race. */
+  async #publish(requestFor) {
     for (;;) {
       const base = await this.log.latest();
-      const planned = await this.log.planUpdates(base, request);
-      if (!planned) return base.state;
-      const outcome = await (await this.log.prepareUpdates(base, planned.request)).publish();
+      const request = await requestFor(base);
+      if (!request) return base.state;
+      const outcome = await (await this.log.prepareUpdates(base, request)).publish();
       if (outcome.kind === "applied") return outcome.state;
       if (outcome.kind !== "lost") throw outcome.cause;
     }

@@ -16,7 +16,7 @@ import { currentSchema, currentSnapshot, findSnapshot, versionOf } from "../meta
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { ancestryWithArchives } from "../retention/archive.ts";
 import { expiredSnapshots, planExpiry } from "../retention/expiry.ts";
-import { IcebergRetention } from "../retention/retention.ts";
+import { IcebergRetention, type Removal } from "../retention/retention.ts";
 import { sweepArchives } from "../retention/sweep.ts";
 import { defineTable } from "../snapshot/definition.ts";
 import { SnapshotLoader, stepOf } from "../snapshot/loader.ts";
@@ -142,9 +142,8 @@ export class IcebergLog implements TableLog {
   ): PendingCommit {
     return {
       publish: () =>
-        this.retention
-          .afterExpiry()
-          .then(() => proposal.publish())
+        proposal
+          .publish()
           .then(finish)
           .catch((cause: unknown) => ({ kind: "unknown", cause })),
     };
@@ -185,9 +184,10 @@ export class IcebergLog implements TableLog {
     return { request, ...(await inspectClientCommit(this.#storage, this.#root, updated, base)) };
   }
 
-  /** `request` is what `planUpdates` gave for the same snapshot. */
-  async prepareUpdates(base: Snapshot, request: CommitRequest): Promise<PendingCommit> {
+  /** `request` is what `planUpdates` gave for the same snapshot, or expiry's. */
+  async prepareUpdates(base: Snapshot, request: CommitRequest | Removal): Promise<PendingCommit> {
     const { state } = asIceberg(base);
+    if ("retainsSinceMs" in request) return this.retention.prepareRemoval(state, request);
     const nowMs = this.#environment.now();
     const updated = applyUpdates(state.metadata, request.updates, nowMs);
     const expired = addedSnapshots(request).length > 0 ? expiredSnapshots(updated, nowMs) : [];

@@ -86,7 +86,7 @@ test("an archive that is cut short costs only its own versions", async () => {
   expect(history).toHaveLength(15 - lost);
   expect(await winnersOf(table, BigInt(lost + 1))).toHaveLength(14 - lost);
   expect([...(await needed(table, 0))]).toEqual(expect.arrayContaining(filesOf(lost + 1, 15)));
-  await table.log.retention.expire(await table.log.latest(), 0, { dryRun: false });
+  await table.expire(0);
   expect(await readEach(table)).toEqual(expected);
 
   await sweepAfter(table, DEFAULT_RETENTION_MS + DAY_MS);
@@ -103,7 +103,7 @@ test("a record of departures that is cut short stops only a vacuum that reaches 
   await truncate(join(folder, name), 20);
   await expect(needed(table, 0)).rejects.toThrow(new RegExp(`^TABLE_CORRUPT.*${name}`));
   expect([...(await needed(table, table.environment.now()))]).toEqual(["data/f6.parquet"]);
-  await table.log.retention.expire(await table.log.latest(), table.environment.now(), { dryRun: false });
+  await table.expire(table.environment.now());
   expect(await readdir(folder)).toEqual([]);
 });
 

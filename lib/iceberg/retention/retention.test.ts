@@ -20,8 +20,7 @@ async function needed(table, sinceMs) {
   return [...paths].map((path) => path.replace(/^data\/|\.parquet$/g, "")).sort();
 }
 
-const expire = async (table, sinceMs, dryRun = false) =>
-  table.log.retention.expire(await table.log.latest(), sinceMs, { dryRun });
+const expire = async (table, sinceMs, dryRun = false) => table.expire(sinceMs, dryRun);
 const versions = async (table) =>
   (await table.metadata()).snapshots.map((each) => Number(each["sequence-number"]));
 const future = (table) => table.environment.now() + HOUR_MS;

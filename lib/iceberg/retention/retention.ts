@@ -1,8 +1,7 @@
 import pLimit from "p-limit";
 import { allFinished } from "../../collections.ts";
-import { LakegateError } from "../../errors.ts";
 import { confine, joinLocation } from "../../storage/location.ts";
-import type { Retention } from "../../table/format.ts";
+import type { ExpiryOptions, PendingCommit, PublishOutcome, Retention } from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
@@ -20,10 +19,19 @@ import { planExpiry, unretainedSnapshots } from "./expiry.ts";
 import { DEFAULT_RETENTION_MS, deletionRefusal, statedAgeMs } from "./policy.ts";
 import { type Place, release } from "./sweep.ts";
 
-const MAX_EXPIRY_ATTEMPTS = 10;
 const MAX_PARALLEL_READS = 16;
 /** `write.metadata.path` may put these in any folder. */
 const METADATA_FILE = /\.(avro|metadata\.json(\.gz)?)$/;
+
+/** What expiry asks to have committed, and what it then hears. */
+export interface Removal {
+  readonly retainsSinceMs: number;
+}
+
+interface Removed {
+  readonly metadata: TableMetadata;
+  readonly count: number;
+}
 
 interface RetentionOptions extends Place {
   state(): Promise<TableState>;
@@ -31,7 +39,6 @@ interface RetentionOptions extends Place {
 
 export class IcebergRetention implements Retention {
   readonly #options: RetentionOptions;
-  #expiry: Promise<unknown> = Promise.resolve();
 
   constructor(options: RetentionOptions) {
     this.#options = options;
@@ -98,15 +105,16 @@ export class IcebergRetention implements Retention {
     }
   }
 
-  async expire(_head: Snapshot, sinceMs: number, { dryRun }: { readonly dryRun: boolean }): Promise<number> {
+  async expire(_head: Snapshot, sinceMs: number, { dryRun, commit }: ExpiryOptions): Promise<number> {
     const { storage, root, catalog } = this.#options;
     const before = await this.#collectableState();
     await catalog.otherHeads(before);
     const archivedCount = await this.#countArchived(before.metadata, sinceMs);
     if (dryRun) return archivedCount + this.#unretained(before.metadata, sinceMs).length;
-    const removal = this.#expiry.then(() => this.#removeSnapshots(sinceMs));
-    this.#expiry = removal.catch(() => undefined);
-    const { metadata, count } = await removal;
+    const isDue = this.#unretained(before.metadata, sinceMs).length > 0;
+    const { metadata, count } = isDue
+      ? ((await commit({ retainsSinceMs: sinceMs })) as Removed)
+      : { ...before, count: 0 };
     await new DepartureRecords(storage, root).removeBefore(sinceMs);
     const due = await this.#dueArchives(metadata, sinceMs);
     // If another vacuum has gone further meanwhile, it is unknown what these snapshots still share, and they stay.
@@ -114,9 +122,35 @@ export class IcebergRetention implements Retention {
     return archivedCount + count;
   }
 
-  /** Commits wait for this before they publish, or a steady stream of them would win every race with expiry. */
-  async afterExpiry(): Promise<void> {
-    await this.#expiry;
+  /** Encodes the removal of the snapshots of `base` that are not retained. */
+  async prepareRemoval(base: TableState, { retainsSinceMs }: Removal): Promise<PendingCommit> {
+    const { storage, root, catalog, environment } = this.#options;
+    const refusal = deletionRefusal(base.metadata.properties);
+    if (refusal) throw refusal;
+    const gone = this.#unretained(base.metadata, retainsSinceMs);
+    const removed = ({ metadata }: TableState): PublishOutcome => ({
+      kind: "applied",
+      state: { metadata, count: gone.length } satisfies Removed,
+    });
+    if (gone.length === 0) return { publish: async () => removed(base) };
+    const { updates, metadata, objects } = planExpiry(
+      base.metadata,
+      gone,
+      environment.now(),
+      retainsSinceMs - 1,
+    );
+    const pending = catalog.propose(base, {
+      requirements: requirementsOf(base.metadata, updates),
+      updates,
+      metadata,
+    });
+    for (const { path, bytes } of objects) await storage.put(joinLocation(root, path), bytes);
+    return {
+      publish: () =>
+        pending
+          .publish()
+          .then((outcome) => (outcome.kind === "committed" ? removed(outcome.state) : outcome)),
+    };
   }
 
   async #dueArchives(metadata: TableMetadata, sinceMs: number): Promise<ArchiveEntry[]> {
@@ -144,30 +178,6 @@ export class IcebergRetention implements Retention {
         count += snapshots.length;
     }
     return count;
-  }
-
-  async #removeSnapshots(sinceMs: number): Promise<{ metadata: TableMetadata; count: number }> {
-    const { storage, root, catalog, environment } = this.#options;
-    for (let attempt = 0; attempt < MAX_EXPIRY_ATTEMPTS; attempt++) {
-      const base = await this.#collectableState();
-      const gone = this.#unretained(base.metadata, sinceMs);
-      if (gone.length === 0) return { metadata: base.metadata, count: 0 };
-      const { updates, metadata, objects } = planExpiry(base.metadata, gone, environment.now(), sinceMs - 1);
-      const pending = catalog.propose(base, {
-        requirements: requirementsOf(base.metadata, updates),
-        updates,
-        metadata,
-      });
-      for (const { path, bytes } of objects) await storage.put(joinLocation(root, path), bytes);
-      const outcome = await pending.publish();
-      if (outcome.kind === "committed") return { metadata: outcome.state.metadata, count: gone.length };
-      if (outcome.kind === "unknown") {
-        throw new LakegateError("OUTCOME_UNKNOWN", "the snapshots may or may not have expired", {
-          cause: outcome.cause,
-        });
-      }
-    }
-    throw new LakegateError("CONCURRENT_TRANSACTION", `expiry lost ${MAX_EXPIRY_ATTEMPTS} races in a row`);
   }
 
   #unretained(metadata: TableMetadata, sinceMs: number): SnapshotJson[] {

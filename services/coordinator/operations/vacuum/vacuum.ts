@@ -7,6 +7,7 @@ import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
+import { announcement } from "../../engine/operation.ts";
 import { run } from "../../engine/run.ts";
 import { type Job, newJob } from "../../engine/table.ts";
 import { VACUUM_OPERATION } from "../../engine/vacuum-lists.ts";
@@ -51,7 +52,14 @@ export async function vacuum(
     // The request ids in the history that is about to go must be in the journal first.
     await table.ledger.flush();
   }
-  const versionsExpired = await table.log.retention.expire(await sequencer.newest(), sinceMs, { dryRun });
+  const commit = async (request: object): Promise<object | undefined> => {
+    const updates = [{ kind: "catalog", request, changes: [], files: [] }] as const;
+    return (await run(newJob(table, call.signal), announcement({ updates }))).state;
+  };
+  const versionsExpired = await table.log.retention.expire(await sequencer.newest(), sinceMs, {
+    dryRun,
+    commit,
+  });
   return {
     version: (await sequencer.newest()).version,
     filesDeleted: BigInt(deleted.length),
