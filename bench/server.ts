@@ -97,7 +97,7 @@ export class Server {
     });
     const table = present(reply.table, "a table");
     for (const [index, file] of files.entries()) {
-      const path = `given-${index}.parquet`;
+      const path = givenPath(index);
       await ((await stat(file)).size > 100e6 ? link : copyFile)(file, join(table.location, path));
       await this.client.commits.commit({
         table: table.name,
@@ -142,6 +142,11 @@ export class Server {
       : { format: "delta", location };
     deepStrictEqual(await peer("check", args), expected, `the rows of ${name}`);
   }
+}
+
+/** What a table calls its copy of a file that it started with. */
+export function givenPath(index: number): string {
+  return `given-${index}.parquet`;
 }
 
 /** Deals items out to `count` writers. */

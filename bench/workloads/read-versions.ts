@@ -1,11 +1,12 @@
-import { readFile } from "node:fs/promises";
+import { copyFile, readFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import type { Table } from "../../clients/typescript/index.ts";
 import { LakegateRpcError } from "../../clients/typescript/index.ts";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import type { FormatName } from "../../lib/table/format.ts";
 import type { Checksum, Data } from "../data.ts";
 import { describeRate, FORMAT_NAMES, figure, perSecond, type Row } from "../report.ts";
-import { FORMATS, type Run, Server, VECTORS } from "../server.ts";
+import { FORMATS, givenPath, type Run, Server, VECTORS } from "../server.ts";
 import { type Shape, VERY_WIDE, WIDE, wideRows } from "../wide-rows.ts";
 
 const FILE_ROWS = 500_000;
@@ -17,6 +18,8 @@ const [RIVALS, INCREMENTS] = [16, 4];
 interface Merge {
   readonly path: string;
   readonly bytes: Uint8Array;
+  /** Of its rows, counted through the table's files. */
+  readonly numbers: readonly number[];
 }
 
 /** Files of one row group each, as pyarrow and Spark write files of this size. */
@@ -39,9 +42,9 @@ async function mergesOf(
 ): Promise<Merge[]> {
   const merges = [];
   for (let index = 0; index < count; index++) {
-    const numbers = `SELECT (range + 1) * 1299709 % ${rows} FROM range(${index * keys}, ${(index + 1) * keys})`;
-    const path = await data.file(wideRows(shape, numbers, index + 1));
-    merges.push({ path, bytes: await readFile(path) });
+    const numbers = Array.from({ length: keys }, (_, key) => ((index * keys + key + 1) * 1_299_709) % rows);
+    const path = await data.file(wideRows(shape, `SELECT unnest([${numbers}]::BIGINT[])`, index + 1));
+    merges.push({ path, bytes: await readFile(path), numbers });
   }
   return merges;
 }
@@ -56,6 +59,26 @@ function send({ client }: Server, { name: table }: Table, { bytes }: Merge, read
   const rows = { source: { case: "parquet", value: bytes } } as const;
   return () =>
     client.statements.merge({ table, rows, on: ["id"], ...(readVersion !== undefined && { readVersion }) });
+}
+
+/** Leaves what the merge would, a vector and a small file, without the time that it takes to find the rows. */
+async function commitAsJob(
+  { client }: Server,
+  table: Table,
+  merge: Merge,
+  readVersion: bigint,
+): Promise<void> {
+  const path = basename(merge.path);
+  await copyFile(merge.path, join(table.location, path));
+  const deletes = merge.numbers.map((number) => {
+    const value = {
+      path: givenPath(Math.floor(number / FILE_ROWS)),
+      positions: [BigInt(number % FILE_ROWS)],
+    };
+    return { kind: { case: "deleteRows", value } } as const;
+  });
+  const fragments = [...deletes, { kind: { case: "addFile", value: { path } } } as const];
+  await client.commits.commit({ table: table.name, readVersion, fragments });
 }
 
 function cpuRow(workload: string, run: Run, comparedWith: string, other: Run, target: number): Row {
@@ -111,8 +134,9 @@ export async function* farBehind(data: Data): AsyncIterable<Row> {
       const made = await server.table(format, files, VECTORS[format], WIDE.schema);
       const before: bigint[] = [];
       for (const winner of winners) {
-        before.push(await server.version(made));
-        await send(server, made, winner)();
+        const version = await server.version(made);
+        before.push(version);
+        await commitAsJob(server, made, winner, version);
       }
       return [made, before] as const;
     });

@@ -65,15 +65,19 @@ export interface FileMetadata {
 }
 
 /** Undefined if the bytes are no footer. */
-export function parseFooter(bytes: Uint8Array | undefined): FileMetadata | undefined {
-  if (!bytes) return undefined;
-  let footer: Struct;
+export function decodeFooter(bytes: Uint8Array | undefined, abridged?: number): Struct | undefined {
   try {
-    footer = new Decoder(bytes).struct(FILE.rowGroups);
+    return bytes && new Decoder(bytes).struct(abridged);
   } catch (error) {
     if (error instanceof RangeError) return undefined;
     throw error;
   }
+}
+
+/** Undefined if the bytes are no footer. */
+export function parseFooter(bytes: Uint8Array | undefined): FileMetadata | undefined {
+  const footer = decodeFooter(bytes, FILE.rowGroups);
+  if (!footer) return undefined;
   const [elements, rowCount] = [footer.structs(FILE.schema), footer.number(FILE.rowCount)];
   if (elements.length === 0 || rowCount === undefined) return undefined;
   const chunks = footer.structs(FILE.rowGroups)[0]?.structs(ROW_GROUP.chunks) ?? [];

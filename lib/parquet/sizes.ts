@@ -1,6 +1,5 @@
-import { CHUNK, CHUNK_METADATA, FILE, ROW_GROUP } from "./footer.ts";
+import { CHUNK, CHUNK_METADATA, decodeFooter, FILE, ROW_GROUP } from "./footer.ts";
 import { schemaTree, storedColumns } from "./schema.ts";
-import { Decoder } from "./thrift.ts";
 
 /** What it takes to read each top-level column of a file. A row group's part of a column is read whole. */
 export interface ColumnSizes {
@@ -15,9 +14,10 @@ export interface ColumnSizes {
   }[];
 }
 
-/** Throws a `RangeError` if the bytes are no footer. */
-export function parseColumnSizes(footerBytes: Uint8Array): ColumnSizes {
-  const footer = new Decoder(footerBytes).struct();
+/** Undefined if the bytes are no footer. */
+export function parseColumnSizes(footerBytes: Uint8Array | undefined): ColumnSizes | undefined {
+  const footer = decodeFooter(footerBytes);
+  if (!footer) return undefined;
   const groups = footer.structs(FILE.rowGroups);
   const columns = storedColumns(schemaTree(footer.structs(FILE.schema))).map(({ name, id }) => ({
     name,

@@ -26,8 +26,8 @@ export async function columnSizes(
     (await readFooterBytes((offset, length) => storage.read(location, { offset, length }), file.sizeBytes)) ??
     // The file is missing or damaged, or has another size than the log says.
     (await readLocalFooterBytes(await openParquet(workspace, layout, file)));
-  if (!bytes) throw new Error(`${file.path} does not end in a whole Parquet footer`);
   const sizes = parseColumnSizes(bytes);
+  if (!sizes) throw new Error(`${file.path} does not end in a whole Parquet footer`);
   caches.columnSizes.set(key, sizes);
   return sizes;
 }
