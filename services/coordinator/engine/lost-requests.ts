@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { LakegateError } from "../../../lib/errors.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../lib/storage/record-chain.ts";
+import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
 import { commitMemberSchema } from "../../../lib/table/commit-record.ts";
 import type { Context } from "./context.ts";
 import type { JournalEntry } from "./request-journal.ts";
@@ -66,13 +65,12 @@ export class LostRequests {
   async read(): Promise<void> {
     const { storage, logger } = this.#context;
     for (const { name } of await storage.list(this.#folder)) {
-      const location = joinLocation(this.#folder, name);
-      const bytes = this.#byName.has(name) ? undefined : await storage.read(location);
-      const loss = bytes && decodeOrDamage(bytes, lossSchema, location);
-      if (loss instanceof LakegateError) {
-        logger.warn({ err: loss }, "the record of a lost request is damaged");
+      if (this.#byName.has(name)) continue;
+      const loss = await readRecord(storage, joinLocation(this.#folder, name), lossSchema, (err) => {
+        logger.warn({ err }, "the record of a lost request is damaged");
         this.#lostVersions.add(String(Number.parseInt(name, 10)));
-      } else if (loss) this.#byName.set(name, loss);
+      });
+      if (loss) this.#byName.set(name, loss);
     }
   }
 

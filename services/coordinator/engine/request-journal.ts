@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { allFinished } from "../../../lib/collections.ts";
-import { LakegateError } from "../../../lib/errors.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
-import { decodeOrDamage, encodeRecord } from "../../../lib/storage/record-chain.ts";
+import { callForEach } from "../../../lib/storage/parallel.ts";
+import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
 import type { ObjectInfo } from "../../../lib/storage/storage.ts";
 import { commitMemberSchema } from "../../../lib/table/commit-record.ts";
 import type { Context } from "./context.ts";
@@ -23,7 +22,6 @@ export type Segment = z.infer<typeof segmentSchema>;
 
 /** This many segments are rolled up into one. */
 const ROLL_UP_COUNT = 128;
-const PARALLEL_CALLS = 16;
 
 /**
  * A copy of the request ids in a table's commits, which outlives log cleanup and snapshot expiry.
@@ -49,14 +47,17 @@ export class RequestJournal {
     for (let isComplete = false; !isComplete; ) {
       const objects = await this.#context.storage.list(this.#folder);
       const unread = objects.filter((object) => object.name.endsWith(".json") && !isRead(object));
-      await inBatches(unread, async ({ name, modifiedMs }) => {
-        const location = joinLocation(this.#folder, name);
-        const bytes = await this.#context.storage.read(location);
-        const segment = bytes && decodeOrDamage(bytes, segmentSchema, location);
-        if (segment instanceof LakegateError) {
-          this.#context.logger.warn({ err: segment }, "a segment of the request journal is damaged");
-          damaged.set(name, modifiedMs);
-        } else if (segment) found.set(name, segment);
+      await callForEach(unread, undefined, async ({ name, modifiedMs }) => {
+        const segment = await readRecord(
+          this.#context.storage,
+          joinLocation(this.#folder, name),
+          segmentSchema,
+          (err) => {
+            this.#context.logger.warn({ err }, "a segment of the request journal is damaged");
+            damaged.set(name, modifiedMs);
+          },
+        );
+        if (segment) found.set(name, segment);
       });
       isComplete = unread.every(isRead);
     }
@@ -98,7 +99,7 @@ export class RequestJournal {
       ...this.#rolledUp.filter((each) => !expired.includes(each)),
       { name, newestMs: newestOf(whole) },
     ];
-    await inBatches([...small, ...expired], (each) =>
+    await callForEach([...small, ...expired], undefined, (each) =>
       this.#context.storage.delete(joinLocation(this.#folder, each.name)),
     );
   }
@@ -112,10 +113,4 @@ export class RequestJournal {
 
 function newestOf({ entries }: Segment): number {
   return entries.reduce((newest, { timeMs }) => Math.max(newest, timeMs), 0);
-}
-
-async function inBatches<Item>(items: readonly Item[], each: (item: Item) => Promise<void>): Promise<void> {
-  for (let start = 0; start < items.length; start += PARALLEL_CALLS) {
-    await allFinished(items.slice(start, start + PARALLEL_CALLS).map(each));
-  }
 }

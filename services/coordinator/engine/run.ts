@@ -62,7 +62,7 @@ async function untilDone(
           ? ++rewrites <= MAX_REWRITES
           : await isOutdated(error, job, operation, base, attempt);
         if (!(mayRetry || (await operation.recovers?.(error))) || plans >= maxPlans) throw error;
-        if (attempt) turn.noteSetback(attempt.need);
+        if (attempt && !isRedo(attempt.transaction)) turn.noteSetback(attempt.need);
         attempt = undefined;
         await job.temporaryFiles.sweep();
       }
@@ -82,24 +82,10 @@ async function advance(attempt: Attempt, operation: Operation, turn: Turn): Prom
   if (changesNothing(transaction) && !preparation) return confirm(attempt, operation);
   if (hasFragments(fragments)) assertAllowed(base, label !== "compact" && ownFiles(fragments).length > 0);
 
-  await attempt.screenNew();
   const mayRebase = operation.base !== undefined;
-  const mayShare = mayRebase && !preparation;
-  // A first row check may be long, so it is made during a turn only where that lets several share it.
-  const isFirstCheck = attempt.isUnjudged && !turn.hasSetbacks;
-  const wantsTurn =
-    mayShare &&
-    attempt.hasRowWork &&
-    (!isFirstCheck || sequencer.reservations.isInDemand(turn.reservation, attempt.footprint));
-  if (!isRedo(transaction) && (turn.hasSetbacks || wantsTurn)) {
-    const shared = await turn.take(job, mayShare ? attempt.need : { ...attempt.need, work: undefined });
-    if (shared) return shared === "again" ? undefined : shared;
-    await attempt.screenNew();
-  }
-  if (mayRebase && attempt.isUnjudged && !turn.hasSetbacks) {
-    turn.pass();
-    return attempt.judgeSuspects().then(() => undefined);
-  }
+  await attempt.screenNew();
+  const shared = isRedo(transaction) ? undefined : await takeTurn(attempt, turn, mayRebase && !preparation);
+  if (shared) return shared === "again" ? undefined : shared;
   if (!areMet(requirements, sequencer.timeline)) throw overtaken("the table has changed");
   if (attempt.isStale && !mayRebase) throw overtaken("another commit has changed its files");
   await attempt.judgeSuspects();
@@ -115,8 +101,26 @@ async function advance(attempt: Attempt, operation: Operation, turn: Turn): Prom
   const verdict = await attempt.submit(turn.reservation);
   if (!("kind" in verdict)) return verdict;
   if (verdict.kind === "reserved") return yieldTo(verdict.by, attempt, turn, verdict.effect.changes);
-  turn.noteSetback(attempt.need);
+  if (!isRedo(transaction)) turn.noteSetback(attempt.need);
   return undefined;
+}
+
+/** Waits for its files, if it must rewrite them or has been overtaken. With `mayShare`, it may be repaired with others. */
+async function takeTurn(attempt: Attempt, turn: Turn, mayShare: boolean): ReturnType<Turn["take"]> {
+  const { job } = attempt;
+  // A first row check may be long, so it is made during a turn only where that lets several share it.
+  const checksFirst = (): boolean => mayShare && attempt.isUnjudged && !turn.hasSetbacks;
+  const isInDemand = (): boolean =>
+    job.table.sequencer.reservations.isInDemand(turn.reservation, attempt.footprint);
+  if (turn.hasSetbacks || (mayShare && attempt.hasRowWork && (!checksFirst() || isInDemand()))) {
+    const shared = await turn.take(job, mayShare ? attempt.need : { ...attempt.need, work: undefined });
+    if (shared) return shared;
+    await attempt.screenNew();
+  }
+  if (!checksFirst()) return undefined;
+  turn.pass();
+  await attempt.judgeSuspects();
+  return "again";
 }
 
 async function yieldTo(
