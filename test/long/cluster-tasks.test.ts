@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { stat, symlink } from "node:fs/promises";
 import { join } from "node:path";
@@ -55,9 +56,11 @@ test("a rewriter gives the same rows, conflicts and errors as work in the coordi
 test("a conflict check does not queue behind a long rewrite, and a cancelled task that waits never runs", async () => {
   const cluster = await testCluster();
   const [rewriter, lake] = [await cluster.rewriter({ concurrency: 1 }), await cluster.coordinator()];
+  // Too much for the quick lane.
+  const long = randomBytes(7 * 2 ** 20).toString("base64");
   const busy = await lake.table(DELTA_COPY, [
     [
-      [1, "a"],
+      [1, long],
       [2, "b"],
     ],
   ]);
@@ -69,7 +72,10 @@ test("a conflict check does not queue behind a long rewrite, and a cancelled tas
 
   const controller = new AbortController();
   const waiting = refusal(
-    lake.client.statements.append({ table: checked.name, rows: await checked.input([[2, "b"]]) }, controller),
+    lake.client.statements.append(
+      { table: checked.name, rows: await checked.input([[2, long]]) },
+      controller,
+    ),
   );
   await eventually(async () =>
     expect(await metricAt(rewriter, 'lakegate_task_queue_depth{queue="slow"}')).toBe(1),
