@@ -60,6 +60,8 @@ export interface Snapshot {
   readonly protocolKey: string;
   /** A transaction cannot cross a change of this: `METADATA_CHANGED`. */
   readonly metadataKey: string;
+  /** The last id given to a field, on a format where that can rise while `metadataKey` stays. */
+  readonly lastFieldId?: number | undefined;
   /** Set when rows may not be removed; names the property that says so. */
   readonly appendOnlyBy?: string | undefined;
   readonly redirect?: Redirect | undefined;

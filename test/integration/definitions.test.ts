@@ -9,7 +9,7 @@ import {
   Lake,
   refusal,
 } from "../support/lake.ts";
-import { alter, changes } from "../support/lifecycle.ts";
+import { alter, changes, restore } from "../support/lifecycle.ts";
 import { restUri, withPyIceberg } from "../support/rest-catalog.ts";
 import { Holder, keyedRows } from "./writer-support.ts";
 
@@ -68,6 +68,25 @@ describe.each([DELTA_COPY, DELTA_VECTORS, MAPPED, FEEDING, ICEBERG_COPY, ICEBERG
           [3, "c", 8],
         ]),
       );
+    });
+
+    test("a new column keeps its values although another came and went while its rows were written", async () => {
+      const table = await lake.table(variant, [AB]);
+      const write = faults.pause(task("write"));
+      const appending = table.append([], {
+        rows: await table.input([[3, 7]], "id bigint, m int"),
+        evolveSchema: true,
+      });
+      await write.reached;
+      await alter(table, NEW_COLUMN);
+      await restore(table, { version: 1n });
+      write.resume();
+      await appending;
+      expect(await table.rows()).toEqual([
+        [1, "a", null],
+        [2, "b", null],
+        [3, null, 7],
+      ]);
     });
 
     test("a prepared statement lets a new column pass, and keeps what is written to it meanwhile", async () => {

@@ -68,6 +68,10 @@ export class IcebergSnapshot implements Snapshot {
     );
   }
 
+  get lastFieldId(): number {
+    return this.state.metadata["last-column-id"];
+  }
+
   get features(): string[] {
     const { totals } = this.contents;
     return [

@@ -7,7 +7,7 @@ import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS } from "../../../lib/tasks/rows.ts";
 import type { NetChange } from "../../../lib/tasks/tasks.ts";
 import { conflictError, historyMissing, TIERS, type Tier } from "../rules/conflicts.ts";
-import { definitionConflict, isCompatible } from "../rules/definition.ts";
+import { definitionObstacle } from "../rules/definition.ts";
 import { type Footprint, follow, footprintOf, isBlind, type Suspicion, screen } from "../rules/tiers.ts";
 import type { Transaction } from "../rules/transaction.ts";
 import { askRowTier, imagePairs, netChanges } from "./row-tier.ts";
@@ -63,12 +63,12 @@ export class Validation {
   }
 
   #advance(snapshot: Snapshot, steps: readonly Step[]): void {
-    const { base, label, followsCompatible, orderedThrough } = this.transaction;
+    const { base, label, orderedThrough } = this.transaction;
     if (snapshot.redirect && label !== "alter") snapshot.assertWritable({ removesRows: false });
     // The rules of the table come first: no row can be compared across a change of them.
     for (const step of [...steps, { snapshot, commit: undefined }]) {
-      const conflict = definitionConflict(base, step.snapshot, step.commit);
-      if (conflict && !(followsCompatible && isCompatible(base, step.snapshot))) throw conflict;
+      const conflict = definitionObstacle(this.transaction, step.snapshot, step.commit);
+      if (conflict) throw conflict;
     }
     // What it read, or was checked against, may have been a version that another engine has since overwritten.
     const isInDoubt = steps.some(

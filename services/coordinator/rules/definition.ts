@@ -4,6 +4,7 @@ import type { CommitSummary } from "../../../lib/table/change.ts";
 import { childrenOf, type Field, isPrimitive } from "../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { conflictWith } from "./conflicts.ts";
+import type { Transaction } from "./transaction.ts";
 
 /** Throws if the table does not allow what a transaction does. */
 export function assertAllowed(snapshot: Snapshot, removesRows: boolean): void {
@@ -27,6 +28,24 @@ export function definitionConflict(
   }
   if (base.metadataKey === later.metadataKey) return undefined;
   return conflictWith("METADATA_CHANGED", "changed the table's schema, partitioning or properties", by, {
+    tier: "metadata",
+  });
+}
+
+/** The same for a transaction, which may follow more or less than the usual. */
+export function definitionObstacle(
+  transaction: Transaction,
+  later: Snapshot,
+  winner?: CommitSummary,
+): LakegateError | undefined {
+  const { base, definition, followsCompatible } = transaction;
+  const conflict = definitionConflict(base, later, winner);
+  if (followsCompatible) return conflict && !isCompatible(base, later) ? conflict : undefined;
+  // Its files were written with the ids that its new columns would get next.
+  const isRenumbered = definition.lastFieldId !== base.lastFieldId && later.lastFieldId !== base.lastFieldId;
+  if (conflict || !isRenumbered) return conflict;
+  const by = { version: later.version, engine: undefined, record: undefined };
+  return conflictWith("METADATA_CHANGED", "follows a change of the table's columns", by, {
     tier: "metadata",
   });
 }

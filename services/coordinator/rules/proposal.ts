@@ -3,7 +3,7 @@ import type { Commit, FileEdits } from "../../../lib/table/change.ts";
 import { overwrittenBy } from "../../../lib/table/commit-record.ts";
 import { asDataFile, type DataFile } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
-import { definitionConflict } from "./definition.ts";
+import { definitionObstacle } from "./definition.ts";
 import { type Footprint, isBlind, screen, type Winner } from "./tiers.ts";
 import { holds, type Transaction } from "./transaction.ts";
 
@@ -47,11 +47,11 @@ export function asWinner(proposal: Proposal): Winner {
 
 /** Whether it must be validated again. `winners` gives the commits since `validAt`, if they are known. */
 export function isOvertaken(
-  { validAt, footprint, edits }: Proposal,
+  { transaction, footprint, edits }: Proposal,
   head: Snapshot,
   winners: () => readonly Commit[] | undefined,
 ): boolean {
-  if (definitionConflict(validAt, head)) return true;
+  if (definitionObstacle(transaction, head)) return true;
   if (isBlind(footprint)) return false;
   const isHarmless = winners()?.every(
     (commit) => overwrittenBy(commit.record) === undefined && screen(footprint, commit).kind === "harmless",

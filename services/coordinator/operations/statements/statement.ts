@@ -184,7 +184,8 @@ export class Statement implements Operation, Batched {
     const job = this.#job;
     const known = this.#checked;
     const isWhole = known?.plan.added.every((file) => job.temporaryFiles.has(file));
-    if (known && isWhole && !definitionConflict(known.against, base)) return known;
+    const hasSameIds = known?.alterations.length === 0 || known?.against.lastFieldId === base.lastFieldId;
+    if (known && isWhole && hasSameIds && !definitionConflict(known.against, base)) return known;
     const { planner, evolution } = this.#work;
     const alterations = evolution ? await alterationsFor(job, this.#table.entry.format, evolution, base) : [];
     const definition = alterations.length > 0 ? job.table.log.altered(base, alterations) : base;
