@@ -88,6 +88,7 @@ export class IcebergFormat implements TableFormat {
       environment: this.#environment,
       catalog: this.#catalogOf(address),
       root: address.location,
+      foundMs: address.ownsFolder ? 0 : (address.namedMs ?? 0),
     });
   }
 

@@ -23,6 +23,8 @@ export interface TableAddress {
   readonly tableId?: string | undefined;
   /** When it got its first name. */
   readonly namedMs?: number | undefined;
+  /** Lakegate made it, in a folder of its own choice. */
+  readonly ownsFolder?: boolean | undefined;
   /** Whatever else the format needs. */
   readonly options?: Readonly<Record<string, string>> | undefined;
 }
@@ -155,7 +157,7 @@ export interface Relocation {
 export interface Past {
   /** The version under the columns that it was committed with, where a format can change them without a version. */
   asCommitted(snapshot: Snapshot): Promise<Snapshot>;
-  /** Whether a column's name has passed to another column without a version, so that the number leaves it open. */
+  /** Whether a column was renamed or dropped without a version, so that the number leaves open what a name means. */
   isAmbiguous?(snapshot: Snapshot): boolean;
   /** What a reader saw at that time. Undefined if history does not reach back that far. */
   asOf(head: Snapshot, timeMs: number): Promise<Snapshot | undefined>;

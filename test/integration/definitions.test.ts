@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { Faults, fails, task } from "../support/faults.ts";
+import { Faults, fails, PUBLISH, task } from "../support/faults.ts";
 import {
   DELTA_COPY,
   DELTA_VECTORS,
@@ -159,6 +159,24 @@ describe.each([ICEBERG_COPY, ICEBERG_VECTORS])("$name, over REST", (variant) => 
     expect((await stale()).reason).toBe("METADATA_CHANGED");
     await table.update("id = 1", { a: "a + 1" }, { readVersion: await table.version() });
     expect(await table.rows()).toEqual([[1, 10, 21]]);
+  });
+
+  test("a table whose column was renamed before it was registered takes a transaction at once", async () => {
+    const table = await lake.table(variant, [AB]);
+    const { location } = await table.describe();
+    // Without the empty snapshot, as another catalog would leave it.
+    let publishes = 0;
+    faults.on((...call) => PUBLISH(...call) && ++publishes > 1, fails, Infinity);
+    await inPyIceberg(table, 't.update_schema().rename_column("v", "w").commit()');
+    await lake.client.tables.dropTable({ table: table.name });
+    await lake.restart();
+    faults.clear();
+    await lake.client.tables.registerTable({ table: table.name, location });
+    expect((await table.update("id = 1", { w: "'x'" }, { readVersion: 1n })).version).toBe(2n);
+    expect(await table.rows()).toEqual([
+      [1, "x"],
+      [2, "b"],
+    ]);
   });
 
   test("a new column passes a prepared epoch, and a rename does not", async () => {

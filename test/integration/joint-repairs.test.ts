@@ -60,7 +60,7 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
     await resume();
 
     expect(await Promise.all(queued.map(({ reply }) => reply))).toMatchObject(
-      [[], [], [whole]].map((unusedFiles) => ({ version: 4n, rebased: true, unusedFiles })),
+      [[added], [], [whole]].map((unusedFiles) => ({ version: 4n, rebased: true, unusedFiles })),
     );
     expect(calls("rewrite")).toBe(1);
     expect(await table.rows()).toEqual([
@@ -91,7 +91,7 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
       "CONCURRENT_APPEND",
       "CONCURRENT_DELETE_READ",
     ]);
-    expect(errors[2].message).toContain(added);
+    expect(errors[2].metadata.row).toContain("9");
     expect(await table.rows()).toEqual([
       [3, "old"],
       [4, "old"],

@@ -54,7 +54,13 @@ export class IcebergLog implements TableLog {
   #snapshot: IcebergSnapshot | undefined;
   #sweptAtMs = -Infinity;
 
-  constructor(options: { storage: Storage; environment: Environment; catalog: Catalog; root: string }) {
+  constructor(options: {
+    storage: Storage;
+    environment: Environment;
+    catalog: Catalog;
+    root: string;
+    foundMs: number;
+  }) {
     this.#storage = options.storage;
     this.#environment = options.environment;
     this.#catalog = options.catalog;

@@ -6,7 +6,7 @@ import type { TableState } from "../catalog/catalog.ts";
 import { onNewest } from "../catalog/on-newest.ts";
 import { ManifestReader } from "../manifest/reader.ts";
 import { currentSnapshot, findSnapshot, versionOf } from "../metadata/lookup.ts";
-import { movesName } from "../metadata/schema.ts";
+import { losesName } from "../metadata/schema.ts";
 import type { SchemaJson } from "../metadata/shapes.ts";
 import { type Version, Versions } from "../retention/versions.ts";
 import { type SnapshotLoader, stepOf } from "../snapshot/loader.ts";
@@ -17,6 +17,8 @@ interface PastOptions {
   readonly storage: Storage;
   readonly root: string;
   readonly loader: SnapshotLoader;
+  /** Nobody has read the table through Lakegate as it was before this time. */
+  readonly foundMs: number;
   state(): Promise<TableState>;
 }
 
@@ -55,7 +57,8 @@ export class IcebergPast implements Past {
       id === committed || (id > committed && id < current);
     return (
       committed !== current &&
-      state.metadata.schemas.some((each) => wasInForce(each) && movesName(each.fields, schema.fields))
+      state.metadata["last-updated-ms"] > this.#options.foundMs &&
+      state.metadata.schemas.some((each) => wasInForce(each) && losesName(each.fields, schema.fields))
     );
   }
 

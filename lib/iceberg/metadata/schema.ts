@@ -205,8 +205,8 @@ function defaultToJson(value: Value | undefined, type: DataType): unknown {
   return type.kind.startsWith("timestamp") ? text.replace(" ", "T") : text;
 }
 
-/** Whether a name, at any depth, stands for one field among `earlier` and for another among `later`. */
-export function movesName(earlier: readonly FieldJson[], later: readonly FieldJson[]): boolean {
+/** Whether a name, at any depth, no longer stands in `later` for the field that it did in `earlier`. */
+export function losesName(earlier: readonly FieldJson[], later: readonly FieldJson[]): boolean {
   const membersOf = (type: TypeJson): FieldJson[][] => {
     if (typeof type === "string") return [];
     if (type.type === "struct") return [type.fields];
@@ -217,10 +217,10 @@ export function movesName(earlier: readonly FieldJson[], later: readonly FieldJs
   const byName = new Map(later.map((field) => [field.name.toLowerCase(), field]));
   return earlier.some(({ id, name, type }) => {
     const namesake = byName.get(name.toLowerCase());
-    if (!namesake) return false;
+    if (!namesake) return true;
     const others = membersOf(namesake.type);
     return (
-      namesake.id !== id || membersOf(type).some((members, index) => movesName(members, others[index] ?? []))
+      namesake.id !== id || membersOf(type).some((members, index) => losesName(members, others[index] ?? []))
     );
   });
 }

@@ -7,6 +7,7 @@ import { liveFiles } from "../rules/tiers.ts";
 import {
   countsOf,
   type Fragments,
+  NO_FRAGMENTS,
   type Transaction,
   transactionOn,
   withUnused,
@@ -65,7 +66,11 @@ export class Repair implements Combinable {
         continue;
       }
       for (const path of own) paths.add(path);
-      const fragments = addedByValue(transaction.fragments, change);
+      // Files are rewritten anyway, and taking the new rows in spares the table a small file for each transaction.
+      const isFolded = transaction.mode === "copy-on-write" && change.removed.rowCount > 0;
+      const fragments = isFolded
+        ? { ...NO_FRAGMENTS, rows: change.added }
+        : addedByValue(transaction.fragments, change);
       const unusedFiles = fragments.added.length > 0 ? [] : own;
       shares.set(validation, {
         ...countsOf(transaction),

@@ -96,12 +96,12 @@ export async function readSnapshot(job: Job, version: bigint | undefined): Promi
   const snapshot = await table.snapshotAt(version);
   if (!table.log.past.isAmbiguous?.(snapshot)) return snapshot;
   const winner = { version: (await nameVersion(job)).version, engine: undefined, record: undefined };
-  throw conflictWith("METADATA_CHANGED", "gave a column's name to another column", winner, {
+  throw conflictWith("METADATA_CHANGED", "follows a renamed or dropped column", winner, {
     tier: "metadata",
   });
 }
 
-/** Commits an empty version, if a name has passed to another column since the last one. */
+/** Commits an empty version, if a column was renamed or dropped since the last one. */
 export function nameVersion(job: Job): Promise<Outcome> {
   const given = { members: [{ operation: "alter" }] };
   return run(job, {

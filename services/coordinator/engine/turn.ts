@@ -202,6 +202,12 @@ export class Turn {
       (signal) => withJob(table, signal, (job) => this.#run(job, { plan, maxPlans: 1 }, this), jobs),
     ).catch(toLakegateError);
     this.isShared = false;
+    if (result instanceof LakegateError && result.reason === "INTERNAL") {
+      table.context.logger.warn(
+        { err: result, table: table.name },
+        "a shared try failed, so each goes on alone",
+      );
+    }
     this.#noteAnswered(party.length);
     for (const [index, { shared }] of party.entries()) {
       const share = sharedOf(result, shares[index]);

@@ -59,7 +59,7 @@ export async function commitRequest(
   const state = (outcome.state as TableState | undefined) ?? asIceberg(table.head).state;
   // It has landed, and nothing may make the client think otherwise. The next transaction would do this too.
   const named =
-    outcome.state && log.past.isAmbiguous(table.head)
+    outcome.state && table.head.version > 0n && log.past.isAmbiguous(table.head)
       ? await nameVersion(job).catch(() => undefined)
       : undefined;
   return named || state.metadataLocation === undefined ? log.state().catch(() => state) : state;
