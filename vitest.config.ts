@@ -18,7 +18,7 @@ export default defineConfig({
         },
       },
       { test: { ...shared, name: "unit", include: ["{cli,clients,lib,services}/**/*.test.ts"] } },
-      // A long run of seeds takes as long as it is asked to.
+      // The full sweep takes as long as it needs.
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
       { test: { ...heavy, name: "tools", include: ["test/tools/**/*.test.ts"] } },

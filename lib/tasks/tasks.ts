@@ -123,7 +123,7 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       rows: TableRows;
       origins: readonly (string | null)[];
       /** The files that those rows lay in, if any has partition text to keep. */
-      homes?: readonly Pick<FileReference, "path" | "partition">[] | undefined;
+      sourceFiles?: readonly Pick<FileReference, "path" | "partition">[] | undefined;
       orderBy?: readonly ColumnPath[] | undefined;
     };
     output: NewFile[];

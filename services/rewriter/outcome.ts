@@ -9,7 +9,7 @@ import { cancel, carryFew, readFew } from "./netting/few.ts";
 import { collectPositions } from "./read/positions.ts";
 import { ACTIONS, type WorkingSet } from "./working-set.ts";
 import type { Workspace } from "./workspace.ts";
-import { originSql } from "./write/homes.ts";
+import { originSql } from "./write/sources.ts";
 
 type Input = Pick<TaskInput<"evaluate">, "layout" | "files">;
 

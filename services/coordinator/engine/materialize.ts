@@ -42,9 +42,9 @@ export async function materialize(
     origin === null || paths.has(origin) ? origin : first,
   );
   const sourcesOf = sourceFinder(sources);
-  const rewriteOf = (home: string | null, files: Rewrite["files"]): Rewrite => {
-    const origins = originsFor.get(home) ?? [];
-    return { files, rows: origins.length > 0 ? rows : NO_ROWS, origins, homes: sourcesOf(origins) };
+  const rewriteOf = (sourceFile: string | null, files: Rewrite["files"]): Rewrite => {
+    const origins = originsFor.get(sourceFile) ?? [];
+    return { files, rows: origins.length > 0 ? rows : NO_ROWS, origins, sourceFiles: sourcesOf(origins) };
   };
   const rewrites = copied.map(({ file, positions }) =>
     rewriteOf(file.path, [{ file: referenceTo(file), without: positions }]),
@@ -68,13 +68,13 @@ export async function materialize(
 }
 
 /** Finds the files that rows of these origins lay in. None are needed where no partition has a text of its own. */
-function sourceFinder(files: readonly DataFile[]): (origins: Rewrite["origins"]) => Rewrite["homes"] {
+function sourceFinder(files: readonly DataFile[]): (origins: Rewrite["origins"]) => Rewrite["sourceFiles"] {
   if (!files.some(({ partition }) => partition.texts)) return () => undefined;
-  const homes = new Map(files.map(({ path, partition }) => [path, { path, partition }]));
+  const sourceFiles = new Map(files.map(({ path, partition }) => [path, { path, partition }]));
   return (origins) =>
-    origins.some((origin) => origin !== null && !homes.has(origin))
-      ? [...homes.values()]
-      : origins.flatMap((origin) => (origin === null ? [] : (homes.get(origin) ?? [])));
+    origins.some((origin) => origin !== null && !sourceFiles.has(origin))
+      ? [...sourceFiles.values()]
+      : origins.flatMap((origin) => (origin === null ? [] : (sourceFiles.get(origin) ?? [])));
 }
 
 /** Merges the live rows of files, partition by partition. */

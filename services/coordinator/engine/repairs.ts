@@ -1,3 +1,4 @@
+import { groupBy } from "../../../lib/collections.ts";
 import { joinRows } from "../../../lib/tasks/rows.ts";
 import type { NetChange } from "../../../lib/tasks/tasks.ts";
 import { commonLabel } from "../rules/group.ts";
@@ -56,6 +57,10 @@ export class Repair implements Combinable {
 
     const joined: (Transaction & { readonly change: NetChange })[] = [];
     const paths = new Set<string>();
+    const bringers = groupBy(
+      all.flatMap(({ transaction }) => transaction.fragments.added),
+      ({ path }) => path,
+    );
     for (const [index, validation] of small.entries()) {
       const { transaction, tier } = validation;
       const change = validation.change as NetChange;
@@ -67,7 +72,11 @@ export class Repair implements Combinable {
       }
       for (const path of own) paths.add(path);
       // Files are rewritten anyway, and taking the new rows in spares the table a small file for each transaction.
-      const isFolded = transaction.mode === "copy-on-write" && change.removed.rowCount > 0;
+      // A file that two of them bring must enter the table, so that the second is refused.
+      const isFolded =
+        transaction.mode === "copy-on-write" &&
+        change.removed.rowCount > 0 &&
+        own.every((path) => bringers.get(path)?.length === 1);
       const fragments = isFolded
         ? { ...NO_FRAGMENTS, rows: change.added }
         : addedByValue(transaction.fragments, change);

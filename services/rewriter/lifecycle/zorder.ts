@@ -6,7 +6,7 @@ import { columnList, pathSql } from "../columns.ts";
 import { readLive } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
 import { writeDataFiles } from "../write/data-files.ts";
-import { originSql, withHomes } from "../write/homes.ts";
+import { originSql, withSources } from "../write/sources.ts";
 
 /** A point on the curve is one signed 64-bit number. */
 const CURVE_BITS = 62;
@@ -20,16 +20,16 @@ export async function zorder(workspace: Workspace, input: TaskInput<"zorder">): 
     SELECT _slice, _position, row_number() OVER (ORDER BY ${curveSql(columns.length)}) - 1 AS _place
     FROM (SELECT _slice, _position, ${ranksSql(columns)} FROM ${rows})`);
   const partition = sharedPartition(files, layout.spec);
-  const { query, homes } = withHomes(
+  const { query, sourceFiles } = withSources(
     `(SELECT *, ${originSql(files)} AS _origin FROM ${rows})`,
     partition ? [] : files,
   );
   const sorted = await workspace.table(`
-    SELECT _place, _home, _row_id, _row_version, ${columnList(layout.fields)}
+    SELECT _place, _source_file, _row_id, _row_version, ${columnList(layout.fields)}
     FROM ${query} JOIN ${places} USING (_slice, _position) ORDER BY _place`);
   const rowCount = Number((await workspace.rows(`SELECT count(*) FROM ${sorted}`))[0]?.[0]);
 
-  const options = { partition, homes, keepsLineage: true, orderBy: "_place" };
+  const options = { partition, sourceFiles, keepsLineage: true, orderBy: "_place" };
   // Pieces are sized by an estimate. One that comes out a little large should not spill into a tiny file.
   const roomy = { ...layout, targetFileSizeBytes: 2 * layout.targetFileSizeBytes };
   const rowsPerPiece = Math.ceil(rowCount / input.pieces);

@@ -10,7 +10,7 @@ import type { Workspace } from "../workspace.ts";
 import { assigned, guard, insertDefault } from "../write/checks.ts";
 import { writeDataFiles } from "../write/data-files.ts";
 import { dictionaryEntriesFor } from "../write/dictionaries.ts";
-import { originSql, withHomes } from "../write/homes.ts";
+import { originSql, withSources } from "../write/sources.ts";
 
 export async function write(
   workspace: Workspace,
@@ -49,10 +49,13 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
   // Changed rows may have left their partition, and a file of an older spec may span several of today's.
   const partition = origins.length === 0 ? sharedPartition(sources, layout.spec) : undefined;
   const union = `(${queries.join(" UNION ALL ")})`;
-  const { query, homes } = withHomes(union, partition ? [] : [...sources, ...(input.homes ?? [])]);
+  const { query, sourceFiles } = withSources(
+    union,
+    partition ? [] : [...sources, ...(input.sourceFiles ?? [])],
+  );
   return writeDataFiles(workspace, layout, query, {
     partition,
-    homes,
+    sourceFiles,
     keepsLineage: true,
     dictionaryEntries:
       files.length === 1 && files[0]

@@ -12,7 +12,7 @@ import { findPathById, isFloating, physicalName } from "../../../lib/table/schem
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { sqlOf } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
-import type { HomedRows } from "./homes.ts";
+import type { SourcedRows } from "./sources.ts";
 import { returnedStatistics, statisticsPaths, toMap } from "./statistics.ts";
 import { exactShape, fieldIds, storedColumns, storedFields } from "./stored-form.ts";
 
@@ -27,8 +27,8 @@ const PARTITION_COLUMN = "_lakegate_partition";
 export interface WriteOptions {
   /** The partition of every row, where that is known. */
   readonly partition?: Partition | undefined;
-  /** Otherwise: where the rows lay before, by their `_home`. */
-  readonly homes?: HomedRows["homes"];
+  /** Otherwise: where the rows lay before, by their `_source_file`. */
+  readonly sourceFiles?: SourcedRows["sourceFiles"];
   /** The query also has `_row_id` and `_row_version`, which the files keep if the table tracks rows. */
   readonly keepsLineage: boolean;
   /** Writes a file even if there are no rows. The partition must be known. */
@@ -48,7 +48,7 @@ export async function writeDataFiles(
   const known = layout.spec.fields.length === 0 ? { spec: layout.spec, values: [] } : options.partition;
   const { from, partitions } = known
     ? { from: query, partitions: [known] }
-    : await split(workspace, layout, query, options.homes);
+    : await split(workspace, layout, query, options.sourceFiles);
   const fields = storedFields(layout);
   const lineage =
     options.keepsLineage && layout.lineage ? [layout.lineage.rowId, layout.lineage.rowVersion] : [];
@@ -119,7 +119,7 @@ async function split(
   workspace: Workspace,
   layout: Layout,
   query: string,
-  homes: HomedRows["homes"],
+  sourceFiles: SourcedRows["sourceFiles"],
 ): Promise<{ from: string; partitions: Partition[] }> {
   const { spec } = layout;
   const values = spec.fields.map((field) => partitionSql(layout, field));
@@ -127,7 +127,7 @@ async function split(
   const keys = [
     ...values,
     ...signs.map((sql) => `(${sql} = 0 AND signbit(${sql}))`),
-    ...(homes ? ["_home"] : []),
+    ...(sourceFiles ? ["_source_file"] : []),
   ];
   const found = await workspace.table(`
     SELECT row_number() OVER () - 1 AS ${PARTITION_COLUMN}, *
@@ -139,7 +139,7 @@ async function split(
   }
   const toPartition = (row: DuckDBValue[]): Partition => {
     const values = spec.fields.map((field, index) => fromDuckDBValue(row[index + 1] ?? null, field.type));
-    return withTextsOf({ spec, values }, homes?.[Number(row.at(-1) ?? -1)] ?? []);
+    return withTextsOf({ spec, values }, sourceFiles?.[Number(row.at(-1) ?? -1)] ?? []);
   };
   const on = keys.map((sql, index) => `${sql} IS NOT DISTINCT FROM k${index}`).join(" AND ");
   return {
