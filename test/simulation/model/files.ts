@@ -84,8 +84,8 @@ export class ModelFiles {
   async write(rows: readonly Row[]): Promise<NewFile[]> {
     const homeOf = (row: Row) => String(this.#partitionOf(row));
     const files = [];
-    for (const sourceFile of new Set(rows.map(homeOf))) {
-      for (const left = rows.filter((row) => homeOf(row) === sourceFile); left.length > 0; ) {
+    for (const home of new Set(rows.map(homeOf))) {
+      for (const left = rows.filter((row) => homeOf(row) === home); left.length > 0; ) {
         const taken = left.splice(0, MAX_FILE_ROWS);
         const bytes = JSON_CODEC.encode(contentOf(taken, this.#placements(this.layout.fields)));
         files.push(this.describe(await this.store("part", bytes), bytes.length, taken));
