@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { Faults, fails, PUBLISH, task } from "../support/faults.ts";
+import { Faults, fails, task, withoutSnapshot } from "../support/faults.ts";
 import {
   DELTA_COPY,
   DELTA_VECTORS,
@@ -161,16 +161,22 @@ describe.each([ICEBERG_COPY, ICEBERG_VECTORS])("$name, over REST", (variant) => 
     expect(await table.rows()).toEqual([[1, 10, 21]]);
   });
 
+  test("after a swap without a snapshot, the first transaction is refused and makes the version for the next", async () => {
+    const table = await lake.table(variant, [[[1, 10, 20]]], { schema: "id int, a int, b int" });
+    for (const step of SWAP.split("\n")) await withoutSnapshot(faults, () => inPyIceberg(table, step));
+    const update = async () => table.update("id = 1", { a: "a + 1" }, { readVersion: await table.version() });
+    expect((await refusal(update())).reason).toBe("METADATA_CHANGED");
+    expect((await update()).version).toBe(3n);
+    expect(await table.rows()).toEqual([[1, 10, 21]]);
+  });
+
   test("a table whose column was renamed before it was registered takes a transaction at once", async () => {
     const table = await lake.table(variant, [AB]);
     const { location } = await table.describe();
-    // Without the empty snapshot, as another catalog would leave it.
-    let publishes = 0;
-    faults.on((...call) => PUBLISH(...call) && ++publishes > 1, fails, Infinity);
-    await inPyIceberg(table, 't.update_schema().rename_column("v", "w").commit()');
+    await withoutSnapshot(faults, () =>
+      inPyIceberg(table, 't.update_schema().rename_column("v", "w").commit()'),
+    );
     await lake.client.tables.dropTable({ table: table.name });
-    await lake.restart();
-    faults.clear();
     await lake.client.tables.registerTable({ table: table.name, location });
     expect((await table.update("id = 1", { w: "'x'" }, { readVersion: 1n })).version).toBe(2n);
     expect(await table.rows()).toEqual([

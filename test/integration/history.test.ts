@@ -4,7 +4,7 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { crowd } from "../support/crowd.ts";
-import { Faults, PUBLISH } from "../support/faults.ts";
+import { Faults, PUBLISH, withoutSnapshot } from "../support/faults.ts";
 import { TestTable as LogTable } from "../support/iceberg.ts";
 import {
   DELTA_COPY,
@@ -196,7 +196,7 @@ t.append(table("id bigint, v string", [[9, "side"]]), branch="side")`,
   test("a version keeps its columns when another engine changes them without a snapshot", async () => {
     const table = await lake.table(ICEBERG_COPY, [[A, B]]);
     const before = moment();
-    await inPyIceberg(table, `t.update_schema().delete_column("v").commit()`);
+    await withoutSnapshot(faults, () => inPyIceberg(table, `t.update_schema().delete_column("v").commit()`));
     expect(await table.scan({ timestamp: before })).toEqual([A, B]);
     expect(await table.scan({ timestamp: moment() })).toEqual([[1], [2]]);
     await table.delete("id = 2");
@@ -212,7 +212,7 @@ t.append(table("id bigint, v string", [[9, "side"]]), branch="side")`,
 
   test("a restore of the newest version brings back a column that another engine has dropped since", async () => {
     const table = await lake.table(ICEBERG_COPY, [[A]]);
-    await inPyIceberg(table, `t.update_schema().delete_column("v").commit()`);
+    await withoutSnapshot(faults, () => inPyIceberg(table, `t.update_schema().delete_column("v").commit()`));
     await restore(table, { version: 1n });
     expect(await table.rows()).toEqual([A]);
   });

@@ -69,3 +69,9 @@ export class Faults {
     });
   }
 }
+
+/** Runs a REST client's change of schema as another catalog would take it: without Lakegate's empty snapshot. */
+export async function withoutSnapshot(faults: Faults, change: () => Promise<unknown>): Promise<void> {
+  faults.on((method, location) => method === "put" && /\/snap-[^/]*\.avro$/.test(location), fails);
+  await change();
+}
