@@ -36,10 +36,11 @@ class LakegateSink:
 
 
 def main(input_folder: str, checkpoint_folder: str) -> None:
-    table = lakegate.connect().create_table("spark.events", SCHEMA, if_not_exists=True)
+    # Spark starts its JVM with a fork, which can crash while a gRPC channel is open. So it goes first.
     spark = SparkSession.builder.config(
         "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"
     ).getOrCreate()
+    table = lakegate.connect().create_table("spark.events", SCHEMA, if_not_exists=True)
     events = spark.readStream.schema(SCHEMA).option("maxFilesPerTrigger", 1).json(input_folder)
     stream = events.writeStream.foreachBatch(LakegateSink(table, "events-stream"))
     stream.option("checkpointLocation", checkpoint_folder).trigger(

@@ -95,3 +95,35 @@ test.each([DELTA_COPY, ICEBERG_VECTORS])(
     }
   },
 );
+
+test("statements that cancel each other out get a version, so that a resend does nothing", async () => {
+  const table = await lake.table(DELTA_COPY, [
+    [
+      [1, "a"],
+      [9, "z"],
+    ],
+  ]);
+  const publish = faults.pause(PUBLISH);
+  const first = table.update("id = 1", { v: "'b'" });
+  await publish.reached;
+  const insert = () => table.merge([[5, "new"]], { requestId: "insert" });
+  const replies = [];
+  for (const sendOne of [insert, () => table.delete("id = 5")]) {
+    replies.push(sendOne());
+    await expect
+      .poll(() => lake.metric("lakegate_statement_queue_depth"), { timeout: 30_000 })
+      .toBe(replies.length);
+  }
+  publish.resume();
+  await first;
+  expect(await Promise.all(replies)).toMatchObject([
+    { version: 3n, rowsInserted: 1n },
+    { version: 3n, rowsDeleted: 1n },
+  ]);
+  await lake.restart();
+  expect(await insert()).toMatchObject({ version: 3n, replayed: true });
+  expect(await table.rows()).toEqual([
+    [1, "b"],
+    [9, "z"],
+  ]);
+});

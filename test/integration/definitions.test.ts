@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { Faults, fails, task, withoutSnapshot } from "../support/faults.ts";
+import { Faults, fails, PUBLISH, task, withoutSnapshot } from "../support/faults.ts";
 import {
   DELTA_COPY,
   DELTA_VECTORS,
@@ -89,16 +89,40 @@ describe.each([DELTA_COPY, DELTA_VECTORS, MAPPED, FEEDING, ICEBERG_COPY, ICEBERG
       ]);
     });
 
+    const NESTED = { schema: "s struct<a: bigint>, id bigint, k bigint" };
+    const GROWN = "s struct<a: bigint, b: bigint>, id bigint, k bigint";
+
+    test("rows that bring a member are found by each of the columns after it", async () => {
+      const table = await lake.table(variant, [[[{ a: 1 }, 1, 100]]], NESTED);
+      const row = [{ a: 2, b: 50 }, 2, 200];
+      await table.append([], { rows: await table.input([row], GROWN), evolveSchema: true });
+      await lake.restart();
+      for (const where of ["s.b = 50", "id = 2", "k = 200"])
+        expect(await table.scan({ where })).toEqual([row]);
+    });
+
+    test("a merge that brings a member sees the key that arrives meanwhile", async () => {
+      const table = await lake.table(variant, [[[{ a: 1 }, 1, 100]]], NESTED);
+      const rows = await table.input([[{ a: 2, b: 50 }, 5, 200]], GROWN);
+      const evaluation = faults.pause(task("evaluate"));
+      const merging = table.merge([], { rows, evolveSchema: true });
+      await evaluation.reached;
+      await table.append([[{ a: 3 }, 5, 300]]);
+      evaluation.resume();
+      await merging;
+      expect(await table.scan({ where: "id = 5" })).toEqual([[{ a: 2, b: 50 }, 5, 200]]);
+    });
+
     test("a prepared statement lets a new column pass, and keeps what is written to it meanwhile", async () => {
       const table = await lake.table(
         variant,
         [
           [
-            [1, { a: 1 }, "a"],
-            [2, { a: 2 }, "b"],
+            [1, "a", { a: 1 }],
+            [2, "b", { a: 2 }],
           ],
         ],
-        { schema: "id bigint, s struct<a: int>, v string" },
+        { schema: "id bigint, v string, s struct<a: int>" },
       );
       const job = await Holder.open(table);
       await job.prepare(1, updating("v = 'a'", { v: "'x'" }));
@@ -106,13 +130,62 @@ describe.each([DELTA_COPY, DELTA_VECTORS, MAPPED, FEEDING, ICEBERG_COPY, ICEBERG
       await table.update("id = 2", { n: "5", "s.b": "6" });
       await job.commit(1);
       expect(await table.rows()).toEqual([
-        [1, { a: 1, b: null }, "x", null],
-        [2, { a: 2, b: 6 }, "b", 5],
+        [1, "x", { a: 1, b: null }, null],
+        [2, "b", { a: 2, b: 6 }, 5],
       ]);
       expect(await table.scan({ where: "v = 'x'" })).toHaveLength(1);
     });
   },
 );
+
+test("without column mapping, a member before other columns waits only for an epoch that read", async () => {
+  const table = await lake.table(DELTA_COPY, [[[{ a: 1 }, 1]]], { schema: "s struct<a: int>, id bigint" });
+  const member = [{ addColumn: { parent: "s", definition: "b int" } }];
+  const job = await Holder.open(table);
+  await job.prepare(1, updating("id = 1", { id: "2" }));
+  expect((await refusal(alter(table, member))).reason).toBe("WRITER_PREPARED");
+  await job.commit(1);
+  await job.prepare(2, { rows: await table.input([[{ a: 3 }, 30]]) });
+  await alter(table, member);
+  await job.commit(2);
+  expect(await table.scan({ where: "id = 30" })).toEqual([[{ a: 3, b: null }, 30]]);
+});
+
+test("no epoch is prepared that an alteration of unknown outcome would refuse", async () => {
+  const table = await lake.table(DELTA_COPY, [AB]);
+  const job = await Holder.open(table);
+  let land: () => Promise<unknown>;
+  faults.on(
+    PUBLISH,
+    (real) => {
+      land = real;
+      return fails(real);
+    },
+    Infinity,
+  );
+  const constraint = [{ addConstraint: { name: "short", condition: "length(v) = 1" } }];
+  expect((await refusal(alter(table, constraint))).reason).toBe("OUTCOME_UNKNOWN");
+  faults.clear();
+  const isPrepared = await job.prepareRows(1, [[3, "long"]]).then(
+    () => true,
+    () => false,
+  );
+  await land().catch(() => {});
+  expect((await table.describe()).properties["delta.constraints.short"] === undefined).toBe(isPrepared);
+});
+
+test("rows that widen a decimal are found by their values", async () => {
+  const properties = { "delta.enableTypeWidening": "true" };
+  const table = await lake.table({ ...DELTA_COPY, properties }, [[[1, "1.5"]]], {
+    schema: "id bigint, d decimal(4,1)",
+  });
+  await table.append([], {
+    rows: await table.input([[2, "2.125"]], "id bigint, d decimal(6,3)"),
+    evolveSchema: true,
+  });
+  await lake.restart();
+  expect(await table.scan({ where: "d < 3" })).toHaveLength(2);
+});
 
 test.each([MAPPED, ICEBERG_POSITIONS])(
   "on $name, a stream that always has an epoch prepared blocks only what would harm it",
@@ -182,6 +255,23 @@ describe.each([ICEBERG_COPY, ICEBERG_VECTORS])("$name, over REST", (variant) => 
     expect(await table.rows()).toEqual([
       [1, "x"],
       [2, "b"],
+    ]);
+  });
+
+  test("an epoch that read a column which was widened without a snapshot commits after a restart", async () => {
+    const table = await lake.table(variant, [[[1, 10]]], { schema: "id int, n int" });
+    await inPyIceberg(
+      table,
+      'from pyiceberg.types import LongType\nt.update_schema().update_column("n", LongType()).commit()',
+    );
+    const job = await Holder.open(table);
+    await job.prepare(1, updating("id = 1", { n: "5000000000" }));
+    await table.append([[2, 20]]);
+    await lake.restart();
+    await job.commit(1);
+    expect(await table.rows()).toEqual([
+      [1, 5000000000],
+      [2, 20],
     ]);
   });
 

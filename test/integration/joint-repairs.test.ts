@@ -112,6 +112,17 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
     expect((await table.rows()).map(([id]) => id)).toEqual([3, 4, 5, 9]);
   });
 
+  test("one that brings a file of the table does not add its rows again", async () => {
+    const { table, queue, deletes, resume } = await stalledRepair(variant);
+    const add = fragment.add(await table.writeFile([[9, "new"]]));
+    const [first, second] = [await queue("id = 2", [deletes(2), add]), await queue("id = 3", [deletes(3)])];
+    await lake.client.commits.commit({ table: table.name, fragments: [add] });
+    await resume();
+    expect((await refusal(first.reply)).reason).toBe("ALREADY_EXISTS");
+    await second.reply;
+    expect((await table.rows()).map(([id]) => id)).toEqual([2, 4, 5, 9]);
+  });
+
   test("if the shared work fails, each is repaired alone", async () => {
     const { table, queue, deletes, resume } = await stalledRepair(variant);
     const queued = [await queue("id = 2", [deletes(2)]), await queue("id = 3", [deletes(3)])];

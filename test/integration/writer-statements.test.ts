@@ -1,6 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { Isolation } from "../../lib/gen/lakegate/v1/common_pb.ts";
 import { Faults, PUBLISH, task } from "../support/faults.ts";
 import {
   DELTA_COPY,
@@ -131,6 +132,38 @@ test("an epoch that reads what an earlier reserved epoch adds is prepared after 
   await preparing;
   await two.commit(1);
   expect(await table.rows()).toEqual([[1, "two"]]);
+});
+
+test("an epoch's statement keeps the isolation that it asks for", async () => {
+  const table = await newTable(DELTA_COPY, [ROWS]);
+  const job = await Holder.open(table);
+  await job.prepare(
+    1,
+    statement("update", { where: "id >= 3", set: { v: "'x'" }, isolation: Isolation.SNAPSHOT }),
+  );
+  await table.append([[4, "d"]]);
+  await job.commit(1);
+  expect((await table.rows()).slice(2)).toEqual([
+    [3, "x"],
+    [4, "d"],
+  ]);
+});
+
+test("epochs of two writers keep their order across a restart", async () => {
+  const table = await newTable(DELTA_COPY, [ROWS]);
+  const [early, late] = [await Holder.open(table, [], "z"), await Holder.open(table, [], "a")];
+  await early.prepare(1, statement("update", { where: "id = 1 OR v = 'y'", set: { v: "'x'" } }));
+  await late.prepare(1, update(2, "'y'"));
+  await lake.restart();
+  const waiting = late.commit(1);
+  await expect.poll(() => lake.metric("lakegate_commit_queue_depth"), { timeout: 60_000 }).toBe(1);
+  await early.commit(1);
+  await waiting;
+  expect(await table.rows()).toEqual([
+    [1, "x"],
+    [2, "y"],
+    [3, "c"],
+  ]);
 });
 
 test("once its reservation has lapsed, an epoch holds nobody back and can meet a conflict", async () => {

@@ -185,7 +185,8 @@ test("alterations that change nothing write no metadata, and lakegate.2pc keeps 
   const { snapshot, commit } = await table.commit({ added, alterations: [property("lakegate.2pc", "{}")] });
   expect(kindsOf(await table.actions(2))).toEqual(["commitInfo", "metaData", "add"]);
   expect([snapshot.metadataKey, commit.operation]).toEqual([before.metadataKey, "WRITE"]);
-  expect((await table.alter(property("x", "1"))).snapshot.metadataKey).not.toBe(before.metadataKey);
+  const changed = await table.alter(property("delta.appendOnly", "false"));
+  expect(changed.snapshot.metadataKey).not.toBe(before.metadataKey);
 });
 
 test("lakegate.2pc keeps the metadata key of a table with leftover properties too", async () => {

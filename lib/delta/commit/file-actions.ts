@@ -15,12 +15,12 @@ import { RowIds } from "./row-ids.ts";
 /** Turning on row tracking states every file again in one version, which is held in memory. */
 const MAX_BACKFILLED_FILES = 100_000;
 
-/** What the version after `base` does to files. New files follow the layout of `base`; `next` decides on row ids. */
+/** What the version after `base` does to files. New files are written for `next`, the rules of that version. */
 export function fileActions(base: DeltaSnapshot, next: Rules, change: TableChange, nowMs: number): Action[] {
   const dataChange = change.dataChange || change.restore !== undefined;
   const { gone, back } = change.restore
     ? restoredFiles(base, asDelta(change.restore))
-    : editedFiles(base, change, nowMs);
+    : editedFiles(base, next, change, nowMs);
   const rowIds = new RowIds(base, next);
   const adds = [
     ...back.map((add) => ({ ...add, dataChange })),
@@ -28,13 +28,18 @@ export function fileActions(base: DeltaSnapshot, next: Rules, change: TableChang
   ].map((add): Action => ({ add: rowIds.assign(add) }));
   const removes = gone.map((add): Action => ({ remove: removeOf(add, dataChange, nowMs) }));
   const changeFiles = (change.changeFiles ?? []).map(({ path, partition, sizeBytes }): Action => {
-    const partitionValues = formatPartition(base.layout.spec, partition);
+    const partitionValues = formatPartition(next.layout.spec, partition);
     return { cdc: { path: uriFromPath(path), partitionValues, size: sizeBytes, dataChange: false } };
   });
   return [...rowIds.actions(), ...removes, ...adds, ...changeFiles];
 }
 
-function editedFiles(base: DeltaSnapshot, change: TableChange, nowMs: number): { gone: Add[]; back: Add[] } {
+function editedFiles(
+  base: DeltaSnapshot,
+  next: Rules,
+  change: TableChange,
+  nowMs: number,
+): { gone: Add[]; back: Add[] } {
   const masks = change.masked.map(({ file, rowCount, deletes }): Add => {
     const add = liveAdd(base, file);
     return { ...add, stats: widenStatistics(add.stats, rowCount), deletionVector: describeVector(deletes) };
@@ -43,11 +48,11 @@ function editedFiles(base: DeltaSnapshot, change: TableChange, nowMs: number): {
     invariant(!base.state.entries.get(file.path), `the new file ${file.path} is not live already`);
     return {
       path: uriFromPath(file.path),
-      partitionValues: formatPartition(base.layout.spec, file.partition),
+      partitionValues: formatPartition(next.layout.spec, file.partition),
       size: file.sizeBytes,
       modificationTime: nowMs,
       dataChange: change.dataChange,
-      stats: formatStatistics(file, base.rules),
+      stats: formatStatistics(file, next),
     };
   });
   const gone = [...change.removed, ...change.masked.map(({ file }) => file)].map((file) =>

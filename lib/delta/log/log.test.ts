@@ -116,14 +116,14 @@ test("files are read under the schema of their snapshot", async () => {
   expect(snapshot.metadataKey).not.toBe(start.metadataKey);
 });
 
-test("the metadata key ignores lakegate.2pc and the order of properties, and nothing else", async () => {
-  const table = await DeltaTable.handMade({ metadata: { configuration: { a: "1", b: "2" } } });
+test("the metadata key holds only the properties that mean something to a write, in any order", async () => {
+  const [a, b] = [{ "delta.appendOnly": "true" }, { "delta.isolationLevel": "Serializable" }];
+  const table = await DeltaTable.handMade({ metadata: { configuration: { ...a, ...b } } });
   const start = await table.log.latest();
   const { metaData } = (await table.actions(0))[1];
-  await table.writeCommit(1, {
-    metaData: { ...metaData, configuration: { b: "2", a: "1", "lakegate.2pc": "{}" } },
-  });
-  await table.writeCommit(2, { metaData: { ...metaData, configuration: { a: "1" } } });
+  const idle = { "lakegate.2pc": "{}", owner: "etl", "delta.checkpointInterval": "7" };
+  await table.writeCommit(1, { metaData: { ...metaData, configuration: { ...b, ...a, ...idle } } });
+  await table.writeCommit(2, { metaData: { ...metaData, configuration: a } });
   await table.writeCommit(3, { protocol: { minReaderVersion: 1, minWriterVersion: 3 } });
   const { steps } = await table.log.advance(start);
   expect(

@@ -18,6 +18,8 @@ export const MAX_REWRITES = 20;
 export class Attempt extends Validation {
   /** The prepared work whose rows it is known to leave alone. */
   readonly cleared = new Set<unknown>();
+  /** The sequencer has turned it back. */
+  wasOvertaken = false;
   #written: (Materialized & { readonly rebased: boolean }) | undefined;
   #rewrites = 0;
 

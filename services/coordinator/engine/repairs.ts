@@ -8,6 +8,7 @@ import { liveFiles } from "../rules/tiers.ts";
 import {
   countsOf,
   type Fragments,
+  hasFragments,
   NO_FRAGMENTS,
   type Transaction,
   transactionOn,
@@ -72,11 +73,11 @@ export class Repair implements Combinable {
       }
       for (const path of own) paths.add(path);
       // Files are rewritten anyway, and taking the new rows in spares the table a small file for each transaction.
-      // A file that two of them bring must enter the table, so that the second is refused.
+      // A file that two of them bring, or that the table has, stays a file, so that its second coming is refused.
       const isFolded =
         transaction.mode === "copy-on-write" &&
         change.removed.rowCount > 0 &&
-        own.every((path) => bringers.get(path)?.length === 1);
+        own.every((path) => bringers.get(path)?.length === 1 && !head.files.get(path));
       const fragments = isFolded
         ? { ...NO_FRAGMENTS, rows: change.added }
         : addedByValue(transaction.fragments, change);
@@ -112,7 +113,7 @@ export class Repair implements Combinable {
       fragments,
       change: { removed, added: joinRows(joined.map(({ change }) => change.added)), cancelledRows: 0 },
       mode: this.validation.transaction.mode,
-      label: commonLabel(joined.map(({ label }) => label)),
+      label: hasFragments(fragments) ? commonLabel(joined.map(({ label }) => label)) : "empty",
       members: joined.flatMap(({ members }) => members),
     });
     return { transaction, shares: answers };

@@ -89,24 +89,39 @@ export async function counted<Result extends { readonly replayed: boolean }>(
  * The snapshot that a request read, if it names one. Throws if the number does not tell which columns the caller
  * saw. The table then gets a new version, so that the caller's next try does.
  */
-export async function readSnapshot(job: Job, version: bigint | undefined): Promise<Snapshot | undefined> {
+export async function readSnapshot(
+  job: Job,
+  version: bigint | undefined,
+  isUnclear: IsUnclear = isAmbiguous(job),
+): Promise<Snapshot | undefined> {
   const { table } = job;
   if (version === undefined) return undefined;
   await table.assertNotRedirected();
   const snapshot = await table.snapshotAt(version);
-  if (!table.log.past.isAmbiguous?.(snapshot)) return snapshot;
-  const winner = { version: (await nameVersion(job)).version, engine: undefined, record: undefined };
-  throw conflictWith("METADATA_CHANGED", "follows a renamed or dropped column", winner, {
+  if (!(await isUnclear(snapshot))) return snapshot;
+  const winner = {
+    version: (await nameVersion(job, isUnclear)).version,
+    engine: undefined,
+    record: undefined,
+  };
+  throw conflictWith("METADATA_CHANGED", "follows a change of columns that made no version", winner, {
     tier: "metadata",
   });
 }
 
-/** Commits an empty version, if a column was renamed or dropped since the last one. */
-export function nameVersion(job: Job): Promise<Outcome> {
+/** Commits an empty version, if the columns have changed since the last one. */
+export function nameVersion(job: Job, isUnclear: IsUnclear = isAmbiguous(job)): Promise<Outcome> {
   const given = { members: [{ operation: "alter" }] };
   return run(job, {
-    plan: (_job, head) => (job.table.log.past.isAmbiguous?.(head) ? transactionOn(head, given) : undefined),
+    plan: async (_job, head) => ((await isUnclear(head)) ? transactionOn(head, given) : undefined),
   });
+}
+
+/** Whether a version's number fails to tell the snapshot's columns. */
+type IsUnclear = (snapshot: Snapshot) => Promise<boolean>;
+
+function isAmbiguous({ table }: Job): IsUnclear {
+  return async (snapshot) => table.log.past.isAmbiguous?.(snapshot) ?? false;
 }
 
 async function once(

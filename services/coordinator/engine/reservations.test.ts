@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { systemEnvironment } from "../../../lib/environment.ts";
+import { file, read, replacing } from "../../../test/support/rules.ts";
 import { Reservations } from "./reservations.ts";
 
 const MINUTE = 60_000;
@@ -80,6 +81,14 @@ test("a prepared transaction outranks every hold, and waits only for one that wa
   const A = file("a", 0, 9);
   expect([hold, first, second].map((own) => blockerOf(own, A))).toEqual([first, undefined, first]);
   expect(blockerOf(second, A, [first.work])).toBeUndefined();
+});
+
+test("whoever waits for a hold looks again when that becomes a prepared transaction", async () => {
+  const hold = ask("a", "hold");
+  const { ended } = hold.held;
+  reservations.keep(hold, "prepared", hold, MINUTE);
+  await ended.promise;
+  expect(hold.held.ended).not.toBe(ended);
 });
 
 test("a reserved file's successors are reserved with it, but not the other partitions of that version", () => {

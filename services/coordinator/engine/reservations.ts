@@ -69,7 +69,11 @@ export class Reservations {
 
   /** Gives it this kind and scope from now on, without waiting. */
   keep(own: Reservation, kind: Kind, { paths, reads }: Scope, durationMs: number): void {
-    if (kind === "prepared") own.rank = ++this.#lastRank;
+    if (kind === "prepared") {
+      own.rank = ++this.#lastRank;
+      // Whoever waited for it as a hold may now pass it, or outrank it.
+      this.#end(own);
+    }
     this.prolong(Object.assign(own, { kind, paths: new Set(paths), reads }), durationMs);
     this.#grant(this.#waiting);
   }
@@ -142,9 +146,7 @@ export class Reservations {
   }
 
   release(own: Reservation): void {
-    own.held?.stopTimer();
-    own.held?.ended.resolve();
-    own.held = undefined;
+    this.#end(own);
     own.kind = "turn";
     const count = this.#held.size + this.#waiting.length;
     this.#held.delete(own);
@@ -170,6 +172,12 @@ export class Reservations {
           leftMs,
         );
     }
+  }
+
+  #end(own: Reservation): void {
+    own.held?.stopTimer();
+    own.held?.ended.resolve();
+    own.held = undefined;
   }
 
   #inWayOf(own: Reservation): Reservation[] {

@@ -5,6 +5,7 @@ import { LakegateError } from "../../../lib/errors.ts";
 import { parsePredicate } from "../../../lib/expression/parse.ts";
 import { createLogger } from "../../../lib/telemetry/logger.ts";
 import { Metrics } from "../../../lib/telemetry/metrics.ts";
+import { DeltaTable, pathsOf } from "../../../test/support/delta.ts";
 import { predicateRead } from "../rules/tiers.ts";
 import { NO_FRAGMENTS, transactionOn } from "../rules/transaction.ts";
 import { run } from "./run.ts";

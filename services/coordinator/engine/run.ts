@@ -62,7 +62,7 @@ async function untilDone(
           ? ++rewrites <= MAX_REWRITES
           : await isOutdated(error, job, operation, base, attempt);
         if (!(mayRetry || (await operation.recovers?.(error))) || plans >= maxPlans) throw error;
-        if (attempt && !isRedo(attempt.transaction)) turn.noteSetback(attempt.need);
+        if (attempt && !attempt.wasOvertaken && !isRedo(attempt.transaction)) turn.noteSetback(attempt.need);
         attempt = undefined;
         await job.temporaryFiles.sweep();
       }
@@ -101,6 +101,7 @@ async function advance(attempt: Attempt, operation: Operation, turn: Turn): Prom
   const verdict = await attempt.submit(turn.reservation);
   if (!("kind" in verdict)) return verdict;
   if (verdict.kind === "reserved") return yieldTo(verdict.by, attempt, turn, verdict.effect.changes);
+  attempt.wasOvertaken = true;
   if (!isRedo(transaction)) turn.noteSetback(attempt.need);
   return undefined;
 }

@@ -52,11 +52,23 @@ export function definitionObstacle(
 
 /** Whether whatever was written and read for `base` is as good, and means the same, under `later`. */
 export function isCompatible(base: Snapshot, later: Snapshot): boolean {
+  return spares(base, later, true);
+}
+
+/**
+ * Whether files that were written for `base` are as good under `later`. Where files hold no field ids, a field's id
+ * is its place in the schema, so a new member changes the ids of what follows it. That misleads only what was read.
+ */
+export function sparesFiles(base: Snapshot, later: Snapshot): boolean {
+  return spares(base, later, later.layout.writtenFieldIds !== "none");
+}
+
+function spares(base: Snapshot, later: Snapshot, keepsIds: boolean): boolean {
   if (!definitionConflict(base, later)) return true;
   return (
     isDeepStrictEqual(demandsOf(base), demandsOf(later)) &&
     later.constraints.every(({ sql }) => base.constraints.some((each) => each.sql === sql)) &&
-    onlyGains(base.layout.fields, later.layout.fields, later.layout.writtenFieldIds !== "none")
+    onlyGains(base.layout.fields, later.layout.fields, keepsIds)
   );
 }
 

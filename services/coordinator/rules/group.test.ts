@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { appending, file, proposal, replacing, snapshot, withDeletes } from "../../../test/support/rules.ts";
 import { Group } from "./group.ts";
 import { isOvertaken } from "./proposal.ts";
 

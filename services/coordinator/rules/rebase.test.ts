@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { positionsOf } from "../../../lib/table/positions.ts";
+import { file, snapshot, transaction, withDeletes } from "../../../test/support/rules.ts";
 import { addedByValue, areLive, onSameFiles } from "./rebase.ts";
 
 const OWN = file("own", 0, 9);

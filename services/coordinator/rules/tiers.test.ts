@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { appending, file, replacing, snapshot, transaction } from "../../../test/support/rules.ts";
 import { follow, footprintOf, screen } from "./tiers.ts";
 
 const OWN = file("own", 0, 9);

@@ -6,6 +6,7 @@ import type { DataFile, FileChange } from "../../../lib/table/file.ts";
 import type { Isolation, Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Read } from "../../../lib/tasks/rows.ts";
 import type { Conflict, Tier } from "./conflicts.ts";
+import { isCompatible } from "./definition.ts";
 import { type Depth, Overlap } from "./overlap.ts";
 import { SETTINGS, settingOf } from "./settings.ts";
 import { ownFiles, type Transaction } from "./transaction.ts";
@@ -56,11 +57,18 @@ export function footprintOf({
   label,
 }: Transaction): Footprint {
   const own = ownFiles(fragments);
+  const isUnlike = reads.length + own.length > 0 && !isCompatible(base, definition);
   return {
-    reads: isolation === "snapshot" ? [] : reads,
+    // Where it changes ids or types, its bounds cannot be held against those of a winner's files.
+    reads: isUnlike ? [WHOLE_TABLE] : isolation === "snapshot" ? [] : reads,
     paths: new Set(own.map(({ path }) => path)),
-    overlap: new Overlap(definition.layout, own),
-    isolation,
+    overlap: isUnlike
+      ? new Overlap(
+          base.layout,
+          own.map((file) => base.files.get(file.path) ?? file),
+        )
+      : new Overlap(definition.layout, own),
+    isolation: isUnlike ? "serializable" : isolation,
     removesRows: label !== "compact",
     deepestTier: settingOf(base, SETTINGS.tier),
   };

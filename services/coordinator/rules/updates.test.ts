@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { FIELDS, file, snapshot, withDeletes } from "../../../test/support/rules.ts";
 import { areMet, effectOf, isBarrier } from "./updates.ts";
 
 const [LOW, HIGH] = [file("low", 0, 9), file("high", 10, 19)];

@@ -40,6 +40,8 @@ export interface Intent {
   readonly isBlind?: boolean;
   /** A statement without a read version, which redoes itself and follows a redirect. */
   readonly isFree?: boolean;
+  /** For an epoch: its names mean what they did at some time in this span, which a later rename leaves alone. */
+  namedDuring?: Span;
   /** It may be refused while an epoch is prepared. */
   readonly mayHarmEpochs?: boolean;
   /** Whether the table has all that it names, and nothing that it would add. */

@@ -96,7 +96,9 @@ export class Replay {
     if (fits?.(state.definition) === false || (read && !keepsNames(read.definition, state.definition)))
       this.violations.push(`definition: ${place} was not made for ${showDefinition(state.definition)}`);
     const definition = redefine?.(state.definition) ?? state.definition;
-    const change = read ? effect(read.rows, read.definition) : effect(state.rows, definition);
+    const change = read
+      ? effect(read.rows, read.definition)
+      : effect(state.rows, this.#namesOf(request, version, state) ?? definition);
     this.#landings.set(name, [...this.landingsOf(name), { version, counts: change.counts }]);
     this.violations.push(...this.staleReadOf(request, version.number, state));
     const { removed, added } = netOf(change);
@@ -106,6 +108,19 @@ export class Replay {
         `serial: ${place} removes ${without(removed, state.rows).map(keyOf)}, which is gone`,
       );
     return { rows: [...kept, ...added], definition };
+  }
+
+  /** The definition by which an epoch's values found their columns. Several qualify if its Prepare raced a rename. */
+  #namesOf({ intent }: Request, version: Version, { rows }: State): Definition | undefined {
+    const earlier = intent.namedDuring ? this.history.during(intent.namedDuring) : [];
+    return earlier
+      .filter(({ moment }) => moment < version.moment)
+      .map(({ definition }) => definition)
+      .find(
+        (each) =>
+          !keepsNames(each, version.definition) &&
+          without(intent.effect(rows, each).added, version.rows).length === 0,
+      );
   }
 
   /** A table with a redirect takes nothing but the redirect's next move. */

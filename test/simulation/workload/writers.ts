@@ -114,8 +114,10 @@ export class Holder {
     const fields = { ...content.fields, epoch: BigInt(number), state: name };
     const { intent } = content;
     const expected = this.#run.refusalsOf("commit", intent.read !== undefined);
+    intent.namedDuring = { from, to: Infinity };
     const { error } = await this.#call("prepare", fields, { expected, intent });
     if (error) return false;
+    intent.namedDuring = table.observer.since(from);
     epoch.isPrepared = true;
     this.#prepared.push(epoch);
     for (const path of content.paths ?? [])

@@ -3,7 +3,7 @@ import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import { asDataFile, type DataFile, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { difference } from "../../../../lib/table/positions.ts";
-import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { loadFile } from "../../../../lib/table/stored-file.ts";
 import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
 import { compact } from "../../engine/materialize.ts";
@@ -55,7 +55,7 @@ export async function redo(
     definition,
     reads: group.flatMap(readsOf),
     isolation: group.length === 1 ? first.isolation : "serializable",
-    fragments: await fragmentsOf(job, base, definition.layout, group),
+    fragments: await fragmentsOf(job, definition, group),
     mode: base.policy("delete").mode,
     label: group.length === 1 ? first.operation : "merge",
     members,
@@ -69,12 +69,8 @@ export async function redo(
   return (await run(job, { base, plan })).version;
 }
 
-async function fragmentsOf(
-  job: Job,
-  base: Snapshot,
-  layout: Layout,
-  group: readonly Redo[],
-): Promise<Fragments> {
+async function fragmentsOf(job: Job, base: Snapshot, group: readonly Redo[]): Promise<Fragments> {
+  const { layout } = base;
   const edits = netEdits(group);
   const stored = (path: string): DataFile => present(base.files.get(path), `the file ${path} in the base`);
   const added = new Map<string, NewFile>(edits.added.map((file) => [file.path, loadFile(file, layout.spec)]));

@@ -10,7 +10,7 @@ import type { Job } from "../../engine/table.ts";
 import { judge, screenAll, type Validation } from "../../engine/validation.ts";
 import { definitionConflict } from "../../rules/definition.ts";
 import { commonLabel } from "../../rules/group.ts";
-import { holds, ownFiles, type Transaction, transactionOn } from "../../rules/transaction.ts";
+import { hasFragments, holds, ownFiles, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { Candidates } from "../../tables/candidates.ts";
 import { evaluate } from "./evaluation.ts";
 import type { Plan } from "./planners.ts";
@@ -92,7 +92,10 @@ export async function planBatch(job: Job, party: readonly Batched[]): Promise<Co
       fragments,
       change,
       mode: head.policy(first.statement.checked.plan.policy).mode,
-      label: commonLabel(effective.map(({ statement }) => statement.checked.plan.label)),
+      // Their request ids need a version, even if they cancel each other out.
+      label: hasFragments(fragments)
+        ? commonLabel(effective.map(({ statement }) => statement.checked.plan.label))
+        : "empty",
       members: effective.map(({ statement, counts }) => ({ ...statement.member, ...counts })),
     }),
   );

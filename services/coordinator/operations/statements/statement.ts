@@ -107,7 +107,8 @@ export class Statement implements Operation, Batched {
     base: Snapshot | undefined,
   ) {
     isolationOf(request.isolation, "serializable");
-    if (request.readSet && !base) throw new LakegateError("BAD_REQUEST", "a read set needs a readVersion");
+    if (request.readSet && request.readVersion === undefined)
+      throw new LakegateError("BAD_REQUEST", "a read set needs a readVersion");
     this.#job = job;
     this.#table = table;
     this.#request = request;

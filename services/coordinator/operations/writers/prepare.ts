@@ -1,7 +1,7 @@
 import { hasReason, LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Operation } from "../../engine/operation.ts";
-import { readSnapshot } from "../../engine/requests.ts";
+import { nameVersion, readSnapshot } from "../../engine/requests.ts";
 import type { Reservation } from "../../engine/reservations.ts";
 import { run } from "../../engine/run.ts";
 import { type Job, newJob, withJob } from "../../engine/table.ts";
@@ -63,6 +63,7 @@ async function prepareOnce(
   const earlier = repeated(unused, wanted);
   if (earlier) return replay(given, earlier);
 
+  await writersOf(table).ready();
   const reservation = reservations.create();
   let draft: Draft | undefined;
   let prepared: Prepared | undefined;
@@ -87,8 +88,18 @@ async function prepareOnce(
     return draft.transaction;
   };
   const job = newJob(table, call.signal);
+  // After a restart, an epoch finds the columns that it read through the number of a version.
+  const isUnclear = async (snapshot: Snapshot): Promise<boolean> =>
+    table.log.past.isAmbiguous?.(snapshot) ||
+    !isCompatible(await table.log.past.asCommitted(snapshot), snapshot);
+  if (
+    request.statement.case &&
+    readVersion === undefined &&
+    (await isUnclear(await table.sequencer.newest()))
+  )
+    await nameVersion(job, isUnclear);
   const operation: Operation = {
-    base: await readSnapshot(job, readVersion),
+    base: await readSnapshot(job, readVersion, isUnclear),
     maxPlans: MAX_PLANS,
     plan,
     // What the caller did not tie to a version, or to files of its own, can be done again.
@@ -186,6 +197,8 @@ async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<P
 /** Vacuum, alter, restore, redirect and drop each see the durable record, or are seen here. */
 async function confirm({ table, call, assertNamed }: PrepareCall, content: EpochContent): Promise<Snapshot> {
   await outwaitHolds(table, call.signal);
+  // An alteration whose outcome is unknown has given up its hold, and may yet land.
+  if (!table.sequencer.isSettled) await table.sequencer.betweenRounds(async () => {});
   await assertNamed();
   await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
   return table.sequencer.newest();

@@ -2,7 +2,7 @@ import { LakegateError } from "../../../../lib/errors.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Job, Table } from "../../engine/table.ts";
-import { isCompatible } from "../../rules/definition.ts";
+import { isCompatible, sparesFiles } from "../../rules/definition.ts";
 import { entriesOf, epochIn } from "../../rules/writer-property.ts";
 import { neededPaths } from "./content.ts";
 import { takeHold } from "./holds.ts";
@@ -47,7 +47,7 @@ async function collectPaths(writer: Writer, record: WriterRecord, paths: Set<str
 export async function excludePreparedEpochs(
   { table, temporaryFiles }: Job,
   what: string,
-  { mayBeReadOnly = false } = {},
+  { mayBeReadOnly = false, onlyReading = false } = {},
 ): Promise<void> {
   const writers = writersOf(table);
   const release = await takeHold(table, what).catch(async (error: unknown) => {
@@ -58,7 +58,10 @@ export async function excludePreparedEpochs(
   const all = await writers.all();
   const head = all.some(({ record }) => record.decision) ? await table.sequencer.newest() : table.head;
   for (const { record } of all) {
-    const prepared = record.prepared.filter(({ epoch }) => epoch > epochIn(head, record));
+    const prepared = record.prepared.filter(
+      ({ epoch, reservedUntilMs }) =>
+        epoch > epochIn(head, record) && (!onlyReading || reservedUntilMs !== undefined),
+    );
     if (prepared.length > 0) throw writerPrepared({ ...record, prepared }, what);
   }
 }
@@ -71,7 +74,8 @@ export async function alteredSafely(
   what: string,
 ): Promise<Snapshot> {
   const altered = job.table.log.altered(base, alterations);
-  if (!isCompatible(base, altered)) await excludePreparedEpochs(job, what);
+  if (!isCompatible(base, altered))
+    await excludePreparedEpochs(job, what, { onlyReading: sparesFiles(base, altered) });
   return altered;
 }
 

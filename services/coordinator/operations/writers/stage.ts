@@ -64,9 +64,9 @@ export async function stage(job: Job, base: Snapshot, staging: Staging): Promise
     ...(await fragmentsOf(writer, partsNamed(record, epoch, request.parts))),
   ];
   const member = { operation: EPOCH_OPERATION };
-  const tiedTo = statement.value?.readVersion === undefined ? undefined : base;
+  // An epoch commits later than it is planned, so a statement is tied to `base` as if that were its read version.
   const planned = statement.case
-    ? await new Statement(job, table, statement.value, workOfEpoch(statement, raw), member, tiedTo).plan(
+    ? await new Statement(job, table, statement.value, workOfEpoch(statement, raw), member, base).plan(
         job,
         base,
       )

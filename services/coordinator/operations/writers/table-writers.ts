@@ -87,8 +87,11 @@ export class TableWriters implements Extension {
   }
 
   async #load(): Promise<void> {
-    for (const { writer, record } of await this.all()) {
-      for (const epoch of record.prepared) await this.reserved.resume(writer, epoch);
-    }
+    const all = (await this.all()).flatMap(({ writer, record }) =>
+      record.prepared.map((epoch) => ({ writer, epoch })),
+    );
+    // Reservations rank in the order in which they are taken.
+    all.sort((left, right) => left.epoch.preparedMs - right.epoch.preparedMs);
+    for (const { writer, epoch } of all) await this.reserved.resume(writer, epoch);
   }
 }
