@@ -7,6 +7,7 @@ import {
   GetTableResponseSchema,
   ListTablesResponseSchema,
   RegisterTableResponseSchema,
+  RenameTableResponseSchema,
   type Table,
   TableFormat,
 } from "../../clients/typescript/index.ts";
@@ -41,6 +42,19 @@ export function registerTables(program: Command): void {
       withClient(options, async (client) => {
         const table = await getTable(client, name, options.atVersion);
         await client.show(GetTableResponseSchema, create(GetTableResponseSchema, { table }), describe(table));
+      }),
+    );
+
+  clientCommand(
+    program,
+    "rename <table> <new-name>",
+    "give a table another name; its files stay where they are",
+  )
+    .addHelpText("after", examples("rename shop.orders archive.orders"))
+    .action((table: string, newName: string, options: ClientOptions) =>
+      withClient(options, async (client) => {
+        const reply = await client.tables.renameTable({ table, newName }, client.limits);
+        await client.show(RenameTableResponseSchema, reply, [`Renamed ${table} to ${newName}.`]);
       }),
     );
 

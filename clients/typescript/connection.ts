@@ -2,6 +2,7 @@ import type { DescService } from "@bufbuild/protobuf";
 import { type ChannelCredentials, type ChannelOptions, Client } from "@grpc/grpc-js";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import { NamespaceService } from "../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
@@ -11,6 +12,7 @@ import { channelCredentials, type TlsOptions, type Token } from "./credentials.t
 
 const SERVICES = {
   tables: TableService,
+  namespaces: NamespaceService,
   commits: CommitService,
   statements: StatementService,
   writers: WriterService,

@@ -98,6 +98,44 @@ export class Lakegate {
     return tables;
   }
 
+  async renameTable(name: string, newName: string): Promise<TableClient> {
+    await this.rpc.tables.renameTable({ table: name, newName }, this.#session.limits());
+    return this.table(newName);
+  }
+
+  /** The whole names of those one level below `parent`. */
+  async listNamespaces(parent?: string): Promise<string[]> {
+    const reply = await this.#session.repeatable({}, (limits) =>
+      this.rpc.namespaces.listNamespaces({ parent }, limits),
+    );
+    return reply.namespaces;
+  }
+
+  async namespaceProperties(namespace: string): Promise<Record<string, string>> {
+    const reply = await this.#session.repeatable({}, (limits) =>
+      this.rpc.namespaces.getNamespace({ namespace }, limits),
+    );
+    return reply.properties;
+  }
+
+  async createNamespace(namespace: string, properties?: Record<string, string>): Promise<void> {
+    await this.rpc.namespaces.createNamespace({ namespace, properties }, this.#session.limits());
+  }
+
+  async alterNamespace(
+    namespace: string,
+    changes: { set?: Record<string, string>; unset?: string[] },
+  ): Promise<void> {
+    checkOptions(changes, { set: "a plain object", unset: "an array of strings" });
+    await this.#session.repeatable({}, (limits) =>
+      this.rpc.namespaces.alterNamespace({ ...changes, namespace }, limits),
+    );
+  }
+
+  async dropNamespace(namespace: string): Promise<void> {
+    await this.rpc.namespaces.dropNamespace({ namespace }, this.#session.limits());
+  }
+
   close(): void {
     this.rpc.close();
   }

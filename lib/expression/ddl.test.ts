@@ -35,7 +35,7 @@ test.each([
   ["id bigin", /unknown type bigin/],
   ["d decimal(39,0)", /precision from 1 to 38/],
   ["d decimal(5,6)", /scale from 0 to 5/],
-  ["v varchar(10)", /use string/],
+  ["v varchar(0)", /a length from 1/],
   ["id int primary key", /found primary/],
   ["`` int", /cannot be empty/],
   [`a ${"array<".repeat(10_000)}`, /nested deeper/],

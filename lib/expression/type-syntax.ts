@@ -4,6 +4,7 @@ import type { Tokens } from "./tokens.ts";
 import { decimal, MAX_PRECISION } from "./types.ts";
 
 const MAX_FIXED_LENGTH = 2 ** 20;
+const MAX_TEXT_LENGTH = 2 ** 31 - 1;
 const SPELLINGS: Record<SimpleKind, readonly string[]> = {
   boolean: ["bool"],
   byte: ["tinyint"],
@@ -40,14 +41,9 @@ export function readType(tokens: Tokens): DataType {
     return type;
   }
   if (name === "decimal" || name === "dec" || name === "numeric") return readDecimal(tokens);
-  if (name === "fixed") {
-    tokens.expect("(");
-    const length = readCount(tokens, "a length", 1, MAX_FIXED_LENGTH);
-    tokens.expect(")");
-    return { kind: "fixed", length };
-  }
+  if (name === "fixed") return { kind: "fixed", length: readLength(tokens, MAX_FIXED_LENGTH) };
   if (name === "char" || (name === "varchar" && tokens.at("("))) {
-    throw tokens.error(`${name}(n) is not supported in a new column; use string`, start);
+    throw tokens.error(`${name}(n) is only for a new column; use string`, start);
   }
   if (name === "double") tokens.accept("precision");
   const kind = KINDS.get(name);
@@ -91,11 +87,24 @@ function readNestedType(tokens: Tokens, kind: "array" | "map" | "struct"): DataT
 }
 
 function readField(tokens: Tokens, name: string): Field {
-  const type = readType(tokens);
+  const isPadded = tokens.accept("char");
+  const isText = isPadded || tokens.accept("varchar");
+  const type: DataType = isText ? { kind: "string" } : readType(tokens);
+  const length =
+    isPadded || (isText && tokens.at("("))
+      ? { maxLength: readLength(tokens), ...(isPadded && { isPadded }) }
+      : {};
   const nullable = !tokens.accept("not");
   if (nullable) tokens.accept("null");
   else tokens.expect("null");
-  return { id: 0, name, type, nullable };
+  return { id: 0, name, type, nullable, ...length };
+}
+
+function readLength(tokens: Tokens, most = MAX_TEXT_LENGTH): number {
+  tokens.expect("(");
+  const length = readCount(tokens, "a length", 1, most);
+  tokens.expect(")");
+  return length;
 }
 
 function readDecimal(tokens: Tokens): DataType {

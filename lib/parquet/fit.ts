@@ -1,4 +1,5 @@
 import { LakegateError } from "../errors.ts";
+import { identityValue, type Partition } from "../table/partition.ts";
 import {
   childrenOf,
   type DataType,
@@ -146,6 +147,24 @@ export function assertFitsTable(layout: Layout, metadata: FileMetadata, path: st
   const foreign = isIceberg ? findForeignArrowType(metadata.properties) : undefined;
   if (foreign) refuse(`has an Arrow schema in which ${foreign}, which PyIceberg cannot read`);
   return hazards;
+}
+
+/** Whether, for all that its schema and partition say, a file that fits could have NULL where the table forbids it. */
+export function mayLackValues(layout: Layout, metadata: FileMetadata, partition: Partition): boolean {
+  const columns = storedColumns(schemaTree(metadata.elements));
+  const lookup = lookupFor(layout, { columns });
+  const mayLack = (field: Field, stored: StoredColumn | undefined): boolean => {
+    const { id, type, nullable } = field;
+    const constant = identityValue(partition, id);
+    if (constant !== undefined) return constant === null && !nullable;
+    if (!nullable && (!stored || repetitionOf(stored.node) === REPETITION.optional)) return true;
+    return childrenOf(type).some(
+      (child, index) =>
+        stored &&
+        mayLack(child, type.kind === "struct" ? lookup(stored.children, child) : stored.children[index]),
+    );
+  };
+  return layout.fields.some((field) => mayLack(field, lookup(columns, field)));
 }
 
 function isReadableAs(stored: DataType, wanted: DataType, isIceberg: boolean): boolean {

@@ -157,6 +157,8 @@ export interface Relocation {
 export interface Past {
   /** The version under the columns that it was committed with, where a format can change them without a version. */
   asCommitted(snapshot: Snapshot): Promise<Snapshot>;
+  /** The version that the format knows by another name than its number. */
+  versionNamed?(head: Snapshot, name: string): bigint | undefined;
   /** Whether a column was renamed or dropped without a version, so that the number leaves open what a name means. */
   isAmbiguous?(snapshot: Snapshot): boolean;
   /** What a reader saw at that time. Undefined if history does not reach back that far. */

@@ -85,7 +85,7 @@ export function withTextsOf(partition: Partition, sources: readonly Partition[])
   return texts.some((text) => text !== null) ? { ...partition, texts } : partition;
 }
 
-function isLocalTime({ spec, texts }: Partition, index: number): boolean {
+export function isLocalTime({ spec, texts }: Partition, index: number): boolean {
   const text = texts?.[index];
   return !!text && spec.fields[index]?.type.kind === "timestamp" && !hasZone(text);
 }

@@ -151,6 +151,11 @@ export function formatType(type: DataType): string {
   }
 }
 
+/** The type of a field, with the length that a string may have. */
+export function declaredTypeOf({ type, maxLength, isPadded }: Field): string {
+  return maxLength === undefined ? formatType(type) : `${isPadded ? "char" : "varchar"}(${maxLength})`;
+}
+
 /** The schema in the form that `CreateTable` takes. */
 export function formatSchema(fields: readonly Field[]): string {
   return fields.map((field) => formatField(field, " ")).join(", ");

@@ -70,7 +70,12 @@ export interface KeySet {
 export type Read =
   /** `text` is in the caller's own words, if it has any. */
   | { readonly kind: "predicate"; readonly label: string; readonly cover: Expression; readonly text?: string }
-  | ({ readonly kind: "keys"; readonly label: string } & KeySet);
+  | ({
+      readonly kind: "keys";
+      readonly label: string;
+      /** What those rows match besides. The cover includes it. */
+      readonly within?: { readonly text: string; readonly condition: Expression };
+    } & KeySet);
 
 /** A named condition that every new row must make true. */
 export interface RowCheck {

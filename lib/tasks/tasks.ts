@@ -57,7 +57,12 @@ export interface Finding {
 export interface Tasks extends WriterTasks, LifecycleTasks {
   /** Reads the schema of a caller's rows, and checks that those columns keep their values in `assignedTo`. */
   describe: {
-    input: { part: Part; encoding: "parquet" | "arrow"; assignedTo: readonly Field[] };
+    input: {
+      part: Part;
+      more?: readonly Part[];
+      encoding: "parquet" | "arrow";
+      assignedTo: readonly Field[];
+    };
     output: InputRows;
   };
   /** Sums up the keys of a caller's rows as a predicate. */

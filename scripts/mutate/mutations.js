@@ -150,7 +150,7 @@ const DEFINITIONS = {
     rule: "the sequencer looks for a change of definition that arrived during validation",
     violates: ["definition", "serial"],
     activities: "statement,alter",
-    edits: [[`${RULES}/proposal.ts`, "if (definitionConflict(validAt, head)) return true;", ""]],
+    edits: [[`${RULES}/proposal.ts`, "if (definitionObstacle(transaction, head)) return true;", ""]],
   },
   "unread-constraint": {
     rule: "a new constraint conflicts with the rows that arrive while it is checked",

@@ -51,7 +51,9 @@ export async function readInput(
 
 /** True for a table row that is among those read. */
 export async function inRead(workspace: Workspace, read: Read): Promise<string> {
-  return read.kind === "predicate" || isCoveredExactly(read) ? sqlOf(read.cover) : inKeySet(workspace, read);
+  if (read.kind === "predicate" || isCoveredExactly(read)) return sqlOf(read.cover);
+  const keyed = await inKeySet(workspace, read);
+  return read.within ? `(${keyed} AND ${sqlOf(read.within.condition)})` : keyed;
 }
 
 /** The list of a lone key's values says all, and spares the query a file and a join. */

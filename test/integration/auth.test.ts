@@ -60,13 +60,14 @@ const METHODS: DescMethod[] = modules
   .filter((each): each is DescService => each?.kind === "service")
   .flatMap(({ methods }) => methods);
 
-const READS = "GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts";
+const READS =
+  "GetNamespace GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts";
 const WRITES =
   "Commit CommitStream GetCommitStatus Append Overwrite Delete Update Merge Upload " +
   "OpenWriter Contribute Prepare UploadEpoch CommitPrepared AbortPrepared Optimize OptimizeStream";
 
 function entitled(rpc: string): Principal[] {
-  if (rpc === "ListTables") return Object.keys(GRANTS) as Principal[];
+  if (rpc === "ListTables" || rpc === "ListNamespaces") return Object.keys(GRANTS) as Principal[];
   if (READS.split(" ").includes(rpc)) return ["root", "read", "readAndWrite", "admin"];
   return WRITES.split(" ").includes(rpc) ? ["root", "write", "readAndWrite", "admin"] : ["root", "admin"];
 }
@@ -79,7 +80,7 @@ describe("every RPC", () => {
   });
 
   test.each(METHODS.map((method) => [method.name, method] as const))("%s", async (name, method) => {
-    const request = { table: "shop.missing" };
+    const request = { table: "shop.missing", namespace: "shop" };
     const firstPart = method.input.oneofs.find((each) => each.name === "part")?.fields[0].localName;
     const message = firstPart ? { part: { case: firstPart, value: request } } : request;
     const attempt = (headers: Record<string, string>) => reasonOf(lake.server, method, message, headers);
@@ -93,6 +94,11 @@ describe("every RPC", () => {
       if (reason !== "PERMISSION_DENIED") admitted.push(principal);
     }
     expect(admitted).toEqual(entitled(name));
+  });
+
+  test("a rename needs the right to the new name too", async () => {
+    const rename = as("admin").tables.renameTable({ table: "shop.missing", newName: "other.t" });
+    expect((await refusal(rename)).metadata).toMatchObject({ right: "admin", table: "other.t" });
   });
 });
 

@@ -1,6 +1,6 @@
 import type { Environment } from "../../environment.ts";
 import { LakegateError, unsupported } from "../../errors.ts";
-import { type DataType, type Field, formatType } from "../../table/schema.ts";
+import { type DataType, declaredTypeOf, type Field, formatType } from "../../table/schema.ts";
 import { allFields } from "../protocol/obligations.ts";
 import type { FieldJson, TypeJson } from "../schema/json.ts";
 import { DEFAULT_KEY, GENERATION_KEY, ID_KEY, PHYSICAL_NAME_KEY, TYPE_NAMES } from "../schema/schema.ts";
@@ -35,7 +35,7 @@ export function encodeColumn(field: Field, isMapped: boolean): FieldJson {
     throw unsupported("allowColumnDefaults", `needs the default of ${name} as SQL`);
   }
   const metadata = { comment, [DEFAULT_KEY]: defaultSql, [GENERATION_KEY]: generatedSql };
-  return { name, type: encodeType(field.type, name, isMapped), nullable, metadata };
+  return { name, type: encodeType(field, name, isMapped), nullable, metadata };
 }
 
 export function encodePrimitive(type: DataType, column: string): string {
@@ -67,8 +67,11 @@ function encodeMembers(fields: readonly Field[], owner: string, isMapped: boolea
   return fields.map((field) => encodeColumn(field, isMapped));
 }
 
-function encodeType(type: DataType, column: string, isMapped: boolean): TypeJson {
-  const inner = (part: Field): TypeJson => encodeType(part.type, column, isMapped);
+/** Strings keep their lengths, as in `withDeclaredTypes`. */
+function encodeType(field: Field, column: string, isMapped: boolean): TypeJson {
+  const { type } = field;
+  if (field.maxLength !== undefined) return declaredTypeOf(field);
+  const inner = (part: Field): TypeJson => encodeType(part, column, isMapped);
   switch (type.kind) {
     case "struct":
       return { type: "struct", fields: encodeMembers(type.fields, column, isMapped) };

@@ -13,6 +13,7 @@ import {
   ROW_VERSION_COLUMN,
 } from "../protocol/properties.ts";
 import { protocolFor } from "../protocol/protocol.ts";
+import { withStoredTypes } from "../schema/char-types.ts";
 import { isWithin } from "../statistics/columns.ts";
 import { checkProperties } from "./new-properties.ts";
 import { encodeSchema, schemaFeatures } from "./new-schema.ts";
@@ -55,14 +56,14 @@ export function newTableActions(definition: TableDefinition, environment: Enviro
     { commitInfo },
     { protocol: protocolFor(features, least) },
     {
-      metaData: {
+      metaData: withStoredTypes({
         id: environment.uuid(),
         format,
         schemaString,
         partitionColumns,
         configuration,
         createdTime: nowMs,
-      },
+      }),
     },
   ];
 }

@@ -39,10 +39,12 @@ export function withStoredTypes(metadata: Metadata): Metadata {
 }
 
 function editDeclared(metadata: Metadata, edit: (column: FieldJson) => FieldJson): Metadata {
-  if (!metadata.schemaString?.includes(DECLARED_TYPE_KEY)) return metadata;
+  const hasLengths = (text = ""): boolean =>
+    text.includes(DECLARED_TYPE_KEY) || /"(var)?char\(\d+\)"/.test(text);
+  if (!metadata.schemaString || !hasLengths(metadata.schemaString)) return metadata;
   const schema = parseLossless(metadata.schemaString) as { fields: FieldJson[] };
   const fields = schema.fields.map((column) =>
-    column.metadata?.[DECLARED_TYPE_KEY] ? edit(column) : column,
+    hasLengths(stringifyLossless(column)) ? edit(column) : column,
   );
   return { ...metadata, schemaString: present(stringifyLossless({ ...schema, fields }), "a schema") };
 }

@@ -49,6 +49,16 @@ export class IcebergPast implements Past {
     return (await this.#options.loader.past(state, json, near)).snapshot;
   }
 
+  versionNamed(head: Snapshot, name: string): bigint | undefined {
+    const { state, json } = asIceberg(head);
+    const { refs, snapshots } = state.metadata;
+    const id = Object.hasOwn(refs, name) ? String(refs[name]?.["snapshot-id"]) : name;
+    const found = snapshots.find((each) => String(each["snapshot-id"]) === id);
+    if (found && found["snapshot-id"] !== json?.["snapshot-id"] && versionOf(found) === 0n)
+      throw unsupported("format version 1", "gives its snapshots no numbers; read it as of a time");
+    return found && versionOf(found);
+  }
+
   isAmbiguous(snapshot: Snapshot): boolean {
     const { state, json, definition } = asIceberg(snapshot);
     const { schema } = definition;

@@ -1,6 +1,8 @@
 import { unsupported } from "../../errors.ts";
 import {
+  childrenOf,
   type DataType,
+  declaredTypeOf,
   type Field,
   formatType,
   isPrimitive,
@@ -154,6 +156,7 @@ function defaultFromJson(json: unknown, name: string, type: DataType): Value {
 
 /** Iceberg has no 8-bit or 16-bit integers; they become `int`. */
 export function fieldToJson(field: Field): FieldJson {
+  assertHasNoLength(field);
   return {
     id: field.id,
     name: field.name,
@@ -163,6 +166,12 @@ export function fieldToJson(field: Field): FieldJson {
     "initial-default": defaultToJson(field.initialDefault, field.type),
     "write-default": defaultToJson(field.writeDefault, field.type),
   };
+}
+
+function assertHasNoLength(field: Field): void {
+  if (field.maxLength !== undefined)
+    throw unsupported(declaredTypeOf(field), "is not a type of Iceberg; use string");
+  if (field.type.kind !== "struct") childrenOf(field.type).forEach(assertHasNoLength);
 }
 
 export function typeToJson(type: DataType): TypeJson {

@@ -62,6 +62,8 @@ export type Layer = (method: DescMethod, next: AnyHandler) => AnyHandler;
 /** The fields that mean the same in every request that has them. */
 export interface CommonFields {
   readonly table?: string;
+  readonly namespace?: string;
+  readonly newName?: string;
   readonly requestId?: string;
   readonly firstSentAt?: Timestamp;
   readonly location?: string;

@@ -1,5 +1,6 @@
 import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import { NamespaceService } from "../../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
@@ -10,6 +11,8 @@ import { type CommitHandlers, commitService, commitStream } from "./commit-servi
 import type { Entrance } from "./entrance.ts";
 import { type AnyHandler, type Layer, type Rpc, type ServiceBinding, serving } from "./handlers.ts";
 import { maintenanceService } from "./maintenance-service.ts";
+import { namespaceService } from "./namespace-service.ts";
+import { Namespaces } from "./namespaces.ts";
 import { redirectService } from "./redirect-service.ts";
 import { statementService } from "./statement-service.ts";
 import { tableService } from "./table-service.ts";
@@ -19,6 +22,7 @@ import { writerService } from "./writer-service.ts";
 export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding[] {
   return [
     serving(TableService, tableService(catalog)),
+    serving(NamespaceService, namespaceService(new Namespaces(catalog))),
     serving(CommitService, commitService(catalog.tables, logger)),
     serving(StatementService, statementService(catalog.tables, catalog.context)),
     serving(RedirectService, redirectService(catalog)),

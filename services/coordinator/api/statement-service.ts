@@ -12,14 +12,18 @@ import { chunksOf, withUpload } from "./upload.ts";
 export function statementService(tables: OpenTables, context: Context): Handlers<typeof StatementService> {
   const run = (statement: AnyStatement, call: Call, upload?: Upload) => {
     const { case: operation, value: request } = statement;
-    return tables.follow(request, request.readVersion === undefined, async (table) => {
-      const work = workOf(
-        statement,
-        () => upload?.raw ?? rawRows(table.location, "rows" in request ? request.rows : undefined),
-      );
-      const digest = (): string => digestOf(request, upload?.hash);
-      return toResponse(await runStatement(table, request, call, { ...work, operation, digest }));
-    });
+    return tables.follow(
+      request,
+      request.readVersion === undefined && !("files" in request && request.files),
+      async (table) => {
+        const work = workOf(
+          statement,
+          () => upload?.raw ?? rawRows(table.location, "rows" in request ? request.rows : undefined),
+        );
+        const digest = (): string => digestOf(request, upload?.hash);
+        return toResponse(await runStatement(table, request, call, { ...work, operation, digest }));
+      },
+    );
   };
 
   return {

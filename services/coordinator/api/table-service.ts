@@ -1,20 +1,37 @@
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { parsePartitionField, parseSchema } from "../../../lib/expression/ddl.ts";
-import type { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import type { GetTableRequest, TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { alterTable } from "../operations/alter/alter.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { setRedirect } from "../operations/redirect/set-redirect.ts";
+import { renameTable } from "../operations/rename.ts";
 import { readChanges } from "../tables/changes.ts";
 import type { TableName } from "../tables/open-tables.ts";
+import { assertSameTable } from "../tables/open-tables.ts";
+import { validName } from "../tables/registry.ts";
 import type { Handlers, Rpc } from "./handlers.ts";
+import { describeLayout } from "./layout-messages.ts";
 import { readTransition } from "./redirect-service.ts";
 import { planScan, scan } from "./scans.ts";
 import { describeTable, listHistory, listTables, readFormat } from "./table-messages.ts";
 
 export function tableService(catalog: Catalog): Handlers<typeof TableService> {
   const { tables } = catalog;
-  const describe = (name: TableName, version?: bigint) =>
-    tables.use(name, async (table) => ({ table: describeTable(table, await table.snapshotToRead(version)) }));
+  const describe = (
+    name: TableName,
+    { versionName, timestamp, withLayout, ...given }: Partial<GetTableRequest> = {},
+  ) =>
+    tables.use(name, async (table) => {
+      const version =
+        given.version ?? (versionName === undefined ? undefined : await table.versionNamed(versionName));
+      const snapshot = await (timestamp
+        ? table.snapshotFor({ version, timestamp })
+        : table.snapshotToRead(version));
+      return {
+        table: describeTable(table, snapshot),
+        layout: withLayout ? describeLayout(snapshot) : undefined,
+      };
+    });
 
   return {
     async createTable(request) {
@@ -30,10 +47,18 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
       await catalog.register(request.table, request.location);
       return describe(request);
     },
-    getTable: (request) => describe(request, request.version),
+    getTable: (request) => describe(request, request),
     listTables: (request, call) => listTables(catalog.registry, request, (call as Rpc).caller),
     async dropTable(request) {
       await catalog.drop(request, request.purge);
+      return {};
+    },
+    async renameTable(request) {
+      const newName = validName(request.newName.split("."), "table");
+      await renameTable(catalog, request.table, newName, ({ tableId }) => {
+        assertSameTable(request, tableId);
+        return true;
+      });
       return {};
     },
     alterTable: (request, call) =>

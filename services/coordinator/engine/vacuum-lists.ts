@@ -55,7 +55,10 @@ export class VacuumLists implements Extension {
 
   /** For the sequencer, after `ready`. */
   refusalOf(paths: readonly string[]): LakegateError | undefined {
-    return refusalOf(this.#announced, paths);
+    const refusal = refusalOf(this.#announced, paths);
+    // No version tells of a list that another coordinator has narrowed.
+    this.#isStale ||= refusal !== undefined;
+    return refusal;
   }
 
   /**

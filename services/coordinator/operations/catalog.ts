@@ -193,7 +193,7 @@ export class Catalog {
   }
 }
 
-function nameTaken(name: string): LakegateError {
+export function nameTaken(name: string): LakegateError {
   return new LakegateError("ALREADY_EXISTS", `there is already a table ${name}`, {
     metadata: { table: name },
   });

@@ -1,9 +1,11 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
+import { and } from "../../../lib/expression/build.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
 import { parseColumnPath, parsePredicate } from "../../../lib/expression/parse.ts";
 import { keyFields, keysOf } from "../../../lib/expression/source-columns.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
 import type { ReadSet } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { Isolation as IsolationName, type Rows } from "../../../lib/gen/lakegate/v1/common_pb.ts";
 import { type ColumnPath, type Field, pathName } from "../../../lib/table/schema.ts";
@@ -18,6 +20,8 @@ import { predicateRead, WHOLE_TABLE } from "../rules/tiers.ts";
 export interface RawRows {
   readonly part: Part;
   readonly encoding: "parquet" | "arrow";
+  /** Parquet files of the same schema. */
+  readonly more?: readonly Part[];
 }
 
 export function rawRows(tableLocation: string, rows: Rows | undefined): RawRows {
@@ -50,6 +54,22 @@ export async function keysRead(
   return { kind: "keys", label: `the keys (${columns.map(pathName).join(", ")})`, ...keySet };
 }
 
+/** Only those of a key set's rows that match `text`, if there is one. */
+export function narrowed(
+  read: Extract<Read, { kind: "keys" }>,
+  text: string | undefined,
+  parse: (text: string) => Expression,
+): Read {
+  if (text === undefined) return read;
+  const { label, cover: condition } = predicateRead(text, parse(text));
+  return {
+    ...read,
+    label: `${read.label} where ${label}`,
+    cover: and([read.cover, condition]),
+    within: { text, condition },
+  };
+}
+
 const ISOLATIONS = new Map<number, Isolation>([
   [IsolationName.SERIALIZABLE, "serializable"],
   [IsolationName.WRITE_SERIALIZABLE, "write-serializable"],
@@ -74,22 +94,25 @@ export async function readsOf(
   assertWithin(predicates.length + keySets.length, LIMITS.reads, "predicates and key sets");
   const { fields, location } = base.layout;
   assertWithin(
-    sumBy(predicates, ({ length }) => length),
+    sumBy(predicates, ({ length }) => length) + sumBy(keySets, ({ where = "" }) => where.length),
     LIMITS.readCharacters,
     "characters in the predicates",
   );
   let terms = 0;
-  const reads = predicates.map((text) => {
+  const parse = (text: string): Expression => {
     const predicate = parsePredicate(text, { target: fields });
     terms += termsOf(predicate);
     assertWithin(terms, LIMITS.readTerms, "or more terms in the predicates");
-    return predicateRead(text, predicate);
-  });
+    return predicate;
+  };
+  const reads = predicates.map((text) => predicateRead(text, parse(text)));
   for (const keySet of keySets) {
     const columns = keySet.columns.map((name) => parseColumnPath(name, fields));
-    const rows = await describeRows(job, rawRows(location, keySet.rows), keyFields(columns));
+    assertWithin(keySet.moreStagedPaths.length, LIMITS.files, "files in a key set");
+    const more = keySet.moreStagedPaths.map((path) => ({ kind: "table", table: location, path }) as const);
+    const rows = await describeRows(job, { ...rawRows(location, keySet.rows), more }, keyFields(columns));
     assertWithin(rows.rowCount, LIMITS.keySetRows, "rows in a key set");
-    reads.push(await keysRead(job, columns, rows, true));
+    reads.push(narrowed(await keysRead(job, columns, rows, true), keySet.where, parse));
   }
   return reads;
 }

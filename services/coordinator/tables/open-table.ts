@@ -22,6 +22,12 @@ export class OpenTable extends Table {
     return isEarlier ? this.log.past.asCommitted(snapshot) : snapshot;
   }
 
+  async versionNamed(name: string): Promise<bigint> {
+    const named = this.log.past.versionNamed?.(await this.sequencer.newest(), name);
+    if (named !== undefined || /^\d{1,19}$/.test(name)) return named ?? BigInt(name);
+    throw new LakegateError("VERSION_NOT_FOUND", `the table has no version named ${name.slice(0, 200)}`);
+  }
+
   /** The snapshot at a version, at a time, or the newest. `find` gives the one of a version. */
   async snapshotFor(
     { version, timestamp }: { version?: bigint | undefined; timestamp?: Timestamp | undefined },

@@ -136,3 +136,26 @@ export function splitName(name: string): { namespace: string; table: string } {
   }
   return { namespace: parts.slice(0, -1).join("."), table: parts.at(-1) as string };
 }
+
+/** Whether Lakegate could have a table, or a namespace, whose name has these parts. */
+export function isValidName(parts: readonly string[], kind: "table" | "namespace"): boolean {
+  try {
+    return Boolean(validName(parts, kind));
+  } catch {
+    return false;
+  }
+}
+
+/** The parts joined by dots. Throws `BAD_REQUEST` if Lakegate cannot give anything that name. */
+export function validName(parts: readonly string[], kind: "table" | "namespace"): string {
+  const dotted = parts.find((part) => part.includes("."));
+  if (dotted !== undefined) {
+    throw new LakegateError(
+      "BAD_REQUEST",
+      `${JSON.stringify(dotted)} holds a dot, which only separates the parts of a name`,
+    );
+  }
+  const name = parts.join(".");
+  splitName(kind === "table" ? name : `${name}.t`);
+  return name;
+}

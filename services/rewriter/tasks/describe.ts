@@ -22,10 +22,15 @@ import type { Workspace } from "../workspace.ts";
 const NUMBERS = new Set(["byte", "short", "int", "long", "decimal", "float", "double"]);
 
 export async function describe(workspace: Workspace, input: TaskInput<"describe">): Promise<InputRows> {
-  const parts = input.encoding === "arrow" ? await fromArrow(workspace, input.part) : [input.part];
+  const { more = [] } = input;
+  const parts = [
+    ...(input.encoding === "arrow" ? await fromArrow(workspace, input.part) : [input.part]),
+    ...more,
+  ];
   const paths = [];
   for (const part of parts) paths.push(await workspace.openPart(part));
   const fields = await fieldsOfInput(workspace, paths);
+  if (more.length > 0) await assertOneSchema(workspace, paths);
   const [[rowCount, bytes] = []] = await workspace.rows(`
     SELECT sum(row_group_num_rows) FILTER (column_id = 0), sum(total_uncompressed_size)
     FROM parquet_metadata(${sqlFileList(paths)})`);
@@ -36,6 +41,13 @@ export async function describe(workspace: Workspace, input: TaskInput<"describe"
     if (field) await assertKeepsValues(workspace, rows, field, target);
   }
   return rows;
+}
+
+async function assertOneSchema(workspace: Workspace, paths: readonly string[]): Promise<void> {
+  const schemas = await workspace.rows(`
+    SELECT DISTINCT list((name, duckdb_type) ORDER BY column_id) FILTER (column_id > 0)
+    FROM parquet_schema(${sqlFileList(paths)}) GROUP BY file_name LIMIT 2`);
+  if (schemas.length > 1) throw mismatch("the files of the rows differ in their schemas");
 }
 
 async function fromArrow(workspace: Workspace, part: Part): Promise<Part[]> {

@@ -1,6 +1,14 @@
 import { showDefinition } from "./definition.ts";
 import { EXCUSES } from "./excuses.ts";
-import type { Counts, Intent, Outcome, RefusedCall, Request, Span } from "./history.ts";
+import {
+  type Counts,
+  columnsMomentOf,
+  type Intent,
+  type Outcome,
+  type RefusedCall,
+  type Request,
+  type Span,
+} from "./history.ts";
 import type { Observer } from "./observer.ts";
 import { Replay, type State } from "./replay.ts";
 import { keyOf, rowsOf } from "./rows.ts";
@@ -44,7 +52,8 @@ export function check(
   const judgeRefusal = (call: RefusedCall): string[] => {
     const { method, label, refusal, span, intent } = call;
     const [rule, excuse] = EXCUSES[refusal.reason];
-    const from = intent?.read ? observer.versions[intent.read.number].moment : span.from;
+    const read = intent?.read && observer.versions[intent.read.number];
+    const from = read ? columnsMomentOf(read, requests) : span.from;
     const isExcused = answering(intent, span).some((replay) =>
       excuse(call, replay.statesDuring({ ...span, from }), observer),
     );

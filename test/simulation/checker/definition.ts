@@ -100,6 +100,6 @@ export function showDefinition({ columns, comment, watermark, constraints }: Def
 /** A transaction may be refused for crossing a change of this. */
 export function meaningOf(definition: Definition): string {
   const { protocol, columns } = definition;
-  const physicalNames = columns.map(({ inFile }) => inFile.name);
+  const physicalNames = columns.map(({ inFile }) => `${inFile.name}/${inFile.id}`);
   return `${showDefinition({ ...definition, watermark: "" })} ${physicalNames} ${stateOf(definition)} ${protocol}`;
 }

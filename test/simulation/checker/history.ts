@@ -42,6 +42,8 @@ export interface Intent {
   readonly isFree?: boolean;
   /** For an epoch: its names mean what they did at some time in this span, which a later rename leaves alone. */
   namedDuring?: Span;
+  /** For a REST client's snapshot, which names the columns that the table had then as those of its version. */
+  columnsAt?: Moment;
   /** It may be refused while an epoch is prepared. */
   readonly mayHarmEpochs?: boolean;
   /** Whether the table has all that it names, and nothing that it would add. */
@@ -99,6 +101,11 @@ export interface Version {
   readonly rows: readonly Row[];
   /** The locations of all the files that reading it takes, besides the log. */
   readonly needs: ReadonlySet<string>;
+}
+
+/** When the table had the columns that a version is read, or restored, with. */
+export function columnsMomentOf({ moment, names }: Version, requests: ReadonlyMap<string, Request>): Moment {
+  return Math.min(moment, ...names.flatMap((name) => requests.get(name)?.intent.columnsAt ?? []));
 }
 
 /** All that one table has been. */

@@ -28,6 +28,8 @@ export interface Expectation {
   readonly intent?: Intent | undefined;
   /** When an earlier try was sent. */
   readonly from?: Moment;
+  /** The method whose refusals it may get. */
+  readonly judgedAs?: string;
 }
 
 /** A caller. It keeps to one replica until that lets it down, so several replicas often own the table at once. */
@@ -46,7 +48,7 @@ export class Client {
   async call(
     method: string,
     fields: object,
-    { expected = [], intent, from = this.run.table.observer.now }: Expectation = {},
+    { expected = [], intent, from = this.run.table.observer.now, judgedAs = method }: Expectation = {},
   ): Promise<Answer> {
     const { run } = this;
     const { scheduler } = run.world;
@@ -69,7 +71,13 @@ export class Client {
     const mayBeFault = !wasCalm && run.world.injected.size > 0;
     const isExpected = isDueToFault ? mayBeFault : expected.includes(error.reason);
     if (!isExpected && error.reason in EXCUSES)
-      run.refused.push({ method, label, refusal: error, intent, span: run.table.observer.since(from) });
+      run.refused.push({
+        method: judgedAs,
+        label,
+        refusal: error,
+        intent,
+        span: run.table.observer.since(from),
+      });
     else if (!isExpected)
       run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
     if (isTransient(error)) this.replica = this.random.pick(run.replicas);

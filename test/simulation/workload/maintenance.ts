@@ -1,4 +1,4 @@
-import type { Intent } from "../checker/history.ts";
+import { columnsMomentOf, type Intent } from "../checker/history.ts";
 import { between } from "../checker/rows.ts";
 import type { Client } from "./client.ts";
 
@@ -30,7 +30,7 @@ export async function restore(client: Client): Promise<void> {
     mayHarmEpochs: true,
     // Iceberg keeps its properties.
     redefine: ({ watermark }) => ({
-      ...target.definition,
+      ...run.table.observer.source.at(columnsMomentOf(target, run.requests)).definition,
       ...(run.scenario.variant.format === "iceberg" && { watermark }),
     }),
     effect: (rows) => between(rows, target.rows),

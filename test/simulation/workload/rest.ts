@@ -74,6 +74,7 @@ async function commitSnapshot(client: Client): Promise<void> {
   const metadata = newestMetadata(run);
   const snapshot = writeSnapshot(run, run.table.reader as IcebergReader, metadata, commit);
   const { requirements, updates } = moveMain(metadata, snapshot);
+  commit.request.intent.columnsAt = run.table.observer.now;
   await send(
     client,
     commit.request,

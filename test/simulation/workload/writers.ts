@@ -1,4 +1,5 @@
 import { ROW_CONFLICTS } from "../checker/check.ts";
+import { EXCUSES } from "../checker/excuses.ts";
 import type { Answer, Moment, Request } from "../checker/history.ts";
 import type { Run } from "../run.ts";
 import { type Client, type Expectation, isTransient } from "./client.ts";
@@ -163,12 +164,26 @@ export class Holder {
     const { request, number, content, from } = epoch;
     if (request.outcome.kind === "refused") request.outcome = { kind: "unknown" };
     const expected = content.isReading ? this.#run.refusalsOf("commitPrepared", true) : [];
-    const { reply, error } = await this.#call("commitPrepared", { epoch: BigInt(number) }, { expected });
+    // Only a Prepare that succeeds is a promise. One that did not may have been about to be refused.
+    const unpromised = {
+      expected: this.#run.refusalsOf("commit", content.isReading === true),
+      intent: request.intent,
+      from,
+      judgedAs: "prepare",
+    };
+    const { reply, error } = await this.#call(
+      "commitPrepared",
+      { epoch: BigInt(number) },
+      epoch.isPrepared ? { expected } : unpromised,
+    );
     if (error && ROW_CONFLICTS.includes(error.reason) && this.#isReserved(epoch))
       this.#run.violations.push(
         `reserved: ${request.name} met ${error.reason} within its reservation: ${error.detail}`,
       );
-    if (error) return expected.includes(error.reason) && this.abortAll();
+    if (error) {
+      const isUnfit = !epoch.isPrepared && (error.reason in EXCUSES || error.reason === "FILE_VACUUMED");
+      return (isUnfit || expected.includes(error.reason)) && this.abortAll();
+    }
     const version = Number(reply.version);
     // Once its history is gone, an epoch is reported by a later version, which holds it too.
     const earlier = this.#run.table.observer.versions
@@ -185,15 +200,15 @@ export class Holder {
   }
 
   /** Every call may be repeated. One that is sent after the name has a new holder must be refused. */
-  async #call(method: string, fields: object, { expected = [], intent }: Expectation = {}): Promise<Answer> {
+  async #call(method: string, fields: object, { expected = [], ...more }: Expectation = {}): Promise<Answer> {
     const from = this.#run.table.observer.now;
     for (let tries = 1; ; tries++) {
       const wasFenced = method !== "openWriter" && !this.#isHolder;
       const sent = { ...fields, writer: this.#writer, fence: this.#fence };
       const answer = await this.#client.call(method, sent, {
         expected: [...expected, "WRITER_FENCED"],
-        intent,
         from,
+        ...more,
       });
       if (wasFenced && answer.reply)
         this.#run.violations.push(`fence: ${method} took a call of a fenced ${this.#writer}`);

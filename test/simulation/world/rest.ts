@@ -1,8 +1,8 @@
 import { parseJson } from "../../../lib/iceberg/metadata/json.ts";
 import { ANYONE } from "../../../services/coordinator/api/auth/caller.ts";
 import { toRestError } from "../../../services/coordinator/api/iceberg-rest/errors.ts";
-import { Namespaces } from "../../../services/coordinator/api/iceberg-rest/namespaces.ts";
 import { tableRoutes } from "../../../services/coordinator/api/iceberg-rest/table-routes.ts";
+import { Namespaces } from "../../../services/coordinator/api/namespaces.ts";
 import type { Catalog } from "../../../services/coordinator/operations/catalog.ts";
 
 /** The REST catalog's routes for one table, without HTTP. Bodies and replies are JSON text. */

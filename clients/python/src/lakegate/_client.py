@@ -14,6 +14,7 @@ from lakegate._schema import schema_text
 from lakegate._session import Session, Settings, Tls
 from lakegate._statements import listed
 from lakegate._table import Table
+from lakegate.v1 import namespace_pb2 as ns
 from lakegate.v1 import table_pb2 as pb
 
 Reply = TypeVar("Reply", bound=Message)
@@ -104,6 +105,32 @@ class Lakegate:
             if not page.next_page_token:
                 return tables
             request.page_token = page.next_page_token
+
+    def rename_table(self, name: str, new_name: str) -> Table:
+        self.call(pb.RenameTableRequest(table=name, new_name=new_name), pb.RenameTableResponse)
+        return self.table(new_name)
+
+    def list_namespaces(self, parent: str | None = None) -> list[str]:
+        """The whole names of those one level below `parent`."""
+        request = ns.ListNamespacesRequest(parent=parent)
+        return list(self._session.ask(request, ns.ListNamespacesResponse).namespaces)
+
+    def namespace_properties(self, namespace: str) -> dict[str, str]:
+        request = ns.GetNamespaceRequest(namespace=namespace)
+        return dict(self._session.ask(request, ns.GetNamespaceResponse).properties)
+
+    def create_namespace(self, namespace: str, properties: Mapping[str, str] | None = None) -> None:
+        request = ns.CreateNamespaceRequest(namespace=namespace, properties=properties)
+        self.call(request, ns.CreateNamespaceResponse)
+
+    def alter_namespace(
+        self, namespace: str, *, set: Mapping[str, str] | None = None, unset: str | Sequence[str] = ()
+    ) -> None:
+        request = ns.AlterNamespaceRequest(namespace=namespace, set=set, unset=listed(unset))
+        self._session.ask(request, ns.AlterNamespaceResponse)
+
+    def drop_namespace(self, namespace: str) -> None:
+        self.call(ns.DropNamespaceRequest(namespace=namespace), ns.DropNamespaceResponse)
 
     def call(self, request: Message, reply: type[Reply]) -> Reply:
         """Any call of the API that has one reply, sent once and as it is. Messages are in `lakegate.v1`."""

@@ -11,7 +11,15 @@ from google.protobuf.message import Message
 
 from lakegate._errors import from_call
 from lakegate._resend import DEFAULT_RESEND_SECONDS, Clock, persist, send_once
-from lakegate.v1 import commit_pb2, maintenance_pb2, redirect_pb2, statement_pb2, table_pb2, writer_pb2
+from lakegate.v1 import (
+    commit_pb2,
+    maintenance_pb2,
+    namespace_pb2,
+    redirect_pb2,
+    statement_pb2,
+    table_pb2,
+    writer_pb2,
+)
 
 Reply = TypeVar("Reply", bound=Message)
 Value = TypeVar("Value")
@@ -35,7 +43,15 @@ CHANNEL_OPTIONS = [
 # Every call has a reply type of its own, which therefore names it.
 ROUTES = {
     method.output_type.full_name: (f"/{service.full_name}/{method.name}", method.input_type.full_name)
-    for module in (commit_pb2, maintenance_pb2, redirect_pb2, statement_pb2, table_pb2, writer_pb2)
+    for module in (
+        commit_pb2,
+        maintenance_pb2,
+        namespace_pb2,
+        redirect_pb2,
+        statement_pb2,
+        table_pb2,
+        writer_pb2,
+    )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }

@@ -8,8 +8,8 @@ const EVERY_TABLE = "*";
 
 /** Refuses a caller without the RPC's right on the request's table, before the table is even looked up. */
 export const guard: Layer = (method, next) => {
-  // It names no table, and its handler leaves out those that the caller may not read.
-  if (method.name === "ListTables") return next;
+  // They name no table, and their handlers go by what the caller may read.
+  if (["ListTables", "ListNamespaces", "GetNamespace"].includes(method.name)) return next;
   const start = (request: unknown, rpc: Rpc, check: Check) =>
     next(
       streamsRequests(method) ? check.each(request as AsyncIterable<object>) : check.one(request as object),
@@ -48,11 +48,12 @@ class Check {
   }
 
   one(request: object): object {
-    const { table, location, destination } = fieldsOf(request);
+    const { namespace, table = namespace?.concat(".*"), newName, location, destination } = fieldsOf(request);
     // An upload's chunks name no table, and belong to its first message.
     if (table === undefined && !this.#isFirst) return request;
     this.#isFirst = false;
     this.#caller.require(rightFor(this.#method.name), table ?? EVERY_TABLE);
+    if (newName) this.#caller.require("admin", newName);
     // Whoever chooses a table's folder could choose another table's.
     if (location || destination) this.#caller.require("admin", EVERY_TABLE);
     this.#mayRead &&= this.#caller.may("read", table ?? EVERY_TABLE);

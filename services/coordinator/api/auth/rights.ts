@@ -3,6 +3,8 @@ import type { Right } from "./caller.ts";
 const READ = new Set([
   "GetTable",
   "ListTables",
+  "GetNamespace",
+  "ListNamespaces",
   "ListHistory",
   "PlanScan",
   "Scan",

@@ -10,12 +10,13 @@ import { joinLocation, normalizeLocation, relativeTo } from "../../../../lib/sto
 import { encodeRecord, readRecord } from "../../../../lib/storage/record-chain.ts";
 import type { TableAddress } from "../../../../lib/table/format.ts";
 import type { Catalog, FolderOrigin, FreeName } from "../../operations/catalog.ts";
+import { lookUpSettled } from "../../operations/rename.ts";
+import { validName } from "../../tables/registry.ts";
 import type { Caller } from "../auth/caller.ts";
+import { Namespaces } from "../namespaces.ts";
 import { checkPropertyChange } from "./client-rules.ts";
-import { alreadyExists, RestError } from "./errors.ts";
-import { Namespaces } from "./namespaces.ts";
-import { lookUpSettled } from "./rename.ts";
-import { type Answer, bodyOf, type RestCall, validName } from "./route.ts";
+import { RestError, tableExists } from "./errors.ts";
+import { type Answer, bodyOf, type RestCall } from "./route.ts";
 import { icebergFormat, tableAnswer } from "./tables.ts";
 
 /** Lies in a folder that Lakegate chose for a staged table, until the commit that creates it. */
@@ -87,7 +88,7 @@ async function freeName(catalog: Catalog, caller: Caller, identifier: readonly s
   await new Namespaces(catalog).propertiesOf(identifier.slice(0, -1));
   const name = validName(identifier, "table");
   const previous = await lookUpSettled(catalog, name);
-  if (previous?.content.table) throw alreadyExists("Table", name);
+  if (previous?.content.table) throw tableExists(name);
   return { name, previous };
 }
 
@@ -139,7 +140,7 @@ async function bind(
   const state = await icebergFormat(catalog).open(address).state();
   await catalog.bind(free, "iceberg", address, origin).catch((error: unknown) => {
     const isTaken = hasReason(error, "ALREADY_EXISTS") && error.metadata.table === free.name;
-    throw isTaken ? alreadyExists("Table", free.name) : error;
+    throw isTaken ? tableExists(free.name) : error;
   });
   return tableAnswer(state);
 }

@@ -18,12 +18,8 @@ export function noSuchTable(name: string): RestError {
   return new RestError(404, "NoSuchTableException", `Table does not exist: ${name}`);
 }
 
-export function noSuchNamespace(name: string): RestError {
-  return new RestError(404, "NoSuchNamespaceException", `Namespace does not exist: ${name}`);
-}
-
-export function alreadyExists(kind: "Table" | "Namespace", name: string): RestError {
-  return new RestError(409, "AlreadyExistsException", `${kind} already exists: ${name}`);
+export function tableExists(name: string): RestError {
+  return new RestError(409, "AlreadyExistsException", `Table already exists: ${name}`);
 }
 
 type Kind = readonly [code: number, type: string];
@@ -33,6 +29,8 @@ const SERVER_ERROR: Kind = [500, "InternalServerError"];
 
 const BY_REASON: Partial<Record<Reason, Kind>> = {
   OUTCOME_UNKNOWN: [500, "CommitStateUnknownException"],
+  NAMESPACE_NOT_FOUND: [404, "NoSuchNamespaceException"],
+  NAMESPACE_NOT_EMPTY: [409, "NamespaceNotEmptyException"],
   QUEUE_FULL: [429, "TooManyRequestsException"],
   TABLE_REPLACED: [404, "NoSuchTableException"],
 };
@@ -68,7 +66,9 @@ export function toRestError(thrown: unknown): RestError {
   return new RestError(
     status,
     type,
-    error.reason === "CONCURRENT_TRANSACTION" ? error.detail : error.message,
+    error.reason === "CONCURRENT_TRANSACTION" || error.metadata.namespace !== undefined
+      ? error.detail
+      : error.message,
   );
 }
 

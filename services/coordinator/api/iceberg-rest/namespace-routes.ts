@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { stringMap } from "../../../../lib/iceberg/metadata/shapes.ts";
-import type { Caller } from "../auth/caller.ts";
+import { validName } from "../../tables/registry.ts";
+import type { Namespaces } from "../namespaces.ts";
 import { RestError } from "./errors.ts";
-import type { Namespaces, Properties } from "./namespaces.ts";
 import {
   type Answer,
   bodyOf,
@@ -12,7 +12,6 @@ import {
   type RestCall,
   type Route,
   splitLevels,
-  validName,
 } from "./route.ts";
 
 const createShape = z.object({ namespace: z.array(z.string()).min(1), properties: stringMap.nullish() });
@@ -20,7 +19,7 @@ const updateShape = z.object({ removals: z.array(z.string()).nullish(), updates:
 
 export function namespaceRoutes(namespaces: Namespaces): Route[] {
   const path = "/namespaces/{namespace}";
-  const load = ({ caller, levels }: RestCall) => readNamespace(namespaces, caller, levels);
+  const load = ({ caller, levels }: RestCall) => namespaces.readBy(caller, levels);
   return [
     { method: "GET", path: "/namespaces", handle: (call) => list(namespaces, call) },
     { method: "POST", path: "/namespaces", handle: (call) => create(namespaces, call) },
@@ -35,25 +34,8 @@ export function namespaceRoutes(namespaces: Namespaces): Route[] {
   ];
 }
 
-/** The right to read one table in a namespace is enough, since engines look at the namespace on their way to it. */
-export async function readNamespace(
-  namespaces: Namespaces,
-  caller: Caller,
-  levels: readonly string[],
-): Promise<Properties> {
-  const name = levels.join(".");
-  if (!caller.may("read", `${name}.*`) && !(await namespaces.visibleTo(caller)).includes(name)) {
-    caller.require("read", `${name}.*`);
-  }
-  return namespaces.propertiesOf(levels);
-}
-
 async function list(namespaces: Namespaces, { caller, query }: RestCall): Promise<Answer> {
-  const parent = splitLevels(query.parent);
-  if (parent.length > 0) await readNamespace(namespaces, caller, parent);
-  const children = (await namespaces.visibleTo(caller)).filter(
-    (name) => name.split(".").slice(0, -1).join(".") === parent.join("."),
-  );
+  const children = await namespaces.childrenFor(caller, splitLevels(query.parent));
   const { page, token } = pageOf(children, query);
   return ok({ namespaces: page.map((name) => name.split(".")), "next-page-token": token });
 }
@@ -65,33 +47,21 @@ async function create(namespaces: Namespaces, call: RestCall): Promise<Answer> {
   return ok({ namespace, properties: properties ?? {} });
 }
 
-async function administered(namespaces: Namespaces, { caller, levels }: RestCall): Promise<string> {
+async function drop(namespaces: Namespaces, { caller, levels }: RestCall): Promise<Answer> {
   caller.require("admin", `${levels.join(".")}.*`);
-  await namespaces.propertiesOf(levels);
-  return levels.join(".");
-}
-
-async function drop(namespaces: Namespaces, call: RestCall): Promise<Answer> {
-  await namespaces.drop(await administered(namespaces, call));
+  await namespaces.drop(levels);
   return NO_CONTENT;
 }
 
 async function update(namespaces: Namespaces, call: RestCall): Promise<Answer> {
-  const name = await administered(namespaces, call);
+  call.caller.require("admin", `${call.levels.join(".")}.*`);
   const body = bodyOf(call, updateShape);
   const [updates, removals] = [body.updates ?? {}, [...new Set(body.removals)]];
   const both = removals.find((key) => Object.hasOwn(updates, key));
   if (both !== undefined) {
     throw new RestError(422, "UnprocessableEntityException", `the property ${both} is both set and removed`);
   }
-  let removed: string[] = [];
-  await namespaces.update(name, (known) => {
-    removed = removals.filter((key) => Object.hasOwn(known, key));
-    return {
-      ...Object.fromEntries(Object.entries(known).filter(([key]) => !removed.includes(key))),
-      ...updates,
-    };
-  });
+  const removed = await namespaces.update(call.levels, updates, removals);
   return ok({
     updated: Object.keys(updates),
     removed,

@@ -4,17 +4,18 @@ import { PeerService } from "../../../../lib/gen/lakegate/cluster/v1/peer_pb.ts"
 import { parseJson } from "../../../../lib/iceberg/metadata/json.ts";
 import type { Context } from "../../engine/context.ts";
 import type { Catalog } from "../../operations/catalog.ts";
+import { isValidName } from "../../tables/registry.ts";
 import type { Caller } from "../auth/caller.ts";
 import { withoutValues } from "../auth/redaction.ts";
 import type { Entrance } from "../entrance.ts";
 import { type Layer, type Rpc, serving } from "../handlers.ts";
 import { credentialsOf } from "../http-server.ts";
+import { Namespaces } from "../namespaces.ts";
 import { layered } from "../services.ts";
 import { errorBody, RestError, toRestError } from "./errors.ts";
 import { IdempotencyKeys, KEY_LIFETIME } from "./idempotency.ts";
 import { namespaceRoutes } from "./namespace-routes.ts";
-import { Namespaces } from "./namespaces.ts";
-import { type Answer, isValidName, ok, type RestCall, type Route, splitLevels } from "./route.ts";
+import { type Answer, ok, type RestCall, type Route, splitLevels } from "./route.ts";
 import { tableRoutes } from "./table-routes.ts";
 
 /** Parsing a body holds the process. */

@@ -1,7 +1,6 @@
 import type { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { checkJson } from "../../../../lib/iceberg/metadata/json.ts";
-import { splitName } from "../../tables/registry.ts";
 import type { Caller } from "../auth/caller.ts";
 
 export interface RestCall {
@@ -52,29 +51,6 @@ export function bodyOf<Shape extends z.ZodType>({ body }: RestCall, shape: Shape
 /** Some clients escape the separator twice. */
 export function splitLevels(text: string | undefined): string[] {
   return text ? text.replaceAll(/%1f/gi, "\u001f").split("\u001f") : [];
-}
-
-/** Whether Lakegate could have a table, or a namespace, whose name has these parts. */
-export function isValidName(parts: readonly string[], kind: "table" | "namespace"): boolean {
-  try {
-    return Boolean(validName(parts, kind));
-  } catch {
-    return false;
-  }
-}
-
-/** The parts joined by dots. Throws `BAD_REQUEST` if Lakegate cannot give anything that name. */
-export function validName(parts: readonly string[], kind: "table" | "namespace"): string {
-  const dotted = parts.find((part) => part.includes("."));
-  if (dotted !== undefined) {
-    throw new LakegateError(
-      "BAD_REQUEST",
-      `${JSON.stringify(dotted)} holds a dot, which only separates the parts of a name`,
-    );
-  }
-  const name = parts.join(".");
-  splitName(kind === "table" ? name : `${name}.t`);
-  return name;
 }
 
 /** The page that the query asks for, of sorted names. Without `pageToken`, the protocol wants them all. */

@@ -2,24 +2,14 @@ import { z } from "zod";
 import { hasReason, LakegateError } from "../../../../lib/errors.ts";
 import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import type { Catalog } from "../../operations/catalog.ts";
+import { isBeingRenamed, lookUpSettled, renameTable } from "../../operations/rename.ts";
+import { isValidName, validName } from "../../tables/registry.ts";
+import type { Namespaces } from "../namespaces.ts";
 import { rightToCommit } from "./client-rules.ts";
 import { commitRequest } from "./commit.ts";
 import { commitStaged, createTable, registerTable } from "./create.ts";
-import { noSuchTable } from "./errors.ts";
-import { readNamespace } from "./namespace-routes.ts";
-import type { Namespaces } from "./namespaces.ts";
-import { isBeingRenamed, lookUpSettled, renameTable } from "./rename.ts";
-import {
-  type Answer,
-  bodyOf,
-  isValidName,
-  NO_CONTENT,
-  ok,
-  pageOf,
-  type RestCall,
-  type Route,
-  validName,
-} from "./route.ts";
+import { noSuchTable, tableExists } from "./errors.ts";
+import { type Answer, bodyOf, NO_CONTENT, ok, pageOf, type RestCall, type Route } from "./route.ts";
 import { findTable, tableAnswer, useTable } from "./tables.ts";
 
 const identifierShape = z
@@ -62,7 +52,7 @@ async function list(
   namespaces: Namespaces,
   { caller, levels, query }: RestCall,
 ): Promise<Answer> {
-  await readNamespace(namespaces, caller, levels);
+  await namespaces.readBy(caller, levels);
   const read = () => catalog.registry.list({ namespace: levels.join("."), limit: Infinity });
   let tables = await read();
   const moving = tables.filter(([, entry]) => isBeingRenamed(entry));
@@ -132,6 +122,10 @@ async function rename(catalog: Catalog, namespaces: Namespaces, call: RestCall):
   for (const identifier of [source, destination]) call.caller.require("admin", identifier.join("."));
   if (!isValidName(source, "table")) throw noSuchTable(source.join("."));
   await namespaces.propertiesOf(destination.slice(0, -1));
-  await renameTable(catalog, source.join("."), validName(destination, "table"));
+  const [from, to] = [source.join("."), validName(destination, "table")];
+  await renameTable(catalog, from, to, ({ format }) => format === "iceberg").catch((error: unknown) => {
+    if (hasReason(error, "TABLE_NOT_FOUND")) throw noSuchTable(from);
+    throw hasReason(error, "ALREADY_EXISTS") ? tableExists(to) : error;
+  });
   return NO_CONTENT;
 }

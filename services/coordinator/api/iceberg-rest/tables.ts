@@ -6,10 +6,11 @@ import { metadataToJson } from "../../../../lib/iceberg/metadata/codec.ts";
 import { formatJson } from "../../../../lib/iceberg/metadata/json.ts";
 import { sha256 } from "../../../../lib/sha256.ts";
 import type { Catalog } from "../../operations/catalog.ts";
+import { lookUpSettled } from "../../operations/rename.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
+import { isValidName } from "../../tables/registry.ts";
 import { noSuchTable } from "./errors.ts";
-import { lookUpSettled } from "./rename.ts";
-import { type Answer, isValidName } from "./route.ts";
+import type { Answer } from "./route.ts";
 
 export function icebergFormat({ formats }: Catalog): IcebergFormat {
   invariant(formats.iceberg instanceof IcebergFormat, "the Iceberg format is Lakegate's own");

@@ -1,8 +1,12 @@
 import { LakegateError, present } from "../../../../lib/errors.ts";
-import type { CommitRequest, ReadSet } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
+import {
+  type CommitRequest,
+  type ReadSet,
+  RowOperation as RowOperationName,
+} from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Label } from "../../../../lib/table/change.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
-import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { type Reply, readSnapshot, serveWrite } from "../../engine/requests.ts";
 import { netChanges } from "../../engine/row-tier.ts";
@@ -16,7 +20,14 @@ import { isolationOf, readsOf } from "../input.ts";
 import { type SortedFragments, sortFragments, toFragments } from "./fragments.ts";
 
 /** What a request says about a transaction whose files the writer made itself. */
-export type WriterTransaction = Pick<CommitRequest, "readVersion" | "readSet" | "isolation" | "fragments">;
+export type WriterTransaction = Pick<CommitRequest, "readVersion" | "readSet" | "isolation" | "fragments"> &
+  Partial<Pick<CommitRequest, "operation">>;
+
+const OPERATIONS = new Map<number, RowOperation>([
+  [RowOperationName.DELETE, "delete"],
+  [RowOperationName.UPDATE, "update"],
+  [RowOperationName.MERGE, "merge"],
+]);
 
 export function commitFragments(table: OpenTable, request: CommitRequest, call: Call): Promise<Reply> {
   return serveWrite(table, request, call, {
@@ -49,7 +60,11 @@ export async function planFragments(
   }
   const removesRows = takesRows && !sorted.isCompaction;
   assertAllowed(base, removesRows);
-  const isolation = isolationOf(request.isolation, "serializable");
+  const operation = request.operation ? OPERATIONS.get(request.operation) : undefined;
+  if (request.operation && !operation)
+    throw new LakegateError("BAD_REQUEST", `${request.operation} is not an operation`);
+  const policy = base.policy(operation ?? "delete");
+  const isolation = isolationOf(request.isolation, operation ? policy.isolation : "serializable");
   const reads = await readsOf(job, base, request.readSet, removesRows);
   const fragments = await toFragments(job, base, sorted);
   if (sorted.isCompaction) {
@@ -60,12 +75,13 @@ export async function planFragments(
       throw new LakegateError("BAD_FILE", detail);
     }
   }
-  const label = labelOf(sorted, request.readSet);
+  // Other engines trust that a delete adds no row, so only a merge is taken at its word.
+  const label = operation === "merge" && !sorted.isCompaction ? operation : labelOf(sorted, request.readSet);
   return transactionOn(base, {
     reads,
     isolation,
     fragments,
-    mode: base.policy("delete").mode,
+    mode: policy.mode,
     label,
     members: [member],
   });

@@ -1,8 +1,7 @@
-import { allFinished, runsOf } from "../../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import type { DeleteRows, Fragment, NewFile } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
-import { confine, isAbsolute, normalizeLocation, tablePath } from "../../../../lib/storage/location.ts";
+import { confine, tablePath } from "../../../../lib/storage/location.ts";
 import { type DataFile, inPartitionsOf, referenceTo } from "../../../../lib/table/file.ts";
 import {
   countOf,
@@ -20,10 +19,7 @@ import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Job } from "../../engine/table.ts";
 import { type Fragments, NO_FRAGMENTS } from "../../rules/transaction.ts";
 import { livenessOf } from "../../tables/task-results.ts";
-import { resolveNewFile } from "./new-files.ts";
-
-/** Each file that is being looked at holds memory, and a place in the queue that all file calls share. */
-const FILES_AT_ONCE = 256;
+import { resolveNewFiles } from "./new-files.ts";
 
 /** Fragments by what they do. */
 export interface SortedFragments {
@@ -37,12 +33,12 @@ export interface SortedFragments {
 export function sortFragments(fragments: readonly Fragment[]): SortedFragments {
   const sorted = { added: [] as NewFile[], removed: [] as string[], deletions: [] as DeleteRows[] };
   for (const { kind } of fragments) {
-    if (kind.case === "addFile") sorted.added.push(normalized(kind.value));
+    if (kind.case === "addFile") sorted.added.push(kind.value);
     else if (kind.case === "removeFile") sorted.removed.push(kind.value.path);
     else if (kind.case === "deleteRows") sorted.deletions.push(kind.value);
     else if (kind.case === "rewriteFile") {
       for (const path of [kind.value.path, ...kind.value.additionalPaths]) sorted.removed.push(path);
-      for (const file of kind.value.replacements) sorted.added.push(normalized(file));
+      for (const file of kind.value.replacements) sorted.added.push(file);
     } else
       throw new LakegateError("BAD_REQUEST", "a fragment is empty, or of a kind that this release lacks");
   }
@@ -57,11 +53,6 @@ export function sortFragments(fragments: readonly Fragment[]): SortedFragments {
   return { ...sorted, isCompaction };
 }
 
-/** Only keys that are in a table already keep doubled slashes. A new file gets the one spelling that engines agree on. */
-function normalized(file: NewFile): NewFile {
-  return isAbsolute(file.path) ? { ...file, path: normalizeLocation(file.path) } : file;
-}
-
 /** Checks fragments against the snapshot that the writer read. */
 export async function toFragments(job: Job, base: Snapshot, fragments: SortedFragments): Promise<Fragments> {
   const removed = [];
@@ -72,14 +63,8 @@ export async function toFragments(job: Job, base: Snapshot, fragments: SortedFra
     const earlier = deletions.get(file.path)?.positions ?? NO_POSITIONS;
     deletions.set(file.path, { file, positions: union(earlier, positionsIn(deletion)) });
   }
-  const added = [];
-  for (const run of runsOf(fragments.added, FILES_AT_ONCE))
-    added.push(...(await allFinished(run.map((file) => resolveNewFile(job, base, file)))));
-
+  const added = await resolveNewFiles(job, base, fragments.added);
   const seen = new Set(deletions.keys());
-  for (const { path } of added) {
-    if (base.files.get(path)) throw new LakegateError("ALREADY_EXISTS", `${path} is already in the table`);
-  }
   for (const { path } of [...removed, ...added]) {
     if (seen.has(path)) throw new LakegateError("BAD_REQUEST", `the fragments name ${path} more than once`);
     seen.add(path);

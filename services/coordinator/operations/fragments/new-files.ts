@@ -1,36 +1,72 @@
+import { allFinished, runsOf } from "../../../../lib/collections.ts";
 import { hasReason, LakegateError } from "../../../../lib/errors.ts";
 import { leadsIntoCollection, resolvePath } from "../../../../lib/expression/names.ts";
 import { parseNames } from "../../../../lib/expression/parse.ts";
+import { mustMatch } from "../../../../lib/expression/prune.ts";
 import type { NewFile as NewFileMessage } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
-import { assertFitsTable } from "../../../../lib/parquet/fit.ts";
-import { parseFooter, type ReadRange, readFooterBytes } from "../../../../lib/parquet/footer.ts";
-import { confine } from "../../../../lib/storage/location.ts";
+import { assertFitsTable, mayLackValues } from "../../../../lib/parquet/fit.ts";
+import {
+  decodeFooter,
+  FILE,
+  parseFooter,
+  type ReadRange,
+  readFooterBytes,
+} from "../../../../lib/parquet/footer.ts";
+import { footerStatistics } from "../../../../lib/parquet/statistics.ts";
+import { confine, isAbsolute, normalizeLocation } from "../../../../lib/storage/location.ts";
 import type { Storage } from "../../../../lib/storage/storage.ts";
 import type { ColumnStatistics, NewFile } from "../../../../lib/table/file.ts";
+import { asDataFile } from "../../../../lib/table/file.ts";
 import { folderValue, requestedValues } from "../../../../lib/table/partition-text.ts";
 import { childrenOf, type Field, formatType, isPrimitive, leafOf } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import { compareScalars, type Scalar, type Value } from "../../../../lib/table/value.ts";
 import { parseScalar } from "../../../../lib/table/value-text.ts";
+import type { RowCheck } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 
 const RESERVED_FOLDER = /^(_lakegate|_delta_log)\//;
 
-/** A writer's file as the table will hold it. Where the writer's word is enough, only its footer is read. */
-export async function resolveNewFile(
+/** Each file that is being looked at holds memory, and a place in the queue that all file calls share. */
+const FILES_AT_ONCE = 256;
+
+/** A writer's files as the table will hold them. Every row must meet `demand` too. */
+export async function resolveNewFiles(
+  job: Job,
+  snapshot: Snapshot,
+  files: readonly NewFileMessage[],
+  demand?: RowCheck,
+): Promise<NewFile[]> {
+  const resolved = [];
+  for (const run of runsOf(files, FILES_AT_ONCE))
+    resolved.push(...(await allFinished(run.map((file) => resolveNewFile(job, snapshot, file, demand)))));
+  const known = resolved.find(({ path }) => snapshot.files.get(path));
+  if (known) throw new LakegateError("ALREADY_EXISTS", `${known.path} is already in the table`);
+  return resolved;
+}
+
+/** Where the writer's word is enough, only the footer is read. */
+async function resolveNewFile(
   { table, signal }: Job,
   snapshot: Snapshot,
-  file: NewFileMessage,
+  given: NewFileMessage,
+  demand: RowCheck | undefined,
 ): Promise<NewFile> {
   const { layout } = snapshot;
   const { storage } = table.context;
-  const { path, location } = await confine(storage, layout.location, file.path);
+  const isOfOtherSpec = (given.partitionSpecId ?? layout.spec.id) !== layout.spec.id;
+  const file = isOfOtherSpec ? { ...given, partitionValues: {} } : given;
+  // Only keys that are in a table already keep doubled slashes. A new file gets the one spelling that engines agree on.
+  const spelled = isAbsolute(file.path) ? normalizeLocation(file.path) : file.path;
+  const { path, location } = await confine(storage, layout.location, spelled);
   if (RESERVED_FOLDER.test(path))
     throw new LakegateError("BAD_FILE", `${path} lies in a folder for metadata`);
-  const vouched = vouchedFile(snapshot, path, file);
-  if (vouched && (await isBorneOut(storage, location, layout, vouched))) return vouched;
-  const input = { layout, checks: checksOf(snapshot), path, partitionValues: file.partitionValues };
+  const stated = isOfOtherSpec ? undefined : vouchedFile(snapshot, path, file);
+  const vouched = stated && (await borneOut(storage, location, layout, stated, file.trustFooter));
+  if (vouched && (!demand || mustMatch(demand.condition, asDataFile(vouched)))) return vouched;
+  const checks = [...checksOf(snapshot), ...(demand ? [demand] : [])];
+  const input = { layout, checks, path, partitionValues: file.partitionValues };
   const inspected = await table.context.tasks.run("inspect", input, signal).catch(async (error: unknown) => {
     if (hasReason(error, "BAD_FILE")) await table.sequencer.vacuumLists.assertUnlisted([path]);
     throw error;
@@ -42,17 +78,29 @@ export async function resolveNewFile(
   return inspected;
 }
 
-/** Whether the file ends, just where its writer said, in a footer that agrees and that leaves no doubt. */
-async function isBorneOut(
+/** The file, if it ends just where its writer said, in a footer that agrees and that leaves no doubt. */
+async function borneOut(
   storage: Storage,
   location: string,
   layout: Layout,
   file: NewFile,
-): Promise<boolean> {
+  trustsFooter: boolean,
+): Promise<NewFile | undefined> {
   // One byte more is asked for, so that a longer file gives a read of the wrong length.
   const read: ReadRange = (offset, length) => storage.read(location, { offset, length: length + 1 });
-  const metadata = parseFooter(await readFooterBytes(read, file.sizeBytes));
-  return metadata?.rowCount === file.rowCount && assertFitsTable(layout, metadata, file.path).length === 0;
+  const bytes = await readFooterBytes(read, file.sizeBytes);
+  const metadata = parseFooter(bytes);
+  if (metadata?.rowCount !== file.rowCount || assertFitsTable(layout, metadata, file.path).length > 0)
+    return undefined;
+  if (!trustsFooter) return file;
+  if (mayLackValues(layout, metadata, file.partition)) return undefined;
+  const rowGroups = decodeFooter(bytes)?.structs(FILE.rowGroups) ?? [];
+  const columns = footerStatistics(layout, metadata, rowGroups, (id) => file.columns.get(id)?.nanCount === 0);
+  for (const [id, stated] of file.columns) {
+    const known = Object.entries(stated).filter(([, value]) => value !== undefined);
+    columns.set(id, { ...columns.get(id), ...Object.fromEntries(known) });
+  }
+  return { ...file, columns };
 }
 
 function vouchedFile(
@@ -65,8 +113,8 @@ function vouchedFile(
   const rowCount = toCount(file.rowCount, `the row count of ${path}`);
   if (sizeBytes === 0) throw new LakegateError("BAD_FILE", `${path} is empty, which no Parquet file is`);
   const isGenerated = ({ generatedSql }: Field): boolean => generatedSql !== undefined;
-  if (constraints.length > 0 || layout.fields.some(limitsValues) || layout.fields.some(isGenerated))
-    return undefined;
+  const isLimited = (field: Field): boolean => limitsValues(field, !file.trustFooter) || isGenerated(field);
+  if (constraints.length > 0 || layout.fields.some(isLimited)) return undefined;
   const requested = requestedValues(layout, file.partitionValues);
   const values = layout.spec.fields.map((field, index) =>
     requested[index] === undefined ? folderValue(layout, field, path) : requested[index],
@@ -76,10 +124,14 @@ function vouchedFile(
   return { path, sizeBytes, rowCount, partition, columns: vouchedStatistics(layout.fields, path, file) };
 }
 
-function limitsValues({ nullable, maxLength, type }: Field): boolean {
+function limitsValues({ nullable, maxLength, type }: Field, countsNotNull: boolean): boolean {
   // A map's keys cannot be NULL in any file.
   const children = type.kind === "map" ? [{ ...type.key, nullable: true }, type.value] : childrenOf(type);
-  return !nullable || maxLength !== undefined || children.some(limitsValues);
+  return (
+    (countsNotNull && !nullable) ||
+    maxLength !== undefined ||
+    children.some((child) => limitsValues(child, countsNotNull))
+  );
 }
 
 function vouchedStatistics(

@@ -1,3 +1,4 @@
+import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import {
   assertNoExtraColumns,
@@ -12,6 +13,7 @@ import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
 import type {
   DeleteRequest,
+  NewFiles,
   OverwriteRequest,
   UpdateRequest,
 } from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
@@ -25,6 +27,7 @@ import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
+import { resolveNewFiles } from "../fragments/new-files.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import { completeAssignments } from "./derived.ts";
 
@@ -38,6 +41,8 @@ export interface Plan {
   readonly statement?: RowStatement | undefined;
   /** Its new rows, where they do not depend on the stored ones and so are written once. */
   readonly added: readonly NewFile[];
+  /** They are not Lakegate's to write again. */
+  readonly addsCallersFiles?: boolean;
 }
 
 export type Planner = (job: Job, snapshot: Snapshot) => Promise<Plan>;
@@ -88,7 +93,7 @@ function planWhere(
 
 export function planOverwrite(
   { where, dynamicPartitions }: Pick<OverwriteRequest, "where" | "dynamicPartitions">,
-  raw: RawRows,
+  source: RawRows | NewFiles,
 ): Planner {
   return async (job, snapshot) => {
     if (where !== undefined && dynamicPartitions) {
@@ -97,7 +102,10 @@ export function planOverwrite(
     const given = whereOf(snapshot, where);
     const inRange =
       given === TRUE ? [] : [{ description: `the overwrite's condition ${where}`, condition: given }];
-    const added = await writeRows(job, snapshot, raw, { moreChecks: inRange });
+    const added =
+      "files" in source
+        ? await takeFiles(job, snapshot, source, inRange[0])
+        : await writeRows(job, snapshot, source, { moreChecks: inRange });
     const read = dynamicPartitions
       ? partitionsRead(snapshot.layout, added)
       : predicateRead(where ?? "true", given);
@@ -107,8 +115,22 @@ export function planOverwrite(
       reads: [read],
       statement: onRows(read.cover, "delete"),
       added,
+      addsCallersFiles: "files" in source,
     };
   };
+}
+
+async function takeFiles(
+  job: Job,
+  snapshot: Snapshot,
+  { files }: NewFiles,
+  demand: RowCheck | undefined,
+): Promise<NewFile[]> {
+  assertAllowed(snapshot, false);
+  assertWithin(files.length, LIMITS.files, "files");
+  const added = await resolveNewFiles(job, snapshot, files, demand);
+  if (new Set(added.map(({ path }) => path)).size === added.length) return added;
+  throw new LakegateError("BAD_REQUEST", "the overwrite names a file more than once");
 }
 
 /** Writes a caller's rows as data files of the table. */

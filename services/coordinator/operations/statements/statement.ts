@@ -57,6 +57,10 @@ export type AnyStatement =
 export function workOf({ case: kind, value }: AnyStatement, rowsOf: () => RawRows): Work {
   if (kind === "delete") return { planner: planDelete(value) };
   if (kind === "update") return { planner: planUpdate(value) };
+  if (kind === "overwrite" && value.files) {
+    if (value.rows) throw new LakegateError("BAD_REQUEST", "an overwrite takes rows or files, not both");
+    return { planner: planOverwrite(value, value.files) };
+  }
   const raw = rowsOf();
   if (kind === "overwrite") return { planner: planOverwrite(value, raw) };
   const planner = kind === "append" ? planAppend(raw, value.evolveSchema) : planMerge(value, raw);
@@ -184,7 +188,8 @@ export class Statement implements Operation, Batched {
   async #check(base: Snapshot): Promise<Checked> {
     const job = this.#job;
     const known = this.#checked;
-    const isWhole = known?.plan.added.every((file) => job.temporaryFiles.has(file));
+    const isWhole =
+      known?.plan.addsCallersFiles || known?.plan.added.every((file) => job.temporaryFiles.has(file));
     const hasSameIds = known?.alterations.length === 0 || known?.against.lastFieldId === base.lastFieldId;
     if (known && isWhole && hasSameIds && !definitionConflict(known.against, base)) return known;
     const { planner, evolution } = this.#work;

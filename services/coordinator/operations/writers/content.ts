@@ -13,6 +13,7 @@ const readsSchema = z.object({
       path: z.string(),
       encoding: z.enum(["parquet", "arrow"]),
       nullsMatch: z.boolean(),
+      where: z.string().optional(),
     }),
   ),
   /** It read the partitions of this many of its first added files. */

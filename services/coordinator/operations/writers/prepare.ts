@@ -5,8 +5,12 @@ import { nameVersion, readSnapshot } from "../../engine/requests.ts";
 import type { Reservation } from "../../engine/reservations.ts";
 import { run } from "../../engine/run.ts";
 import { type Job, newJob, withJob } from "../../engine/table.ts";
-import { Validation } from "../../engine/validation.ts";
-import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
+import {
+  assertAllowed,
+  definitionConflict,
+  definitionObstacle,
+  isCompatible,
+} from "../../rules/definition.ts";
 import type { Transaction } from "../../rules/transaction.ts";
 import { definitionOf, type EpochContent, newPaths } from "./content.ts";
 import { planEpoch } from "./epoch-operation.ts";
@@ -16,7 +20,15 @@ import { partsNamed } from "./parts.ts";
 import type { Epoch, WriterRecord } from "./record.ts";
 import { checkedPrepare, reservationMsOf } from "./requests.ts";
 import { preparedWork } from "./reserved-epochs.ts";
-import { admit, type EpochRequest, existing, repeated, withEpoch, withoutEpoch } from "./rules.ts";
+import {
+  admit,
+  type EpochRequest,
+  existing,
+  repeated,
+  withEpoch,
+  withoutEpoch,
+  withReplayed,
+} from "./rules.ts";
 import { isPassing, settledFor } from "./settle.ts";
 import { type PrepareCall, type Staged, type Staging, stage } from "./stage.ts";
 import { writersOf } from "./table-writers.ts";
@@ -182,16 +194,26 @@ function recording(staging: Staging, current: WriterRecord | undefined, epoch: E
 
 /** The first try may have ended before it had checked what `confirm` does. */
 async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<Prepared> {
-  const content = epoch === "committed" ? undefined : await given.writer.store.readEpoch(epoch.id);
+  if (epoch === "committed") return { replayed: true, epoch };
+  const { writer, request } = given;
+  const content = await writer.store.readEpoch(epoch.id);
   const newest = content && (await confirm(given, content));
   if (newest) assertAllowed(newest, false);
   if (newest && content.definition !== definitionOf(newest)) {
     const stated = { members: [], updates: [], requirements: [] };
-    await withJob(given.table, given.call.signal, async (job) =>
-      new Validation(job, await planEpoch(job, newest, content, stated)).catchUp(),
+    const planned = await withJob(given.table, given.call.signal, (job) =>
+      planEpoch(job, newest, content, stated),
     );
+    const obstacle = definitionObstacle(planned, newest);
+    if (obstacle) throw obstacle;
   }
-  return { replayed: true, epoch };
+  const { after } = await writer.update((found) => withReplayed(writer.heldBy(found, request.fence), epoch));
+  const still = repeated(after, epoch);
+  if (still) return { replayed: true, epoch: still };
+  throw new LakegateError(
+    "OUTCOME_UNKNOWN",
+    `an earlier try has taken epoch ${epoch.epoch} back; send it again`,
+  );
 }
 
 /** Vacuum, alter, restore, redirect and drop each see the durable record, or are seen here. */

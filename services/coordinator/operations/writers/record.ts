@@ -16,6 +16,8 @@ const epochSchema = z.object({
   preparedMs: z.number(),
   /** Set if it read rows, and so can meet a conflict. */
   reservedUntilMs: z.number().optional(),
+  /** A resend has been told that it is prepared, so its first try may no longer take it back. */
+  wasReplayed: z.boolean().optional(),
 });
 
 const partSchema = z.object({ ...stored, name: z.string() });

@@ -115,10 +115,19 @@ export function withEpoch(record: WriterRecord, epoch: Epoch): WriterRecord {
 /** Takes back an epoch whose Prepare failed after all. Later chunks do not depend on it. */
 export function withoutEpoch(record: WriterRecord, { id, epoch }: Epoch): WriterRecord {
   const index = record.prepared.findIndex((each) => each.id === id);
-  if (index < 0 || (index === 0 && record.decision)) return record;
+  if (index < 0 || (index === 0 && record.decision) || record.prepared[index]?.wasReplayed) return record;
   const stays = (each: Epoch): boolean =>
     each.epoch < epoch || (each.epoch > epoch && each.chunk !== undefined);
   return { ...record, prepared: record.prepared.filter(stays) };
+}
+
+export function withReplayed(record: WriterRecord, { id }: Epoch): WriterRecord {
+  const found = record.prepared.find((each) => each.id === id);
+  if (!found || found.wasReplayed) return record;
+  return {
+    ...record,
+    prepared: record.prepared.map((each) => (each === found ? { ...each, wasReplayed: true } : each)),
+  };
 }
 
 export function withPart(record: WriterRecord, part: EpochPart): WriterRecord {

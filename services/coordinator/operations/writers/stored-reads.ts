@@ -1,12 +1,13 @@
 import { parseColumnPath, parsePredicate } from "../../../../lib/expression/parse.ts";
 import { partitionsRead } from "../../../../lib/expression/partitions.ts";
+import type { Expression } from "../../../../lib/expression/tree.ts";
 import type { NewFile } from "../../../../lib/table/file.ts";
 import { formatName } from "../../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { predicateRead } from "../../rules/tiers.ts";
-import { describeRows, keysRead } from "../input.ts";
+import { describeRows, keysRead, narrowed } from "../input.ts";
 import type { StoredReads } from "./content.ts";
 import type { EpochStore } from "./epoch-store.ts";
 
@@ -25,6 +26,7 @@ export async function storeReads(
         stored.keySets.push({
           columns,
           nullsMatch: read.nullsMatch,
+          where: read.within?.text,
           encoding: "parquet",
           path: await store.keepRows(id, part),
         });
@@ -42,13 +44,12 @@ export async function loadReads(
   added: readonly NewFile[],
 ): Promise<Read[]> {
   const { fields, location } = layout;
-  const reads = stored.predicates.map((text) =>
-    predicateRead(text, parsePredicate(text, { target: fields })),
-  );
-  for (const { columns, path, encoding, nullsMatch } of stored.keySets) {
+  const parse = (text: string): Expression => parsePredicate(text, { target: fields });
+  const reads = stored.predicates.map((text) => predicateRead(text, parse(text)));
+  for (const { columns, path, encoding, nullsMatch, where } of stored.keySets) {
     const rows = await describeRows(job, { part: { kind: "table", table: location, path }, encoding }, []);
     const paths = columns.map((name) => parseColumnPath(name, fields));
-    reads.push(await keysRead(job, paths, rows, nullsMatch));
+    reads.push(narrowed(await keysRead(job, paths, rows, nullsMatch), where, parse));
   }
   if (stored.partitionsOf !== undefined)
     reads.push(partitionsRead(layout, added.slice(0, stored.partitionsOf)));

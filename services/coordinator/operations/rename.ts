@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { sleep } from "../../../../lib/environment.ts";
-import { decodeRecord, encodeRecord } from "../../../../lib/storage/record-chain.ts";
-import type { Catalog } from "../../operations/catalog.ts";
-import { BINDING_TRUST_MS } from "../../tables/open-tables.ts";
-import type { Binding, TableEntry } from "../../tables/registry.ts";
-import { alreadyExists, noSuchTable } from "./errors.ts";
+import { sleep } from "../../../lib/environment.ts";
+import { decodeRecord, encodeRecord } from "../../../lib/storage/record-chain.ts";
+import { BINDING_TRUST_MS, tableNotFound } from "../tables/open-tables.ts";
+import type { Binding, TableEntry } from "../tables/registry.ts";
+import type { Catalog } from "./catalog.ts";
+import { nameTaken } from "./catalog.ts";
 
 // A rename takes three conditional records: the old name notes its intent, the new name is bound, and the old
 // one is freed. Whoever finds an intent carries it through. So after a crash the table has one of the names or
@@ -36,18 +36,24 @@ export function isBeingRenamed(entry: TableEntry): boolean {
   return entry.options?.[INTENT] !== undefined;
 }
 
-export async function renameTable(catalog: Catalog, from: string, to: string): Promise<void> {
+/** A table that is not `isMeant` counts as missing. */
+export async function renameTable(
+  catalog: Catalog,
+  from: string,
+  to: string,
+  isMeant: (entry: TableEntry) => boolean,
+): Promise<void> {
   const interrupted = await catalog.registry.lookUp(from);
   if (interrupted && intentOf(from, interrupted)?.name === to && (await finish(catalog, from, interrupted)))
     return;
   for (;;) {
     const source = await lookUpSettled(catalog, from);
     const entry = source?.content.table;
-    if (entry?.format !== "iceberg") throw noSuchTable(from);
+    if (!entry || !isMeant(entry)) throw tableNotFound(from);
     const { [ORIGIN]: origin, ...options } = entry.options ?? {};
     if (origin !== undefined) await lookUpSettled(catalog, origin);
     const target = await lookUpSettled(catalog, to);
-    if (target?.content.table) throw alreadyExists("Table", to);
+    if (target?.content.table) throw nameTaken(to);
     const intent: Intent = {
       formatVersion: 1,
       name: to,

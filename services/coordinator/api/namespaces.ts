@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { joinLocation } from "../../../../lib/storage/location.ts";
-import { callForEach } from "../../../../lib/storage/parallel.ts";
-import { RecordChain } from "../../../../lib/storage/record-chain.ts";
-import type { Catalog } from "../../operations/catalog.ts";
-import type { Caller } from "../auth/caller.ts";
-import { alreadyExists, noSuchNamespace, RestError } from "./errors.ts";
-import { isValidName } from "./route.ts";
+import { LakegateError } from "../../../lib/errors.ts";
+import { joinLocation } from "../../../lib/storage/location.ts";
+import { callForEach } from "../../../lib/storage/parallel.ts";
+import { RecordChain } from "../../../lib/storage/record-chain.ts";
+import type { Catalog } from "../operations/catalog.ts";
+import { isValidName, validName } from "../tables/registry.ts";
+import type { Caller } from "./auth/caller.ts";
 
 const recordSchema = z.object({
   formatVersion: z.literal(1),
@@ -37,32 +37,65 @@ export class Namespaces {
     return properties;
   }
 
-  create(name: string, properties: Properties): Promise<void> {
-    return this.#change(name, async (known) => {
-      if (known) throw alreadyExists("Namespace", name);
+  /** The right to read one table in a namespace is enough, since engines look at the namespace on their way to it. */
+  async readBy(caller: Caller, levels: readonly string[]): Promise<Properties> {
+    const name = levels.join(".");
+    if (!caller.may("read", `${name}.*`) && !(await this.#visibleTo(caller)).includes(name))
+      caller.require("read", `${name}.*`);
+    return this.propertiesOf(levels);
+  }
+
+  /** Their whole names, sorted. */
+  async childrenFor(caller: Caller, parent: readonly string[]): Promise<string[]> {
+    if (parent.length > 0) await this.readBy(caller, parent);
+    return (await this.#visibleTo(caller)).filter(
+      (name) => name.split(".").slice(0, -1).join(".") === parent.join("."),
+    );
+  }
+
+  async create(name: string, properties: Properties): Promise<void> {
+    await this.#change(validName(name.split("."), "namespace"), async (known) => {
+      if (known)
+        throw new LakegateError("ALREADY_EXISTS", `Namespace already exists: ${name}`, {
+          metadata: { namespace: name },
+        });
       return properties;
     });
   }
 
-  /** `edit` may be called again after a lost race. */
-  update(name: string, edit: (properties: Properties) => Properties): Promise<void> {
-    return this.#change(name, async (known) => {
-      if (!known) throw noSuchNamespace(name);
-      return edit(known);
+  /** Gives those of `unset` that it had. */
+  async update(levels: readonly string[], set: Properties, unset: readonly string[]): Promise<string[]> {
+    let removed: string[] = [];
+    await this.#changeExisting(levels, async (known) => {
+      removed = unset.filter((key) => Object.hasOwn(known, key));
+      return {
+        ...Object.fromEntries(Object.entries(known).filter(([key]) => !removed.includes(key))),
+        ...set,
+      };
+    });
+    return removed;
+  }
+
+  drop(levels: readonly string[]): Promise<void> {
+    const name = levels.join(".");
+    return this.#changeExisting(levels, async () => {
+      if (!(await this.#isInUse(name))) return null;
+      const detail = `Namespace ${name} is not empty: it holds a namespace, or an Iceberg or Delta table`;
+      throw new LakegateError("NAMESPACE_NOT_EMPTY", detail, { metadata: { namespace: name } });
     });
   }
 
-  drop(name: string): Promise<void> {
-    return this.#change(name, async (known) => {
-      if (!known) throw noSuchNamespace(name);
-      if (!(await this.#isInUse(name))) return null;
-      const detail = "it holds a namespace, or an Iceberg or Delta table";
-      throw new RestError(409, "NamespaceNotEmptyException", `Namespace ${name} is not empty: ${detail}`);
-    });
+  async #changeExisting(
+    levels: readonly string[],
+    decide: (known: Properties) => Promise<Properties | null>,
+  ): Promise<void> {
+    const name = levels.join(".");
+    if (!isValidName(levels, "namespace")) throw noSuchNamespace(name);
+    await this.#change(name, (known) => (known ? decide(known) : Promise.reject(noSuchNamespace(name))));
   }
 
   /** The namespaces that the caller may read as a whole, or in which it may read something, sorted. */
-  async visibleTo(caller: Caller): Promise<string[]> {
+  async #visibleTo(caller: Caller): Promise<string[]> {
     const tables = (await this.#catalog.registry.list({ limit: Infinity })).map(([name]) => name);
     const everything = [...tables, ...(await this.#recorded("")).map((name) => `${name}.*`)];
     const names = new Set<string>();
@@ -110,4 +143,11 @@ export class Namespaces {
   #chain(name: string): RecordChain<z.infer<typeof recordSchema>> {
     return new RecordChain(this.#catalog.context.storage, joinLocation(this.#folder, name), recordSchema);
   }
+}
+
+// The messages start as those of Iceberg's own catalogs do, since some REST clients look at them.
+function noSuchNamespace(name: string): LakegateError {
+  return new LakegateError("NAMESPACE_NOT_FOUND", `Namespace does not exist: ${name}`, {
+    metadata: { namespace: name },
+  });
 }
