@@ -10,6 +10,7 @@ import { growth } from "./workloads/growth.ts";
 import { farBehind, hotRow, wideMerges } from "./workloads/read-versions.ts";
 import { largeFile, largeStatements } from "./workloads/rewrites.ts";
 import { manyFiles, manyTables } from "./workloads/scale.ts";
+import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 
 const WORKLOADS = {
   commits,
@@ -24,6 +25,8 @@ const WORKLOADS = {
   manyFiles,
   manyTables,
   growth,
+  sparkContended,
+  sparkLarge,
 };
 const CHART = "docs/throughput.svg";
 

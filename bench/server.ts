@@ -45,12 +45,14 @@ export interface Run {
 
 /** A Lakegate process with fsync on, and a gRPC client of it. */
 export class Server {
+  readonly address: string;
   readonly client: Connection;
   readonly #child: ChildProcess;
   #tables = 0;
 
   private constructor(child: ChildProcess, address: string) {
     this.#child = child;
+    this.address = address;
     this.client = connect(address);
   }
 

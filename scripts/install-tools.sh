@@ -28,14 +28,19 @@ install_grpcurl() {
 install_spark() {
   need java "Spark needs Java 17 or 21. Put java on PATH."
   bash scripts/venv.sh spark scripts/tools/spark.txt
-  local pom=scripts/tools/spark-jars.xml
-  if cmp -s "$pom" .tools/spark-jars/installed.xml; then return; fi
-  need mvn "Spark's Delta and Iceberg jars are fetched by Maven. Put mvn on PATH."
-  echo "Installing $pom into .tools/spark-jars" >&2
-  rm -rf .tools/spark-jars
+  install_jars spark-jars
+  install_jars spark-s3-jars
+}
+
+install_jars() {
+  local pom=scripts/tools/$1.xml folder=.tools/$1
+  if cmp -s "$pom" "$folder/installed.xml"; then return; fi
+  need mvn "Spark's jars for Delta, Iceberg and S3 are fetched by Maven. Put mvn on PATH."
+  echo "Installing $pom into $folder" >&2
+  rm -rf "$folder"
   mvn --batch-mode --quiet --file "$pom" dependency:copy-dependencies \
-    -DincludeScope=runtime -DoutputDirectory="$PWD/.tools/spark-jars" >&2
-  cp "$pom" .tools/spark-jars/installed.xml
+    -DincludeScope=runtime -DoutputDirectory="$PWD/$folder" >&2
+  cp "$pom" "$folder/installed.xml"
 }
 
 install_servers() {

@@ -12,10 +12,11 @@ from json_rows import rows
 from worker import serve, take_stdout
 
 
-def delta_rows(location, version=None, where=None):
+def delta_rows(location, version=None, where=None, s3=None):
     from deltalake import DeltaTable, QueryBuilder
 
-    delta = DeltaTable(location, version=None if version is None else int(version))
+    options = s3 and {**s3, "AWS_ALLOW_HTTP": "true"}
+    delta = DeltaTable(location, version=None if version is None else int(version), storage_options=options)
     # Only QueryBuilder knows deletion vectors and column mapping. It applies a vector by counting the rows
     # that go past, so a file must be read whole and in order.
     query = QueryBuilder()
@@ -29,10 +30,17 @@ def delta_rows(location, version=None, where=None):
     return [row[1:] for row in rows(marked) if row[0]]
 
 
-def iceberg_rows(location, where=None):
+def iceberg_rows(location, where=None, s3=None):
     from pyiceberg.table import StaticTable
 
-    return rows(StaticTable.from_metadata(location).scan(row_filter=where or "true").to_arrow())
+    names = {
+        "endpoint": "ENDPOINT_URL",
+        "region": "REGION",
+        "access-key-id": "ACCESS_KEY_ID",
+        "secret-access-key": "SECRET_ACCESS_KEY",
+    }
+    properties = {f"s3.{name}": s3[f"AWS_{variable}"] for name, variable in names.items()} if s3 else {}
+    return rows(StaticTable.from_metadata(location, properties).scan(row_filter=where or "true").to_arrow())
 
 
 def parquet_rows(sources):

@@ -24,11 +24,11 @@ export const python = {
   run: <T = Json>(code: string, args?: unknown): Promise<T> => worker.run(code, args),
 
   /** By delta-rs. `where` is DataFusion's SQL; it skips files by statistics unless vectors are enabled. */
-  deltaRows: (location: string, options: { version?: number | bigint; where?: string } = {}) =>
+  deltaRows: (location: string, options: { version?: number | bigint; where?: string; s3?: object } = {}) =>
     worker.run<Row[]>("result = delta_rows(**args)", { location, ...options }),
 
   /** By PyIceberg, which reads no equality deletes. */
-  icebergRows: (metadataLocation: string, options: { where?: string } = {}) =>
+  icebergRows: (metadataLocation: string, options: { where?: string; s3?: object } = {}) =>
     worker.run<Row[]>("result = iceberg_rows(**args)", { location: metadataLocation, ...options }),
 
   /** By pyarrow. A path names one file; its folders add no columns. */

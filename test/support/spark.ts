@@ -1,7 +1,7 @@
 import type { Json, Row } from "./rows.ts";
 import { PythonWorker, projectPath } from "./worker.ts";
 
-const FORMATS = {
+export const FORMATS = {
   "spark.driver.extraClassPath": projectPath(".tools/spark-jars/*"),
   "spark.sql.extensions": [
     "io.delta.sql.DeltaSparkSessionExtension",
@@ -46,14 +46,17 @@ export interface Spark {
   stop(): Promise<void>;
 }
 
-/** Starts one local JVM with the Delta and Iceberg extensions. `conf` overrides any setting. */
-export async function startSpark(options: { conf?: Record<string, string> } = {}): Promise<Spark> {
+/** Starts one local JVM, by default with the Delta and Iceberg extensions. `conf` overrides any setting. */
+export async function startSpark({
+  conf = {} as Record<string, string>,
+  hasFormats = true,
+} = {}): Promise<Spark> {
   const worker = new PythonWorker({
     venv: "spark",
     script: "spark.py",
     install: "npm run install:tools",
     env: {
-      LAKEGATE_SPARK_CONF: JSON.stringify({ ...FORMATS, ...LOCAL, ...QUICK, ...options.conf }),
+      LAKEGATE_SPARK_CONF: JSON.stringify({ ...(hasFormats && FORMATS), ...LOCAL, ...QUICK, ...conf }),
       PYSPARK_PYTHON: projectPath(".tools/spark/bin/python"),
       SPARK_HOME: undefined,
       SPARK_LOCAL_IP: "127.0.0.1",
