@@ -24,6 +24,9 @@ const AT_THE_DOOR: readonly StatusCode[] = [
   "UNIMPLEMENTED",
 ];
 
+/** So do these: a table that cannot be opened cannot be asked for an id. */
+const UNOPENED = ["TABLE_REPLACED", "TABLE_CORRUPT", "TABLE_DIVERGED", "UNSUPPORTED_FEATURE"];
+
 /** Time and chance, which a test may replace. */
 export interface Clock {
   now(): number;
@@ -116,7 +119,7 @@ export async function sendOnce<Reply>(
     if (!doubt) throw error;
     if (!(error instanceof LakegateRpcError)) throw new OutcomeUnknownError(doubt, requestId, firstSentAt);
     const isDecided =
-      error !== doubt && !AT_THE_DOOR.includes(error.code) && error.reason !== "TABLE_REPLACED";
+      error !== doubt && !AT_THE_DOOR.includes(error.code) && !UNOPENED.includes(error.reason);
     throw isDecided ? error : new OutcomeUnknownError(error, requestId, firstSentAt);
   }
 }

@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { DELTA_COPY, DELTA_VECTORS, ICEBERG_COPY, ICEBERG_VECTORS, Lake, VARIANTS } from "../support/lake.ts";
 import { range } from "../support/lifecycle.ts";
 import { restUri, withPyIceberg } from "../support/rest-catalog.ts";
+import { startSparkCluster } from "../support/spark-cluster.ts";
 import { failureOf, PLUGIN_JAR, startPlugin } from "../support/spark-plugin.ts";
 import {
   expectEveryTypeRead,
@@ -115,11 +117,13 @@ test("rows keep their ids through an update that is repaired", async () => {
 });
 
 test("on executors of their own, a speculative task adds nothing twice", async () => {
+  const { url, stop } = await startSparkCluster();
+  onTestFinished(stop);
   const cluster = await startPlugin(lake, {
     alone: true,
     conf: {
-      "spark.master": "local-cluster[2,1,1024]",
-      "spark.master.rest.enabled": "false",
+      "spark.master": url,
+      "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
       "spark.driver.extraClassPath": "",
       "spark.jars": PLUGIN_JAR,
       "spark.speculation": "true",
@@ -135,7 +139,8 @@ test("on executors of their own, a speculative task adds nothing twice", async (
 import os, time
 def slow(id, mark=args["mark"]):
     if id == 7 and TaskContext.get().attemptNumber() == 0:
-        while not os.path.exists(mark):
+        deadline = time.time() + 60
+        while not os.path.exists(mark) and time.time() < deadline:
             time.sleep(0.05)
     elif id == 7:
         open(mark, "w").close()
@@ -144,6 +149,7 @@ spark.udf.register("slow", slow, "bigint")`,
       { mark: join(lake.warehouse, "second-try") },
     );
     await table.sql("INSERT INTO $t SELECT slow(id), 0 FROM range(4, 8, 1, 2)");
+    expect(existsSync(join(lake.warehouse, "second-try"))).toBe(true);
     await table.sql(
       "MERGE INTO $t t USING (SELECT id FROM range(6, 10, 1, 2)) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = 1 WHEN NOT MATCHED THEN INSERT (id, n) VALUES (s.id, 1)",
     );

@@ -53,9 +53,10 @@ const clause = (start: string, test: fc.Arbitrary<string>, action: fc.Arbitrary<
     fc.tuple(test, action).map(([when, then]) => `WHEN ${start} AND ${when} THEN ${then}`),
     { nil: "", freq: 3 },
   );
+// Delta's extension refuses to set a struct's member in a MERGE on any table but its own.
 const change = fc.oneof(
   fc.constant("DELETE"),
-  assignment.map((set) => `UPDATE SET ${set}`),
+  assignment.map((set) => `UPDATE SET ${set.replace("s.a = 7", "s = named_struct('a', 7, 'b', t.s.b)")}`),
 );
 
 const statement = fc.oneof(

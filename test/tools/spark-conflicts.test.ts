@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, afterEach, describe, expect, test } from "vitest";
 import { connect } from "../../clients/typescript/index.ts";
+import { LakegateError } from "../../lib/errors.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { Faults, losesReply, PUBLISH } from "../support/faults.ts";
 import { DELTA_COPY, DELTA_VECTORS, ICEBERG_COPY, ICEBERG_POSITIONS, Lake } from "../support/lake.ts";
@@ -74,6 +75,11 @@ describe("a statement conflicts with a change to a row that it read, and with no
       [119_998],
     ],
     [SYNC, [2], [1, 20]],
+    [
+      `MERGE INTO $t t USING (SELECT a.id + 100 AS id FROM $t a ANTI JOIN ${source("1")} b ON a.id = b.id) s ON false WHEN MATCHED THEN DELETE ${INSERTING}`,
+      [],
+      [20],
+    ],
     [
       `MERGE INTO $t t USING (SELECT id + 1 AS id FROM $t WHERE id = 1) s ON t.id = s.id WHEN MATCHED THEN DELETE`,
       [3],
@@ -238,6 +244,34 @@ test("a write whose outcome stays unknown keeps its files", async () => {
   expect(await table.rows()).toHaveLength(11);
 });
 
+test("a resend that cannot open the table is no refusal, so the files stay", async () => {
+  const table = await tenRows();
+  const unopened = new LakegateError("TABLE_CORRUPT", "an injected fault");
+  faults.on(PUBLISH, losesReply, Infinity);
+  const inserting = failureOf(table.sql("INSERT INTO $t VALUES (30, 1, NULL)"));
+  await expect
+    .poll(() => lake.metric("lakegate_commits_total", { table: table.name, outcome: "unknown" }), {
+      timeout: 60_000,
+    })
+    .toBeGreaterThan(0);
+  faults.on(
+    (_, location) => location.includes(`registry/tables/${table.name}`),
+    () => Promise.reject(unopened),
+    Infinity,
+  );
+  expect(await inserting).toMatch(/OUTCOME_UNKNOWN.*TABLE_CORRUPT/);
+  faults.clear();
+  expect(await table.rows()).toHaveLength(11);
+});
+
+test("a MERGE sets a struct's member", async () => {
+  const table = await one.table(DELTA_COPY, "$options AS SELECT 1 AS id, named_struct('a', 1, 'b', 2) AS s");
+  await table.sql(
+    `MERGE INTO $t t USING ${source("1")} u ON t.id = u.id WHEN MATCHED THEN UPDATE SET s.a = 7`,
+  );
+  expect(await table.rows()).toEqual([[1, { a: 7, b: 2 }]]);
+});
+
 test("without the extension, a table is read and not written", async () => {
   const table = await tenRows();
   const bare = (sql: string) =>
@@ -249,7 +283,7 @@ result = bare.sql("${sql}").count()`,
     );
   expect(await bare("SELECT * FROM $t")).toBe(10);
   for (const sql of ["INSERT INTO $t SELECT * FROM $t", "DELETE FROM $t WHERE id = 1"])
-    expect(await failureOf(bare(sql))).toContain("add io.lakegate.spark.LakegateExtensions");
+    expect(await failureOf(bare(sql))).toContain("Add io.lakegate.spark.LakegateExtensions");
 });
 
 test.each(["delta", "iceberg"])("a %s table on MinIO is reached with Hadoop's settings", async (format) => {

@@ -1,3 +1,5 @@
+import { truncate } from "node:fs/promises";
+import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { Holder } from "../integration/writer-support.ts";
 import {
@@ -146,6 +148,61 @@ describe.each([DELTA_VECTORS, ICEBERG_COPY])("$name", (variant) => {
       [3, "c", null],
     ]);
   });
+});
+
+test("Delta's own settings and habits hold", async () => {
+  const table = await plugin.table(DELTA_COPY, `$options AS SELECT * FROM ${ABC} AS t(id, v)`);
+  const merge =
+    "MERGE INTO $t t USING (SELECT 1 AS id, 'x' AS v, 7 AS n) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *";
+  await table.sql(merge, { "spark.databricks.delta.schema.autoMerge.enabled": "true" });
+  expect((await table.rows())[0]).toEqual([1, "x", 7]);
+  await table.sql("INSERT OVERWRITE $t SELECT 1, 'a', 1 WHERE false", DYNAMIC);
+  expect(await table.rows()).toEqual([]);
+});
+
+test("a DELETE drops a file that matches as a whole without reading it, and only by its whole condition", async () => {
+  const table = await plugin.table(
+    DELTA_COPY,
+    `$options PARTITIONED BY (v) AS SELECT * FROM ${ABC} AS t(id, v)`,
+  );
+  const [{ path }] = await table.files({ where: "v = 'a'" });
+  await truncate(join(table.location, path));
+  await table.sql("DELETE FROM $t WHERE v = 'a'");
+  const unpushed = {
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.PushDownPredicates",
+  };
+  await table.sql("DELETE FROM $t WHERE id + 1 BETWEEN 4 AND 5", unpushed);
+  await table.sql("DELETE FROM $t WHERE v = 'b' AND hash(id) = 0");
+  expect(await table.rows()).toEqual([[2, "b"]]);
+});
+
+test("names ignore case, a path is no table, and one statement fills two tables", async () => {
+  const [first, second] = [await plugin.table(DELTA_COPY), await plugin.table(ICEBERG_COPY)];
+  const path = join(
+    first.location,
+    await first.writeFile([
+      [1, "a"],
+      [2, "b"],
+    ]),
+  );
+  const inLake = { "spark.sql.defaultCatalog": "lake" };
+  await plugin.sql(
+    `FROM parquet.\`${path}\` INSERT INTO ${first.name} SELECT * WHERE id = 1 INSERT INTO ${second.name} SELECT *`,
+    inLake,
+  );
+  await plugin.run(
+    `spark.sql("SELECT 3L AS id, 'c' AS v").write.mode("append").saveAsTable("lake.${first.name.toUpperCase()}")`,
+  );
+  expect([await first.rows(), await second.rows()]).toEqual([
+    [
+      [1, "a"],
+      [3, "c"],
+    ],
+    [
+      [1, "a"],
+      [2, "b"],
+    ],
+  ]);
 });
 
 test("namespaces and tables are listed, renamed and dropped, and a failed CTAS leaves nothing", async () => {

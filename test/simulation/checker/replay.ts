@@ -93,12 +93,14 @@ export class Replay {
     const { name, intent } = request;
     const { read, fits, redefine, effect } = intent;
     const place = `${name} in version ${version.number}`;
-    if (fits?.(state.definition) === false || (read && !keepsNames(read.definition, state.definition)))
+    const names = this.#namesOf(request, version, state);
+    if (
+      fits?.(names ?? state.definition) === false ||
+      (read && !keepsNames(read.definition, state.definition))
+    )
       this.violations.push(`definition: ${place} was not made for ${showDefinition(state.definition)}`);
     const definition = redefine?.(state.definition) ?? state.definition;
-    const change = read
-      ? effect(read.rows, read.definition)
-      : effect(state.rows, this.#namesOf(request, version, state) ?? definition);
+    const change = read ? effect(read.rows, read.definition) : effect(state.rows, names ?? definition);
     this.#landings.set(name, [...this.landingsOf(name), { version, counts: change.counts }]);
     this.violations.push(...this.staleReadOf(request, version.number, state));
     const { removed, added } = netOf(change);

@@ -55,7 +55,8 @@ export class ModelFiles {
     table = this.layout.location,
   ): Promise<Buffer> {
     const bytes = await this.#storage.read(`${table}/${path}`);
-    if (!bytes) throw new LakegateError(ifMissing, `the file ${path} does not exist`);
+    if (!bytes)
+      throw new LakegateError(ifMissing, `the file ${path} does not exist`, { metadata: { missing: path } });
     return bytes as Buffer;
   }
 

@@ -22,6 +22,8 @@ MAX_DOUBLINGS = 16
 UNDECIDED = {"UNAVAILABLE", "UNKNOWN", "CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL"}
 # These refuse a try before its id is looked up, and so say nothing about an earlier try.
 AT_THE_DOOR = {"UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "NOT_FOUND", "UNIMPLEMENTED"}
+# So do these: a table that cannot be opened cannot be asked for an id.
+UNOPENED = {"TABLE_REPLACED", "TABLE_CORRUPT", "TABLE_DIVERGED", "UNSUPPORTED_FEATURE"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def send_once(
     try:
         return persist(clock, seconds, send_and_watch)
     except LakegateError as error:
-        if doubts and (error is doubts[-1] or error.code in AT_THE_DOOR or error.reason == "TABLE_REPLACED"):
+        if doubts and (error is doubts[-1] or error.code in AT_THE_DOOR or error.reason in UNOPENED):
             raise OutcomeUnknownError(error, own_id, started) from error
         raise
     except Exception as error:

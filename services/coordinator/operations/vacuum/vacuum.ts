@@ -91,17 +91,17 @@ async function deleteListed(
   try {
     await run(newJob(table, signal), { plan, isBlind: true });
     unneeded = await unneededOf(table, listed, sinceMs, signal);
+    await lists.assertWhole(list);
+    if (unneeded.length < listed.length)
+      await lists.narrow(
+        list,
+        unneeded.map(({ name }) => name),
+      );
   } catch (error) {
-    // A list that stays only refuses files that were unused.
+    // Nothing is deleted, and the list may name files that an epoch has been prepared with since.
     await lists.narrow(list, []).catch(() => {});
     throw error;
   }
-  await lists.assertWhole(list);
-  if (unneeded.length < listed.length)
-    await lists.narrow(
-      list,
-      unneeded.map(({ name }) => name),
-    );
   await callForEach(unneeded, signal, ({ name }) =>
     table.context.storage.delete(joinLocation(table.location, name)),
   );

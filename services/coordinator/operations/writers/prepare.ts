@@ -5,12 +5,8 @@ import { nameVersion, readSnapshot } from "../../engine/requests.ts";
 import type { Reservation } from "../../engine/reservations.ts";
 import { run } from "../../engine/run.ts";
 import { type Job, newJob, withJob } from "../../engine/table.ts";
-import {
-  assertAllowed,
-  definitionConflict,
-  definitionObstacle,
-  isCompatible,
-} from "../../rules/definition.ts";
+import { Validation } from "../../engine/validation.ts";
+import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import type { Transaction } from "../../rules/transaction.ts";
 import { definitionOf, type EpochContent, newPaths } from "./content.ts";
 import { planEpoch } from "./epoch-operation.ts";
@@ -199,13 +195,9 @@ async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<P
   const content = await writer.store.readEpoch(epoch.id);
   const newest = content && (await confirm(given, content));
   if (newest) assertAllowed(newest, false);
-  if (newest && content.definition !== definitionOf(newest)) {
+  if (newest && (content.transaction || content.definition !== definitionOf(newest))) {
     const stated = { members: [], updates: [], requirements: [] };
-    const planned = await withJob(given.table, given.call.signal, (job) =>
-      planEpoch(job, newest, content, stated),
-    );
-    const obstacle = definitionObstacle(planned, newest);
-    if (obstacle) throw obstacle;
+    await assertCrossesNoChange(given, (job) => planEpoch(job, newest, content, stated));
   }
   const { after } = await writer.update((found) => withReplayed(writer.heldBy(found, request.fence), epoch));
   const still = repeated(after, epoch);
@@ -226,15 +218,25 @@ async function confirm({ table, call, assertNamed }: PrepareCall, content: Epoch
   return table.sequencer.newest();
 }
 
+/** An epoch that read rows cannot commit across a change of definition, even one that has been undone. */
+function assertCrossesNoChange(
+  { table, call }: PrepareCall,
+  plan: (job: Job) => Promise<Transaction>,
+): Promise<void> {
+  return withJob(table, call.signal, async (job) => new Validation(job, await plan(job)).screenNew());
+}
+
 function assertFollows(base: Snapshot, newest: Snapshot): void {
   assertAllowed(newest, false);
   if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
 }
 
 async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
-  const { writer, base, content } = draft;
+  const { writer, base, content, transaction } = draft;
   try {
     assertFollows(base, await confirm(draft, content));
+    if (transaction)
+      await assertCrossesNoChange(draft, async () => ({ ...transaction, followsCompatible: true }));
   } catch (error) {
     if (isPassing(error)) throw error;
     const { before, after } = await writer.update((found) => {

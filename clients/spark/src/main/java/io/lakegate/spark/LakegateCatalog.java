@@ -4,11 +4,14 @@ import com.google.protobuf.Timestamp;
 import io.lakegate.spark.catalog.Alterations;
 import io.lakegate.spark.catalog.Definition;
 import io.lakegate.spark.catalog.LakegateTable;
+import io.lakegate.spark.catalog.Names;
 import io.lakegate.spark.catalog.NamespaceCatalog;
 import io.lakegate.spark.catalog.StagedTables;
 import io.lakegate.spark.table.PartitionFunction;
 import io.lakegate.spark.table.Snapshot;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.UnaryOperator;
 import lakegate.v1.TableOuterClass.DropTableRequest;
@@ -61,15 +64,25 @@ public final class LakegateCatalog extends NamespaceCatalog
 
   private Snapshot load(Identifier table, UnaryOperator<GetTableRequest.Builder> when)
       throws NoSuchTableException {
-    if (table.namespace().length == 0) {
+    Snapshot found =
+        Names.isPossible(table)
+            ? find(Names.asWritten(table), when)
+                .or(() -> find(names().of(table), when))
+                .orElse(null)
+            : null;
+    if (found == null) {
       throw new NoSuchTableException(table);
     }
+    return found;
+  }
+
+  private Optional<Snapshot> find(String table, UnaryOperator<GetTableRequest.Builder> when) {
     try {
-      return Snapshot.load(
-          server(), when.apply(GetTableRequest.newBuilder().setTable(nameOf(table))));
+      return Optional.of(
+          Snapshot.load(server(), when.apply(GetTableRequest.newBuilder().setTable(table))));
     } catch (LakegateException error) {
       if (error.is("TABLE_NOT_FOUND")) {
-        throw new NoSuchTableException(table);
+        return Optional.empty();
       }
       throw error;
     }
@@ -83,7 +96,7 @@ public final class LakegateCatalog extends NamespaceCatalog
   private Snapshot create(Identifier table, Definition definition)
       throws TableAlreadyExistsException {
     try {
-      return definition.create(server(), nameOf(table));
+      return definition.create(server(), names().of(table));
     } catch (LakegateException error) {
       if (error.is("ALREADY_EXISTS") && error.metadata().containsKey("table")) {
         throw new TableAlreadyExistsException(table);
@@ -110,7 +123,7 @@ public final class LakegateCatalog extends NamespaceCatalog
       return tableExists(table) ? stageReplace(table, info) : stageCreate(table, info);
     } catch (NoSuchTableException | TableAlreadyExistsException raced) {
       throw new LakegateException(
-          "CONCURRENT_TRANSACTION", nameOf(table) + " was created or dropped meanwhile");
+          "CONCURRENT_TRANSACTION", table + " was created or dropped meanwhile");
     }
   }
 
@@ -132,8 +145,11 @@ public final class LakegateCatalog extends NamespaceCatalog
   }
 
   private boolean drop(Identifier table, boolean purge) {
+    if (!Names.isPossible(table)) {
+      return false;
+    }
     DropTableRequest request =
-        DropTableRequest.newBuilder().setTable(nameOf(table)).setPurge(purge).build();
+        DropTableRequest.newBuilder().setTable(names().of(table)).setPurge(purge).build();
     try {
       server().once(call -> call.tables().dropTable(request));
       return true;
@@ -149,12 +165,16 @@ public final class LakegateCatalog extends NamespaceCatalog
   public void renameTable(Identifier from, Identifier to)
       throws NoSuchTableException, TableAlreadyExistsException {
     // Spark passes the new name as it was written, with the catalog's own if that was in it.
-    String newName = nameOf(to);
-    if (to.namespace().length > 1 && to.namespace()[0].equals(name())) {
-      newName = newName.substring(name().length() + 1);
-    }
+    String[] namespace = to.namespace();
+    boolean hasCatalog = namespace.length > 1 && namespace[0].equals(name());
+    String newName =
+        names()
+            .of(
+                hasCatalog
+                    ? Identifier.of(Arrays.copyOfRange(namespace, 1, namespace.length), to.name())
+                    : to);
     RenameTableRequest request =
-        RenameTableRequest.newBuilder().setTable(nameOf(from)).setNewName(newName).build();
+        RenameTableRequest.newBuilder().setTable(names().of(from)).setNewName(newName).build();
     try {
       server().once(call -> call.tables().renameTable(request));
     } catch (LakegateException error) {

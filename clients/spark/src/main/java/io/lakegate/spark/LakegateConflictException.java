@@ -2,7 +2,7 @@ package io.lakegate.spark;
 
 import java.util.Map;
 
-/** Something that the statement read has changed. It wrote nothing, and can be run again. */
+/** Something that the statement read has changed. It changed no row, and can be run again. */
 public final class LakegateConflictException extends LakegateException {
   private static final long serialVersionUID = 1L;
 

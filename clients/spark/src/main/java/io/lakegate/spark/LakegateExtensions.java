@@ -1,6 +1,7 @@
 package io.lakegate.spark;
 
 import io.lakegate.spark.plan.BeginTransactions;
+import io.lakegate.spark.plan.FollowAutoMerge;
 import io.lakegate.spark.plan.KeyTapExec;
 import io.lakegate.spark.plan.TraceReads;
 import org.apache.spark.sql.SparkSessionExtensions;
@@ -11,6 +12,7 @@ import scala.runtime.BoxedUnit;
 public final class LakegateExtensions implements SparkSessionExtensionsProvider {
   @Override
   public BoxedUnit apply(SparkSessionExtensions extensions) {
+    extensions.injectHintResolutionRule(FollowAutoMerge::new);
     extensions.injectPostHocResolutionRule(BeginTransactions::new);
     extensions.injectPreCBORule(session -> new TraceReads());
     extensions.injectPlannerStrategy(session -> new KeyTapExec.Strategy());

@@ -2,7 +2,6 @@ package io.lakegate.spark.catalog;
 
 import io.lakegate.spark.LakegateException;
 import io.lakegate.spark.client.Server;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -11,9 +10,6 @@ import lakegate.v1.Namespace.AlterNamespaceRequest;
 import lakegate.v1.Namespace.CreateNamespaceRequest;
 import lakegate.v1.Namespace.DropNamespaceRequest;
 import lakegate.v1.Namespace.GetNamespaceRequest;
-import lakegate.v1.Namespace.ListNamespacesRequest;
-import lakegate.v1.TableOuterClass.ListTablesRequest;
-import lakegate.v1.TableOuterClass.ListTablesResponse;
 import org.apache.spark.sql.catalyst.analysis.NamespaceAlreadyExistsException;
 import org.apache.spark.sql.catalyst.analysis.NoSuchNamespaceException;
 import org.apache.spark.sql.catalyst.analysis.NonEmptyNamespaceException;
@@ -43,18 +39,8 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
     return server;
   }
 
-  protected static String nameOf(Identifier table) {
-    String[] parts = Arrays.copyOf(table.namespace(), table.namespace().length + 1);
-    parts[parts.length - 1] = table.name();
-    return nameOf(parts);
-  }
-
-  private static String nameOf(String[] parts) {
-    if (Arrays.stream(parts).anyMatch(part -> part.contains("."))) {
-      throw new LakegateException(
-          "BAD_REQUEST", "a part of the name " + Arrays.toString(parts) + " holds a dot");
-    }
-    return String.join(".", parts);
+  protected Names names() {
+    return new Names(server);
   }
 
   private static <R> R in(String[] namespace, Supplier<R> call) throws NoSuchNamespaceException {
@@ -70,23 +56,13 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
 
   @Override
   public Identifier[] listTables(String[] namespace) throws NoSuchNamespaceException {
-    List<Identifier> found = new ArrayList<>();
-    ListTablesRequest.Builder request =
-        ListTablesRequest.newBuilder().setNamespace(nameOf(namespace));
-    for (boolean hasMore = namespace.length > 0;
-        hasMore;
-        hasMore = !request.getPageToken().isEmpty()) {
-      ListTablesResponse page = server.ask(call -> call.tables().listTables(request.build()));
-      page.getTablesList()
-          .forEach(
-              table ->
-                  found.add(Identifier.of(namespace, table.getName().replaceFirst(".*\\.", ""))));
-      request.setPageToken(page.getNextPageToken());
-    }
-    if (found.isEmpty() && namespace.length > 0) {
+    List<String> found = names().tablesIn(names().of(namespace));
+    if (found.isEmpty()) {
       loadNamespaceMetadata(namespace);
     }
-    return found.toArray(Identifier[]::new);
+    return found.stream()
+        .map(table -> Identifier.of(namespace, table.replaceFirst(".*\\.", "")))
+        .toArray(Identifier[]::new);
   }
 
   @Override
@@ -96,19 +72,16 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
 
   @Override
   public String[][] listNamespaces(String[] parent) throws NoSuchNamespaceException {
-    ListNamespacesRequest request =
-        ListNamespacesRequest.newBuilder().setParent(nameOf(parent)).build();
-    List<String> names =
-        in(parent, () -> server.ask(call -> call.namespaces().listNamespaces(request)))
-            .getNamespacesList();
-    return names.stream().map(each -> each.split("\\.")).toArray(String[][]::new);
+    return in(parent, () -> names().namespacesIn(names().of(parent))).stream()
+        .map(each -> each.split("\\."))
+        .toArray(String[][]::new);
   }
 
   @Override
   public Map<String, String> loadNamespaceMetadata(String[] namespace)
       throws NoSuchNamespaceException {
     GetNamespaceRequest request =
-        GetNamespaceRequest.newBuilder().setNamespace(nameOf(namespace)).build();
+        GetNamespaceRequest.newBuilder().setNamespace(names().of(namespace)).build();
     return namespace.length == 0
         ? Map.of()
         : in(namespace, () -> server.ask(call -> call.namespaces().getNamespace(request)))
@@ -121,7 +94,7 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
     assertHasNoLocation(properties);
     CreateNamespaceRequest request =
         CreateNamespaceRequest.newBuilder()
-            .setNamespace(nameOf(namespace))
+            .setNamespace(names().of(namespace))
             .putAllProperties(properties)
             .build();
     try {
@@ -138,7 +111,7 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
   public void alterNamespace(String[] namespace, NamespaceChange... changes)
       throws NoSuchNamespaceException {
     AlterNamespaceRequest.Builder request =
-        AlterNamespaceRequest.newBuilder().setNamespace(nameOf(namespace));
+        AlterNamespaceRequest.newBuilder().setNamespace(names().of(namespace));
     for (NamespaceChange change : changes) {
       if (change instanceof NamespaceChange.SetProperty set) {
         request.putSet(set.property(), set.value());
@@ -168,7 +141,7 @@ public abstract class NamespaceCatalog implements SupportsNamespaces, TableCatal
       Arrays.stream(tables).forEach(this::dropTable);
     }
     DropNamespaceRequest request =
-        DropNamespaceRequest.newBuilder().setNamespace(nameOf(namespace)).build();
+        DropNamespaceRequest.newBuilder().setNamespace(names().of(namespace)).build();
     try {
       server.once(call -> call.namespaces().dropNamespace(request));
     } catch (LakegateException error) {

@@ -28,6 +28,10 @@ record Failure(Code code, LakegateException error, long retryDelayMs) {
           Code.NOT_FOUND,
           Code.UNIMPLEMENTED);
 
+  /** A table that cannot be opened cannot be asked for a request id. */
+  private static final Set<String> UNOPENED =
+      Set.of("TABLE_REPLACED", "TABLE_CORRUPT", "TABLE_DIVERGED", "UNSUPPORTED_FEATURE");
+
   static Failure of(StatusRuntimeException thrown, String address) {
     Status status = thrown.getStatus();
     ErrorInfo info = null;
@@ -76,6 +80,6 @@ record Failure(Code code, LakegateException error, long retryDelayMs) {
 
   /** It is a verdict on the earlier tries of the write too. */
   boolean endsDoubt() {
-    return !leavesDoubt() && !AT_THE_DOOR.contains(code) && !error.is("TABLE_REPLACED");
+    return !leavesDoubt() && !AT_THE_DOOR.contains(code) && !UNOPENED.contains(error.reason());
   }
 }

@@ -19,6 +19,7 @@ import org.apache.spark.sql.catalyst.plans.logical.Filter;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.MergeRows;
 import org.apache.spark.sql.catalyst.plans.logical.Project;
+import org.apache.spark.sql.connector.write.RowLevelOperationTable;
 import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
 import org.apache.spark.sql.execution.datasources.v2.DataSourceV2ScanRelation;
 import scala.PartialFunction;
@@ -32,7 +33,11 @@ final class Access {
   private final Map<ExprId, Expression> aliases = new HashMap<>();
   private final List<Expression> filters = new ArrayList<>();
 
-  private Access() {}
+  private final boolean isChanged;
+
+  private Access(boolean isChanged) {
+    this.isChanged = isChanged;
+  }
 
   /** Null if the plan is anything else. */
   static Access of(LogicalPlan plan, Transaction transaction) {
@@ -79,12 +84,17 @@ final class Access {
       }
       return null;
     }
-    Access access = new Access();
+    Access access = new Access(relation.table() instanceof RowLevelOperationTable);
     for (Attribute attribute : output) {
       TableField.named(transaction.base().layout().columns(), attribute.name())
           .ifPresent(column -> access.columns.put(attribute.exprId(), column));
     }
     return access;
+  }
+
+  /** Whether these are the rows that an UPDATE, DELETE or MERGE changes. */
+  boolean isChanged() {
+    return isChanged;
   }
 
   /** An expression over the plan's output, as one over the scan's. */

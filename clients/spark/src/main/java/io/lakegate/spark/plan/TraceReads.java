@@ -3,6 +3,7 @@ package io.lakegate.spark.plan;
 import static io.lakegate.spark.table.Seqs.list;
 import static io.lakegate.spark.table.Seqs.seq;
 
+import io.lakegate.spark.read.WholeFiles;
 import io.lakegate.spark.table.Condition;
 import io.lakegate.spark.write.JoinKeys;
 import io.lakegate.spark.write.Transaction;
@@ -23,6 +24,7 @@ import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.MergeRows;
 import org.apache.spark.sql.catalyst.plans.logical.OverwriteByExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Project;
+import org.apache.spark.sql.catalyst.plans.logical.Union;
 import org.apache.spark.sql.catalyst.plans.logical.UnionLoop;
 import org.apache.spark.sql.catalyst.plans.logical.WriteDelta;
 import org.apache.spark.sql.catalyst.rules.Rule;
@@ -38,7 +40,8 @@ public final class TraceReads extends Rule<LogicalPlan> {
   public LogicalPlan apply(LogicalPlan given) {
     Transaction transaction = Writes.transactionOf(Writes.targetOf(given));
     if (transaction == null) {
-      return given;
+      // Spark runs a multi-insert as a union of writes.
+      return given instanceof Union ? given.mapChildren(this::apply) : given;
     }
     LogicalPlan plan = given;
     if (!given.subqueriesAll().isEmpty()) {
@@ -60,8 +63,9 @@ public final class TraceReads extends Rule<LogicalPlan> {
         plan instanceof WriteDelta write && write.operation().command() == Command.DELETE
             ? Access.of(write.query(), transaction)
             : null;
-    transaction.setTrace(
-        new Transaction.Trace(reads, overwritten, deleted != null && deleted.where().isExact()));
+    WholeFiles dropped =
+        deleted != null && deleted.where().isExact() ? new WholeFiles(deleted.where()) : null;
+    transaction.setTrace(new Transaction.Trace(reads, overwritten, dropped));
     return tapped;
   }
 
@@ -95,7 +99,9 @@ public final class TraceReads extends Rule<LogicalPlan> {
       Access table = Access.of(isTableLeft ? join.left() : join.right(), transaction);
       LogicalPlan other = isTableLeft ? join.right() : join.left();
       boolean ignoresUnmatched = ignoresUnmatched(join.joinType(), isTableLeft);
-      if (table == null || !ignoresUnmatched && merge == null) {
+      // Spark may have done away with the MERGE's own join, and left one of its source's in that
+      // place.
+      if (table == null || !ignoresUnmatched && (merge == null || !table.isChanged())) {
         return null;
       }
       List<JoinKey> keys = JoinKey.in(join.condition().get(), table, other);

@@ -8,7 +8,6 @@ import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.List;
 import java.util.Map;
-import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
@@ -49,9 +48,13 @@ final class ParquetSlice implements Closeable {
   /** {@code conf} comes from {@link #settingsFor}, and serves one slice at a time. */
   ParquetSlice(JobConf conf, Path path, FileSlice slice) throws IOException {
     this.conf = conf;
-    split = new FileSplit(path, slice.start(), slice.length(), new String[0]);
-    file =
-        HadoopInputFile.fromStatus(new FileStatus(slice.fileBytes(), false, 0, 0, 0, path), conf);
+    file = HadoopInputFile.fromPath(path, conf);
+    // Some writers have stated a wrong size, so the last slice goes to the true end.
+    long length =
+        slice.start() + slice.length() < slice.fileBytes()
+            ? slice.length()
+            : Math.max(file.getLength() - slice.start(), 0);
+    split = new FileSplit(path, slice.start(), length, new String[0]);
     stream = file.newStream();
   }
 

@@ -11,7 +11,6 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
-import java.util.Set;
 import lakegate.v1.TableOuterClass.PlanScanRequest;
 import lakegate.v1.TableOuterClass.PlannedFile;
 import lakegate.v1.TableOuterClass.ScanningEngine;
@@ -37,12 +36,12 @@ final class TableScan implements Batch, SupportsReportStatistics, SupportsRuntim
   private final StructType schema;
   private final List<Expression> filters;
   private final Condition where;
-  private final Set<String> skipped;
+  private final WholeFiles skipped;
   private List<PlannedFile> files;
 
   private record Estimate(OptionalLong sizeInBytes, OptionalLong numRows) implements Statistics {}
 
-  TableScan(Snapshot snapshot, StructType schema, List<Expression> filters, Set<String> skipped) {
+  TableScan(Snapshot snapshot, StructType schema, List<Expression> filters, WholeFiles skipped) {
     this.snapshot = snapshot;
     this.schema = schema;
     this.filters = filters;
@@ -142,11 +141,11 @@ final class TableScan implements Batch, SupportsReportStatistics, SupportsRuntim
   private synchronized List<PlannedFile> files() {
     if (files == null) {
       files = plan(where);
-      if (skipped != null && where.isExact()) {
+      if (skipped != null && where.equals(skipped.condition())) {
         files.stream()
             .filter(file -> file.getResolved().getMatchesWholly())
-            .forEach(file -> skipped.add(file.getPath()));
-        files.removeIf(file -> skipped.contains(file.getPath()));
+            .forEach(file -> skipped.paths().add(file.getPath()));
+        files.removeIf(file -> skipped.paths().contains(file.getPath()));
       }
     }
     return files;

@@ -10,7 +10,6 @@ import io.lakegate.spark.table.TableField;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.connector.expressions.filter.Predicate;
 import org.apache.spark.sql.connector.read.Scan;
@@ -28,13 +27,12 @@ import scala.collection.immutable.Seq;
 public final class TableScanBuilder
     implements SupportsPushDownCatalystFilters, SupportsPushDownRequiredColumns {
   private final Snapshot snapshot;
-  private final Set<String> skipped;
+  private final WholeFiles skipped;
   private List<Expression> filters = List.of();
   private StructType schema = new StructType();
 
   /** With {@code skipped}, a file all of whose rows match is not read, and its path goes there. */
-  public TableScanBuilder(
-      Snapshot snapshot, CaseInsensitiveStringMap options, Set<String> skipped) {
+  public TableScanBuilder(Snapshot snapshot, CaseInsensitiveStringMap options, WholeFiles skipped) {
     ForeignOptions.refuse(options, snapshot.layout());
     this.snapshot = snapshot;
     this.skipped = skipped;

@@ -1,6 +1,7 @@
 package io.lakegate.spark.write;
 
 import io.lakegate.spark.client.Server;
+import io.lakegate.spark.read.WholeFiles;
 import io.lakegate.spark.table.Condition;
 import io.lakegate.spark.table.Snapshot;
 import java.util.List;
@@ -41,8 +42,8 @@ final class Change {
     this.kind = kind;
     this.output = output;
     fragments = output.fragments(transaction.layout());
-    Set<String> wholeFiles = transaction.trace().wholeFiles();
-    for (String path : wholeFiles == null ? Set.<String>of() : wholeFiles) {
+    WholeFiles wholeFiles = transaction.trace().wholeFiles();
+    for (String path : wholeFiles == null ? Set.<String>of() : wholeFiles.paths()) {
       fragments.add(
           Fragment.newBuilder().setRemoveFile(RemoveFile.newBuilder().setPath(path)).build());
     }

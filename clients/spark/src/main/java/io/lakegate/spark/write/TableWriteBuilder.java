@@ -76,7 +76,10 @@ public final class TableWriteBuilder
       throw new LakegateException(
           "BAD_REQUEST", "the overwrite is dynamic, which its options contradict");
     }
-    kind = new Change.Kind(kind.operation(), null, true);
+    // Delta's own connector empties a table without partitions even if there are no new rows.
+    boolean replacesAll =
+        transaction.layout().isDelta() && transaction.layout().partitionFields().isEmpty();
+    kind = new Change.Kind(kind.operation(), replacesAll ? Condition.TRUE : null, !replacesAll);
     return this;
   }
 

@@ -1,6 +1,7 @@
 package io.lakegate.spark.write;
 
 import io.lakegate.spark.LakegateException;
+import io.lakegate.spark.read.WholeFiles;
 import io.lakegate.spark.table.Condition;
 import io.lakegate.spark.table.FileLayout;
 import io.lakegate.spark.table.Snapshot;
@@ -8,8 +9,6 @@ import io.lakegate.spark.table.Sql;
 import io.lakegate.spark.table.TableFiles;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import lakegate.v1.Commit.KeySet;
 import lakegate.v1.Commit.ReadSet;
 import lakegate.v1.Common.Rows;
@@ -32,14 +31,9 @@ public final class Transaction {
    * What the statement's plan shows.
    *
    * @param overwritten the rows that an overwrite replaces
-   * @param wholeFiles for a DELETE of every row that it scans: where the scan puts the files that
-   *     go unread
+   * @param wholeFiles null unless it is a DELETE of every row that it scans
    */
-  public record Trace(List<Read> reads, Condition overwritten, Set<String> wholeFiles) {
-    public Trace(List<Read> reads, Condition overwritten, boolean deletesAllItScans) {
-      this(reads, overwritten, deletesAllItScans ? ConcurrentHashMap.newKeySet() : null);
-    }
-  }
+  public record Trace(List<Read> reads, Condition overwritten, WholeFiles wholeFiles) {}
 
   /**
    * A stream's target is as old as the stream, so without {@code isFresh} it reads the newest
@@ -53,7 +47,8 @@ public final class Transaction {
   static LakegateException lacksExtension() {
     return new LakegateException(
         "BAD_REQUEST",
-        "add io.lakegate.spark.LakegateExtensions to spark.sql.extensions; without it, Lakegate cannot tell what a write has read");
+        "Lakegate cannot tell what this write has read. Add io.lakegate.spark.LakegateExtensions to spark.sql.extensions;"
+            + " if it is there, use no continuous trigger, and no nondeterministic WITH above a multi-insert");
   }
 
   public Snapshot target() {
