@@ -57,6 +57,11 @@ test.each([
   { name: "the token expires meanwhile", errors: [away, failure("UNAUTHENTICATED")], tries: 2 },
   { name: "the rows cannot be read again", errors: [away, new Error("disk")], tries: 2 },
   {
+    name: "the log is damaged meanwhile",
+    errors: [away, failure("DATA_LOSS", { reason: "TABLE_CORRUPT" })],
+    tries: 2,
+  },
+  {
     name: "the id is forgotten",
     errors: [away, failure("FAILED_PRECONDITION", { reason: "REQUEST_EXPIRED" })],
     tries: 2,

@@ -54,6 +54,14 @@ test("seeds on the model rewriter break no rule, and replay", async () => {
   expect(await runSeeds("model")).toEqual(expect.arrayContaining(MUST_OCCUR));
 });
 
+test.each([
+  [62323, "an epoch that read the table does not commit across a rename that made no version"],
+  [70651, "a redirect does not hide what became of an epoch"],
+  [77679, "a try that is refused for a change of definition stops the tries before it"],
+])("seed %i: %s", async (seed) => {
+  expect((await simulate(scenarioOf(seed, "model"), machine)).violations).toEqual([]);
+});
+
 test("the checker imports nothing from the product, or from the rest of the simulation", async () => {
   const folder = new URL("checker/", import.meta.url);
   for (const name of await readdir(folder))

@@ -193,6 +193,8 @@ function mayDifferByTry(error: unknown, readVersion: bigint | undefined): boolea
   const { reason, metadata } = toLakegateError(error);
   if (metadata.fallback === "timeout" || metadata.fallback === "error") return true;
   if (hasReason(error, "SNAPSHOT_TOO_OLD", "WRITER_PREPARED")) return true;
+  // A change of definition can be undone before an earlier try looks.
+  if (hasReason(error, "METADATA_CHANGED", "PROTOCOL_CHANGED")) return true;
   const isAboutRows =
     reason === "CONSTRAINT_VIOLATED" || reason === "DUPLICATE_SOURCE_KEY" || metadata.stage === "rows";
   return isAboutRows && readVersion === undefined;

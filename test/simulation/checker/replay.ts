@@ -1,6 +1,7 @@
 import {
   breaksConstraint,
   type Definition,
+  has,
   keepsNames,
   LEGAL_MOVES,
   showDefinition,
@@ -94,10 +95,11 @@ export class Replay {
     const { read, fits, redefine, effect } = intent;
     const place = `${name} in version ${version.number}`;
     const names = this.#namesOf(request, version, state);
-    if (
-      fits?.(names ?? state.definition) === false ||
-      (read && !keepsNames(read.definition, state.definition))
-    )
+    // An epoch that only adds rows has found its columns for good.
+    const isBound = intent.namedDuring !== undefined && intent.reads.length === 0;
+    const lostNames = read !== undefined && !isBound && !keepsNames(read.definition, state.definition);
+    const isUndone = lostNames && this.#wasUndone(read, state);
+    if (!isUndone && (lostNames || fits?.(names ?? state.definition) === false))
       this.violations.push(`definition: ${place} was not made for ${showDefinition(state.definition)}`);
     const definition = redefine?.(state.definition) ?? state.definition;
     const change = read ? effect(read.rows, read.definition) : effect(state.rows, names ?? definition);
@@ -109,20 +111,30 @@ export class Replay {
       this.violations.push(
         `serial: ${place} removes ${without(removed, state.rows).map(keyOf)}, which is gone`,
       );
-    return { rows: [...kept, ...added], definition };
+    const gone = isUndone ? read.definition.columns.filter(({ name }) => !has(definition, name)) : [];
+    const blanks = Object.fromEntries(gone.map(({ key }) => [key, null]));
+    return { rows: [...kept, ...added.map((row) => ({ ...row, ...blanks }))], definition };
   }
 
   /** The definition by which an epoch's values found their columns. Several qualify if its Prepare raced a rename. */
   #namesOf({ intent }: Request, version: Version, { rows }: State): Definition | undefined {
     const earlier = intent.namedDuring ? this.history.during(intent.namedDuring) : [];
-    return earlier
+    const misfitOf = (definition: Definition): number => {
+      const { removed, added } = netOf(intent.effect(rows, definition));
+      return rowsOf(between([...without(rows, removed), ...added], version.rows)).length;
+    };
+    const [best] = earlier
       .filter(({ moment }) => moment < version.moment)
       .map(({ definition }) => definition)
-      .find(
-        (each) =>
-          !keepsNames(each, version.definition) &&
-          without(intent.effect(rows, each).added, version.rows).length === 0,
-      );
+      .filter((definition) => intent.fits?.(definition) !== false)
+      .sort((left, right) => misfitOf(left) - misfitOf(right));
+    return best && !keepsNames(best, version.definition) ? best : undefined;
+  }
+
+  /** Whether the columns that were read came and went without a version, which leaves no sign that they were read. */
+  #wasUndone(read: Version, { definition }: State): boolean {
+    const numbered = this.history.versions[read.number].definition;
+    return keepsNames(numbered, definition) && keepsNames(definition, numbered);
   }
 
   /** A table with a redirect takes nothing but the redirect's next move. */

@@ -32,6 +32,7 @@ async function decideAndSettle(writer: Writer, fence: bigint, number: number, ca
   for (;;) {
     const record = await settledFor(writer, fence, call);
     if (number <= record.position.epoch) return { version: versionHolding(record, number), replayed: true };
+    await table.assertNotRedirected();
     const epoch = nextToCommit(record, number);
     const isUndecided = (each: WriterRecord): boolean => !each.decision && each.prepared[0]?.id === epoch.id;
     const conflict = await conflictOf(writer, epoch, call);
@@ -72,6 +73,7 @@ function versionHolding({ receipts }: WriterRecord, epoch: number): bigint {
 
 export async function abortPrepared(writer: Writer, request: EpochCall, call: Call): Promise<Reply> {
   const epoch = checkedEpoch(request.epoch);
+  await writer.table.assertNotRedirected();
   for (;;) {
     await settledFor(writer, request.fence, call);
     const { before, after } = await writer.update((found) => {

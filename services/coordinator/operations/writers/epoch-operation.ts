@@ -9,7 +9,7 @@ import { loadFile, partitionText } from "../../../../lib/table/stored-file.ts";
 import type { RowCheck } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
-import { assertAllowed, isCompatible } from "../../rules/definition.ts";
+import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import { mayDisturb } from "../../rules/scope.ts";
 import { NO_FRAGMENTS, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import { filesWithKeys } from "../../rules/updates.ts";
@@ -50,6 +50,11 @@ export async function loadTransaction(
 ): Promise<Transaction> {
   const stored = present(content.transaction, "a transaction in the epoch");
   const base = await job.table.snapshotAt(BigInt(stored.readVersion));
+  if (content.definition !== definitionOf(base)) {
+    // A change of columns that made no version shows in the read version too.
+    const committed = await job.table.log.past.asCommitted(base);
+    if (!isCompatible(committed, base)) throw definitionConflict(committed, base);
+  }
   const definition = isCompatible(base, later) ? later : base;
   const live = (path: string): DataFile =>
     present(base.files.get(path), `the file ${path} in the read version`);

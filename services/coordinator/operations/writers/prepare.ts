@@ -67,6 +67,7 @@ async function prepareOnce(
   const { table, writer, request, call } = given;
   const { reservations } = table.sequencer;
   const settled = () => settledFor(writer, request.fence, call, { mayOverlap: request.rows !== undefined });
+  await table.assertNotRedirected();
   let unused: WriterRecord | undefined = await settled();
   const earlier = repeated(unused, wanted);
   if (earlier) return replay(given, earlier);

@@ -50,7 +50,6 @@ export async function settledFor(
   call: Call,
   { mayOverlap = false } = {},
 ): Promise<WriterRecord> {
-  await writer.table.assertNotRedirected();
   const record = writer.heldBy(await writer.read(), fence);
   if (
     record.receipts.length > 0 &&
