@@ -36,6 +36,16 @@ export function* runsOf<Item>(
   if (run.length > 0) yield run;
 }
 
+/** The runs, or an empty one if there is none. */
+export function* atLeastOne<Item>(runs: Iterable<Item[]>): Generator<Item[]> {
+  let isEmpty = true;
+  for (const run of runs) {
+    isEmpty = false;
+    yield run;
+  }
+  if (isEmpty) yield [];
+}
+
 /** Like `Promise.all`, but a failure is thrown only when nothing is running any more. */
 export async function allFinished<Result>(promises: Iterable<Promise<Result>>): Promise<Result[]> {
   return (await Promise.allSettled(promises)).map((outcome) => {

@@ -11,8 +11,9 @@ import { assertSameTable } from "../tables/open-tables.ts";
 import { validName } from "../tables/registry.ts";
 import type { Handlers, Rpc } from "./handlers.ts";
 import { describeLayout } from "./layout-messages.ts";
+import { planScan } from "./plan-scan.ts";
 import { readTransition } from "./redirect-service.ts";
-import { planScan, scan } from "./scans.ts";
+import { scan } from "./scans.ts";
 import { describeTable, listHistory, listTables, readFormat } from "./table-messages.ts";
 
 export function tableService(catalog: Catalog): Handlers<typeof TableService> {
