@@ -1,21 +1,19 @@
-import { groupBy } from "../../../lib/collections.ts";
 import { readParquet, sqlString } from "../../../lib/duckdb/sql.ts";
-import { LakegateError } from "../../../lib/errors.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
+import { sha256 } from "../../../lib/sha256.ts";
 import { confine } from "../../../lib/storage/location.ts";
 import type { Deletes, FileReference } from "../../../lib/table/file.ts";
 import { NO_POSITIONS, type Positions, union } from "../../../lib/table/positions.ts";
-import { type ColumnPath, type Field, findPathById } from "../../../lib/table/schema.ts";
+import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { decodeVector, decodeVectorData, FRAME_BYTES } from "../../../lib/table/vector.ts";
 import type { FileRows } from "../../../lib/tasks/rows.ts";
-import { pathSql } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
+import { matchKeys } from "./equality-deletes.ts";
 import { collectPositions } from "./positions.ts";
 import { openParquet, readSlices, type Slice } from "./slices.ts";
 
 type DeletesOf<Kind> = Extract<Deletes, { kind: Kind }>;
-
-const UNPARTITIONED = { spec: { id: -1, fields: [] }, values: [] };
 
 /** The positions that all of a file's deletes hide, of whatever kind they are. */
 export async function deletedPositions(
@@ -23,27 +21,52 @@ export async function deletedPositions(
   layout: Layout,
   file: FileReference,
 ): Promise<Positions> {
-  if (file.deletes.length === 0) return NO_POSITIONS;
-  const cache = workspace.facilities.caches.deleted;
-  const key = JSON.stringify([layout.location, file.path, ...file.deletes.map(({ id }) => id)]);
-  const known = cache.get(key);
-  if (known) return known;
+  return (await deletedPositionsOf(workspace, layout, [file]))(file);
+}
 
-  let deleted = NO_POSITIONS;
+/** The same for each of `files`. Where they share equality deletes, this costs far less than a call for each. */
+export async function deletedPositionsOf(
+  workspace: Workspace,
+  layout: Layout,
+  files: readonly FileReference[],
+): Promise<(file: FileReference) => Positions> {
+  const cache = workspace.facilities.caches.deleted;
+  const found = new Map<FileReference, Positions>();
+  const unknown = new Map<FileReference, string>();
+  for (const file of files) {
+    const key = file.deletes.length > 0 ? cacheKeyOf(layout, file) : undefined;
+    const known = key === undefined ? NO_POSITIONS : cache.get(key);
+    if (known) found.set(file, known);
+    else if (key) unknown.set(file, key);
+  }
+  const byKeys = await matchKeys(workspace, layout, [...unknown.keys()]);
+  for (const [file, key] of unknown) {
+    const deleted = await withPositionDeletes(workspace, layout, file, byKeys.get(file) ?? NO_POSITIONS);
+    found.set(file, deleted);
+    cache.set(key, deleted);
+  }
+  return (file) => present(found.get(file), "a result for each file");
+}
+
+/** A hash, since a file may have thousands of deletes. */
+function cacheKeyOf({ location }: Layout, { path, deletes }: FileReference): string {
+  return sha256([location, path, ...deletes.map(({ id }) => id)].join("\0"), "base64url");
+}
+
+async function withPositionDeletes(
+  workspace: Workspace,
+  layout: Layout,
+  file: FileReference,
+  others: Positions,
+): Promise<Positions> {
+  let deleted = others;
   for (const deletes of file.deletes) {
     if (deletes.kind === "inline")
       deleted = union(deleted, decodeVectorData(deletes.data, `of ${file.path}`));
     if (deletes.kind === "vector") deleted = union(deleted, await readVector(workspace, layout, deletes));
   }
-  const positionFiles = file.deletes.filter((deletes) => deletes.kind === "positions");
-  if (positionFiles.length > 0)
-    deleted = union(deleted, await readListed(workspace, layout, file, positionFiles));
-  const keyFiles = file.deletes.filter((deletes) => deletes.kind === "equality");
-  for (const sameKeys of groupBy(keyFiles, (deletes) => deletes.fieldIds.join()).values()) {
-    deleted = union(deleted, await matchKeys(workspace, layout, file, sameKeys));
-  }
-  cache.set(key, deleted);
-  return deleted;
+  const lists = file.deletes.filter((deletes) => deletes.kind === "positions");
+  return lists.length > 0 ? union(deleted, await readListed(workspace, layout, file, lists)) : deleted;
 }
 
 /** A file's live rows, less those at `without`. */
@@ -72,11 +95,11 @@ export async function slicesOf(
   layout: Layout,
   rows: readonly FileRows[],
 ): Promise<Slice[]> {
-  const slices: Slice[] = [];
-  for (const { file, positions } of rows) {
-    slices.push(positions ? { file, keep: "only", positions } : await liveSlice(workspace, layout, file));
-  }
-  return slices;
+  const whole = rows.flatMap(({ file, positions }) => (positions ? [] : [file]));
+  const deletedIn = await deletedPositionsOf(workspace, layout, whole);
+  return rows.map(({ file, positions }) =>
+    positions ? { file, keep: "only", positions } : { file, keep: "except", positions: deletedIn(file) },
+  );
 }
 
 /** The same for all their live rows. */
@@ -136,40 +159,6 @@ async function readListed(
       `SELECT 0 AS _slice, pos AS _position FROM ${from} WHERE file_path = ${sqlString(file.uri ?? "")}`,
     );
   }
-  return positionsIn(workspace, queries.join(" UNION ALL "), file);
-}
-
-async function matchKeys(
-  workspace: Workspace,
-  layout: Layout,
-  file: FileReference,
-  keyFiles: readonly DeletesOf<"equality">[],
-): Promise<Positions> {
-  const keys = (keyFiles[0]?.fieldIds ?? []).map((id): ColumnPath => {
-    const path = findPathById(layout.fields, id) ?? findPathById(layout.retiredFields ?? [], id);
-    if (!path) throw new LakegateError("TABLE_CORRUPT", `equality deletes name the unknown field ${id}`);
-    return path;
-  });
-  const fields = [...new Set(keys.map((path) => path[0] as Field))];
-  const select = async (files: readonly FileReference[]): Promise<string> => {
-    const slices = files.map((each): Slice => ({ file: each, keep: "except", positions: NO_POSITIONS }));
-    const columns = keys.map((path, index) => `${pathSql(path)} AS k${index}`).join(", ");
-    return `(SELECT _slice, _position, ${columns} FROM ${await readSlices(workspace, layout, slices, fields)})`;
-  };
-  const data = await select([file]);
-  const deletes = await select(
-    keyFiles.map((each) => ({
-      ...each,
-      sizeBytes: 0,
-      rowCount: undefined,
-      partition: UNPARTITIONED,
-      deletes: [],
-    })),
-  );
-  const on = keys.map((_, index) => `d.k${index} IS NOT DISTINCT FROM e.k${index}`).join(" AND ");
-  return positionsIn(workspace, `SELECT d.* FROM ${data} d SEMI JOIN ${deletes} e ON ${on}`, file);
-}
-
-async function positionsIn(workspace: Workspace, query: string, file: FileReference): Promise<Positions> {
-  return (await collectPositions(workspace, query, [file])).get(file.path) ?? NO_POSITIONS;
+  const found = await collectPositions(workspace, queries.join(" UNION ALL "), [file]);
+  return found.get(file.path) ?? NO_POSITIONS;
 }

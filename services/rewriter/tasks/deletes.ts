@@ -1,17 +1,18 @@
 import { countOf, union } from "../../../lib/table/positions.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import { DELETE_ENCODERS } from "../delete-encoders.ts";
-import { deletedPositions, physicalRowCount } from "../read/deletes.ts";
+import { deletedPositionsOf, physicalRowCount } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
 
 export async function liveness(
   workspace: Workspace,
   { layout, files }: TaskInput<"liveness">,
 ): Promise<TaskOutput<"liveness">> {
+  const deletedIn = await deletedPositionsOf(workspace, layout, files);
   const results = [];
   for (const file of files) {
     const rowCount = await physicalRowCount(workspace, layout, file);
-    results.push({ rowCount, deleted: await deletedPositions(workspace, layout, file) });
+    results.push({ rowCount, deleted: deletedIn(file) });
   }
   return results;
 }
@@ -20,13 +21,14 @@ export async function mask(
   workspace: Workspace,
   { layout, files }: TaskInput<"mask">,
 ): Promise<TaskOutput<"mask">> {
+  const deletedIn = await deletedPositionsOf(workspace, layout, files.map(({ file }) => file));
   const masks = [];
   for (const { file, positions } of files) {
     const rowCount = await physicalRowCount(workspace, layout, file);
     masks.push({
       file,
       rowCount,
-      positions: union(await deletedPositions(workspace, layout, file), positions),
+      positions: union(deletedIn(file), positions),
     });
   }
   const partial = masks.filter(({ rowCount, positions }) => countOf(positions) < rowCount);
