@@ -6,7 +6,11 @@ import type { TaskRunner } from "../lib/tasks/tasks.ts";
 import { type RunningCoordinator, startCoordinator } from "../services/coordinator/server.ts";
 import type { FormatOptions } from "../services/coordinator/tables/formats.ts";
 import { Rewriter } from "../services/rewriter/rewriter.ts";
-import { DEFAULT_MAX_OPEN_TABLES, defaultConcurrency } from "./server/defaults.ts";
+import {
+  DEFAULT_MAX_OPEN_TABLES,
+  DEFAULT_STREAM_IDLE_SECONDS,
+  defaultConcurrency,
+} from "./server/defaults.ts";
 import { type CommonOptions, openGround, startTelemetry } from "./server/foundation.ts";
 import { loadSecurity, type SecurityOptions } from "./server/security.ts";
 import { Teardown } from "./server/teardown.ts";
@@ -20,6 +24,7 @@ export interface EmbeddedOptions extends CommonOptions, SecurityOptions, FormatO
   readonly httpIsDefault?: boolean;
   readonly advertise?: string;
   readonly maxOpenTables?: number;
+  readonly streamIdleSeconds?: number;
 }
 
 /** The parts that a program may replace or wrap. */
@@ -71,6 +76,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       listen,
       http,
       maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
+      streamIdleSeconds: options.streamIdleSeconds ?? DEFAULT_STREAM_IDLE_SECONDS,
       restCatalog: options.restCatalog,
       cluster: cluster?.options,
       tracing,

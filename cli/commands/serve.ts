@@ -22,6 +22,10 @@ export function registerServe(program: Command): void {
       flag("--http <host:port>", "the address of probes, metrics and the REST catalog").default(
         "127.0.0.1:8181",
       ),
+      countFlag(
+        "--stream-idle-seconds <seconds>",
+        "end a stream that is not read for so long (default: 120)",
+      ),
     ],
     "Tables:": [
       ...storageFlags(),

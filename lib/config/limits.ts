@@ -37,6 +37,8 @@ export const LIMITS = {
   requestsPerTable: 10_000,
   /** The memory of the large requests that one coordinator works on at once. */
   bytesInProgress: Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 2)),
+  /** The streamed replies of one coordinator that their callers have stopped reading. */
+  unreadBytes: 256 * 2 ** 20,
 } as const;
 
 export function assertWithin(amount: number, limit: number, what: string): void {

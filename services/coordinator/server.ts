@@ -15,6 +15,7 @@ import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { listenHttp } from "./api/http-server.ts";
 import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
+import { Outbox } from "./api/outbox.ts";
 import { layered, publicServices } from "./api/services.ts";
 import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
@@ -34,6 +35,8 @@ export interface CoordinatorOptions extends FormatOptions {
   readonly listen: HostAndPort;
   readonly http: HttpAddress;
   readonly maxOpenTables: number;
+  /** How long a streamed reply may wait for its caller. */
+  readonly streamIdleSeconds: number;
   /** For metadata that is stored as Parquet. */
   readonly database: Database;
   readonly tls?: Tls | undefined;
@@ -73,6 +76,14 @@ export async function startCoordinator(
   const rest = icebergRest({ catalog, context, entrance, layers });
   if (cluster) services.push(rest.peerService);
 
+  const outbox = new Outbox(environment, options.streamIdleSeconds);
+  addGauge(
+    context.metrics.registry,
+    "streams_waiting",
+    "Streams with a reply that their caller has yet to read",
+    () => outbox.waitingCount,
+  );
+
   const closing = new AbortController();
   let grpc: Listener | undefined;
   const http = await listenHttp(context, {
@@ -84,7 +95,7 @@ export async function startCoordinator(
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {
-    grpc = await listenGrpc(formatAddress(options.listen), services, { entrance, tls, environment });
+    grpc = await listenGrpc(formatAddress(options.listen), services, { entrance, outbox, tls, environment });
   } catch (error) {
     await http.close();
     throw error;

@@ -89,8 +89,10 @@ export class Workspace {
 
   /** Hands a scratch file on to whoever asked for the task. */
   async toPart(localPath: string): Promise<Part> {
-    const inline = await this.toInlinePart(localPath);
-    if (inline) return inline;
+    return (await this.toInlinePart(localPath)) ?? this.toStagedPart(localPath);
+  }
+
+  async toStagedPart(localPath: string): Promise<Part> {
     const location = joinLocation(this.facilities.stagingFolder, this.facilities.environment.uuid());
     this.#written.push(location);
     await this.facilities.storage.adopt(localPath, location);

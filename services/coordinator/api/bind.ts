@@ -1,4 +1,4 @@
-import { once, setMaxListeners } from "node:events";
+import { setMaxListeners } from "node:events";
 import { create, type DescMessage, type DescMethod, toBinary } from "@bufbuild/protobuf";
 import type { Server, ServerDuplexStream, sendUnaryData } from "@grpc/grpc-js";
 import { deferred } from "../../../lib/deferred.ts";
@@ -7,20 +7,26 @@ import { carrierOf } from "../../../lib/telemetry/tracing.ts";
 import { type Entrance, header } from "./entrance.ts";
 import { type AnyHandler, fieldsOf, fullNameOf, type ServiceBinding } from "./handlers.ts";
 import { takeIn } from "./intake.ts";
+import type { Outbox } from "./outbox.ts";
 import { toGrpcError, toStatus } from "./status.ts";
 
 /**
  * The union of grpc-js's four kinds of call. Requests arrive as bytes, so that a bad one gets our own error. Replies
- * leave as bytes, so that those which wait for a slow reader are no work for the garbage collector.
+ * leave as bytes, so that their size is known.
  */
 type GrpcCall = ServerDuplexStream<Buffer, Buffer> & { readonly request?: Buffer };
 
-interface Route {
-  readonly method: DescMethod;
-  readonly handler: AnyHandler;
+/** What all calls of a server share. */
+interface Shared {
   readonly entrance: Entrance;
+  readonly outbox: Outbox;
   /** Fires when the server stops taking new work. */
   readonly draining: AbortSignal;
+}
+
+interface Route extends Shared {
+  readonly method: DescMethod;
+  readonly handler: AnyHandler;
 }
 
 const GRPC_KINDS = {
@@ -31,14 +37,9 @@ const GRPC_KINDS = {
 } as const;
 
 /** Serves each RPC of a generated service with its handler. */
-export function bind(
-  server: Server,
-  { service, handlers }: ServiceBinding,
-  entrance: Entrance,
-  draining: AbortSignal,
-): void {
+export function bind(server: Server, { service, handlers }: ServiceBinding, shared: Shared): void {
   for (const method of service.methods) {
-    const route = { method, handler: handlers[method.localName] as AnyHandler, entrance, draining };
+    const route = { method, handler: handlers[method.localName] as AnyHandler, ...shared };
     server.register(
       `/${fullNameOf(method)}`,
       (grpcCall: unknown, reply?: unknown) =>
@@ -60,7 +61,7 @@ async function serve(
   grpcCall: GrpcCall,
   reply: sendUnaryData<Buffer> | undefined,
 ): Promise<void> {
-  const { method, handler, entrance } = route;
+  const { method, handler, entrance, outbox } = route;
   const controller = new AbortController();
   const { signal } = controller;
   setMaxListeners(0, signal);
@@ -82,7 +83,8 @@ async function serve(
         : requestsOf(route, grpcCall, decode, signal);
       if (reply) return reply(null, encode(method.output, await (handler(request, rpc) as Promise<object>)));
       for await (const message of handler(request, rpc) as AsyncIterable<object>) {
-        if (!grpcCall.write(encode(method.output, message))) await once(grpcCall, "drain", { signal });
+        signal.throwIfAborted();
+        await outbox.send(grpcCall, encode(method.output, message), controller);
         signal.throwIfAborted();
       }
       grpcCall.end();

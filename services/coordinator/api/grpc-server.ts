@@ -14,6 +14,7 @@ import { Health } from "../../../lib/gen/grpc/health/v1/health_pb.ts";
 import { bind } from "./bind.ts";
 import type { Entrance } from "./entrance.ts";
 import type { ServiceBinding } from "./handlers.ts";
+import type { Outbox } from "./outbox.ts";
 
 /** How long calls may go on after the server stops taking new ones. */
 export const DRAIN_MS = 20_000;
@@ -23,11 +24,18 @@ export interface Listener {
   close(): Promise<void>;
 }
 
+interface GrpcOptions {
+  readonly entrance: Entrance;
+  readonly outbox: Outbox;
+  readonly tls: Tls | undefined;
+  readonly environment: Environment;
+}
+
 /** Serves the public API, with health checks and reflection, which need no token. */
 export async function listenGrpc(
   address: string,
   bindings: readonly ServiceBinding[],
-  { entrance, tls, environment }: { entrance: Entrance; tls: Tls | undefined; environment: Environment },
+  { entrance, outbox, tls, environment }: GrpcOptions,
 ): Promise<Listener> {
   const server = new Server({
     "grpc.max_receive_message_length": LIMITS.messageBytes,
@@ -41,7 +49,7 @@ export async function listenGrpc(
   });
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
-  for (const binding of bindings) bind(server, binding, entrance, draining.signal);
+  for (const binding of bindings) bind(server, binding, { entrance, outbox, draining: draining.signal });
   const services = bindings.map(({ service }) => service);
 
   const names = ["", ...services.map(({ typeName }) => typeName)];

@@ -21,7 +21,11 @@ export async function mask(
   workspace: Workspace,
   { layout, files }: TaskInput<"mask">,
 ): Promise<TaskOutput<"mask">> {
-  const deletedIn = await deletedPositionsOf(workspace, layout, files.map(({ file }) => file));
+  const deletedIn = await deletedPositionsOf(
+    workspace,
+    layout,
+    files.map(({ file }) => file),
+  );
   const masks = [];
   for (const { file, positions } of files) {
     const rowCount = await physicalRowCount(workspace, layout, file);

@@ -1,3 +1,4 @@
+import { sumBy } from "../../../lib/collections.ts";
 import { readParquet, sqlIdentifier, sqlString } from "../../../lib/duckdb/sql.ts";
 import { referencedFields } from "../../../lib/expression/inspect.ts";
 import { renameColumns } from "../../../lib/parquet/rename.ts";
@@ -43,11 +44,13 @@ export async function toSmallParts(
     `COPY (${query}) TO ${sqlString(workspace.scratchPath(""))} (${SMALL_FILES})`,
   );
   const filled = written.filter(([, rowCount]) => rowCount);
+  // The parts wait for a caller who may never read them, so more than one message's worth waits in storage.
+  const isSmall = sumBy(filled, ([, , sizeBytes]) => Number(sizeBytes)) <= MAX_PART_BYTES;
   const parts: Part[] = [];
   for (const file of filled.length > 0 ? filled : written.slice(0, 1)) {
     for await (const path of smallFiles(workspace, file)) {
       if (names) await renameColumns(path, names);
-      parts.push(await workspace.toPart(path));
+      parts.push(await (isSmall ? workspace.toPart(path) : workspace.toStagedPart(path)));
     }
   }
   return parts;

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { getDefaultHighWaterMark, setDefaultHighWaterMark } from "node:stream";
 import { type DescMethod, fromBinary } from "@bufbuild/protobuf";
 import {
   type ChannelOptions,
@@ -75,12 +76,14 @@ export class Peer {
     trace: Carrier,
   ): AsyncIterable<object> {
     rpc.signal.throwIfAborted();
-    const stream = this.#client.makeBidiStreamRequest(
-      `/${fullNameOf(method)}`,
-      (message: object) => encode(method.input, message),
-      (bytes): object => fromBinary(method.output, bytes),
-      this.#metadataFor(rpc, trace),
-      { deadline: rpc.deadlineMs },
+    const stream = withoutReadAhead(() =>
+      this.#client.makeBidiStreamRequest(
+        `/${fullNameOf(method)}`,
+        (message: object) => encode(method.input, message),
+        (bytes): object => fromBinary(method.output, bytes),
+        this.#metadataFor(rpc, trace),
+        { deadline: rpc.deadlineMs },
+      ),
     );
     const ended = deferred<StatusObject>();
     stream.on("error", () => {}).once("status", ended.resolve);
@@ -133,6 +136,17 @@ export class Peer {
 }
 
 type Stream = ClientDuplexStream<object, object>;
+
+/** A stream would keep 16 replies for a caller that has stopped reading, and grpc-js takes no option for that. */
+function withoutReadAhead(open: () => Stream): Stream {
+  const usual = getDefaultHighWaterMark(true);
+  setDefaultHighWaterMark(true, 1);
+  try {
+    return open();
+  } finally {
+    setDefaultHighWaterMark(true, usual);
+  }
+}
 
 /** Throws only what the source throws. */
 async function send(
