@@ -13,6 +13,7 @@ const rewriteOf = (name: string, sizeBytes = LARGE) => ({
   rows: NO_ROWS,
   origins: [],
 });
+const scanOf = (name: string) => ({ name, files: [fileOf(LARGE)] });
 const request = () => new AbortController().signal;
 
 /** A rewriter whose tasks run until they are ended by name. */
@@ -38,7 +39,7 @@ test("a quick task passes a full lane, and a task that is cancelled while it wai
   const [signal, impatient] = [request(), new AbortController()];
   const [rewrite, scan, next, check] = [
     lanes.run("rewrite", rewriteOf("rewrite"), signal),
-    lanes.run("scan", { name: "scan" }, impatient.signal),
+    lanes.run("scan", scanOf("scan"), impatient.signal),
     lanes.run("rewrite", rewriteOf("next"), signal),
     lanes.run("check", { name: "check" }, signal),
   ];
@@ -63,6 +64,21 @@ test("the size of the work chooses the lane", () => {
   expect(evaluate([fileOf(SMALL)], { rows: staged })).toBe("slow");
   expect(laneOf("rewrite", rewriteOf("", SMALL))).toBe("quick");
   expect(laneOf("mask", { files: [{ file: fileOf(LARGE) }] })).toBe("quick");
+  expect([SMALL, LARGE].map((size) => laneOf("scan", { files: [fileOf(size)] }))).toEqual(["quick", "slow"]);
+});
+
+test("a large write starts at once among six scans, which go on in turn in the place that is left", async () => {
+  const rewriter = heldRewriter();
+  const table = tableShare(inLanes(rewriter, 2));
+  for (const name of "abcdef") void table.run("scan", scanOf(name), request());
+  await setImmediate();
+  void table.run("write", { name: "write", rows: { parts: [{ kind: "staged" }] } }, request());
+  await rewriter.end("a");
+  expect(rewriter.started).toEqual(["a", "b", "write"]);
+  await rewriter.end("b");
+  expect(rewriter.started.slice(3)).toEqual(["c"]);
+  await rewriter.end("write");
+  expect(rewriter.started.slice(3)).toEqual(["c", "d"]);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import type { Metrics } from "../telemetry/metrics.ts";
 import type { Tracing } from "../telemetry/tracing.ts";
 import { bytesToRead } from "./size.ts";
 import { QUICK_TASKS, type TaskInput, type TaskKind, type TaskRunner } from "./tasks.ts";
-import { Turns } from "./turns.ts";
+import { type Request, Turns } from "./turns.ts";
 
 export const LANES = ["quick", "slow"] as const;
 export type Lane = (typeof LANES)[number];
@@ -13,6 +13,13 @@ const MAX_QUICK_BYTES = 8 * 2 ** 20;
 
 export function laneOf<Kind extends TaskKind>(kind: Kind, input: TaskInput<Kind>): Lane {
   return QUICK_TASKS.has(kind) || bytesToRead(kind, input) <= MAX_QUICK_BYTES ? "quick" : "slow";
+}
+
+const READERS = Symbol("readers");
+
+/** All who read rows count as one request, so that however many they are, a write does not wait for them. */
+export function requestOf(kind: TaskKind, signal: AbortSignal): Request {
+  return kind === "scan" || kind === "changes" ? READERS : signal;
 }
 
 /** A place where tasks wait for their turn. */
@@ -26,7 +33,7 @@ export function inLanes(runner: TaskRunner, concurrency: number): TaskRunner & B
   return {
     waiting: (lane) => lanes[lane].waitingCount,
     run: (kind, input, signal) =>
-      lanes[laneOf(kind, input)].run(signal, () => runner.run(kind, input, signal)),
+      lanes[laneOf(kind, input)].run(signal, () => runner.run(kind, input, signal), requestOf(kind, signal)),
   };
 }
 

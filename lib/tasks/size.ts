@@ -26,6 +26,13 @@ const SIZES: { readonly [Kind in TaskKind]?: (input: TaskInput<Kind>) => number 
     ),
   changeFeed: ({ removed, added, rows }) =>
     ofFiles([...removed.map(({ file }) => file), ...added]) + ofRows(rows),
+  scan: ({ files }) => ofFiles(files),
+  changes: ({ source }) =>
+    ofFiles(
+      source.kind === "images"
+        ? source.pairs.flatMap(({ before, after }) => after ?? before ?? [])
+        : source.files,
+    ),
   write: ({ rows }) => ofRows(rows),
   foldChanges: ({ rows }) => ofRows(rows),
 };

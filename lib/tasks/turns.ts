@@ -1,8 +1,8 @@
 import { deferred, watching } from "../deferred.ts";
 import { present } from "../errors.ts";
 
-/** A request is known by the signal that its work shares. */
-type Request = AbortSignal;
+/** A request is known by the signal that its work shares. Several may count as one, under a symbol. */
+export type Request = AbortSignal | symbol;
 
 /**
  * Shares places among requests, which take turns. A request with nothing running does not wait for others that hold
@@ -24,18 +24,22 @@ export class Turns {
     return this.#waitingCount;
   }
 
-  /** Work that waits leaves as soon as its request is aborted. Work that runs is left to end by itself. */
-  async run<Result>(request: Request, work: () => Promise<Result>): Promise<Result> {
-    request.throwIfAborted();
+  /** Work that waits leaves as soon as `signal` fires. Work that runs is left to end by itself. */
+  async run<Result>(
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+    request: Request = signal,
+  ): Promise<Result> {
+    signal.throwIfAborted();
     const turn = deferred();
     this.#waiting.set(request, (this.#waiting.get(request) ?? new Set()).add(turn.resolve));
     this.#waitingCount++;
     this.#startNext();
-    await watching(request, turn.promise, () => {
-      if (this.#remove(request, turn.resolve)) turn.reject(request.reason);
+    await watching(signal, turn.promise, () => {
+      if (this.#remove(request, turn.resolve)) turn.reject(signal.reason);
     });
     try {
-      request.throwIfAborted();
+      signal.throwIfAborted();
       return await work();
     } finally {
       this.#count(request, -1);

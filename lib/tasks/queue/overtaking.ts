@@ -1,3 +1,5 @@
+import type { Request } from "../turns.ts";
+
 /** How many tasks in a row may go to the head of a queue before one that waited in line must have ended. */
 const MAX_PASSES = 4;
 
@@ -6,16 +8,12 @@ const MAX_PASSES = 4;
  * but not so often that those never run.
  */
 export class Overtaking {
-  /** By the signal that the tasks of a request share. */
-  readonly #offered = new Map<AbortSignal, number>();
+  readonly #offered = new Map<Request, number>();
   #offeredCount = 0;
   #passesLeft = MAX_PASSES;
 
   /** `offer` is told whether its task goes to the head of the queue. */
-  async during<Result>(
-    request: AbortSignal,
-    offer: (goesFirst: boolean) => Promise<Result>,
-  ): Promise<Result> {
+  async during<Result>(request: Request, offer: (goesFirst: boolean) => Promise<Result>): Promise<Result> {
     const someHasMany = this.#offeredCount > this.#offered.size;
     const goesFirst = someHasMany && !this.#offered.has(request) && this.#passesLeft > 0;
     if (goesFirst) this.#passesLeft--;
@@ -28,7 +26,7 @@ export class Overtaking {
     }
   }
 
-  #count(request: AbortSignal, change: number): void {
+  #count(request: Request, change: number): void {
     const count = (this.#offered.get(request) ?? 0) + change;
     if (count > 0) this.#offered.set(request, count);
     else this.#offered.delete(request);

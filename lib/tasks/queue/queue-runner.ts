@@ -7,7 +7,7 @@ import { addGauge } from "../../telemetry/gauges.ts";
 import type { Logger } from "../../telemetry/logger.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Tracing } from "../../telemetry/tracing.ts";
-import { type Lane, laneOf } from "../lanes.ts";
+import { type Lane, laneOf, requestOf } from "../lanes.ts";
 import type { TaskInput, TaskKind, TaskOutput, TaskRunner } from "../tasks.ts";
 import { Overtaking } from "./overtaking.ts";
 import type { RedisLink } from "./redis.ts";
@@ -85,7 +85,7 @@ export class QueueRunner implements TaskRunner {
         throw new LakegateError("REWRITER_UNAVAILABLE", `a ${kind} task went missing ${offers} times`);
       }
       const lane = laneOf(kind, input);
-      const outcome = await this.#overtaking[lane].during(signal, (goesFirst) =>
+      const outcome = await this.#overtaking[lane].during(requestOf(kind, signal), (goesFirst) =>
         this.#offer({ kind, lane, goesFirst }, encodeInput(input), signal),
       );
       if (outcome === "refused") break;
