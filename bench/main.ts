@@ -10,6 +10,7 @@ import { growth } from "./workloads/growth.ts";
 import { farBehind, hotRow, wideMerges } from "./workloads/read-versions.ts";
 import { largeFile, largeStatements } from "./workloads/rewrites.ts";
 import { manyFiles, manyTables } from "./workloads/scale.ts";
+import { appendAmongScans, changeStream, idleScans } from "./workloads/scans.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 
 const WORKLOADS = {
@@ -25,6 +26,9 @@ const WORKLOADS = {
   manyFiles,
   manyTables,
   growth,
+  idleScans,
+  appendAmongScans,
+  changeStream,
   sparkContended,
   sparkLarge,
 };
