@@ -23,6 +23,8 @@ const CALL_TIMEOUT_MS = 120_000;
 const MAX_TRIES = 20;
 /** The last quarter's median may pass the third's by this factor. Caches fill during the first half. */
 const MAX_GROWTH = 1.15;
+/** In a run of an hour they are full long before, and resident memory is held to more. */
+const MAX_RESIDENT_GROWTH = minutes >= 60 ? 1.05 : MAX_GROWTH;
 
 const MERGE_ON_READ = { "write.update.mode": "merge-on-read", "write.delete.mode": "merge-on-read" };
 const DELTA_LOG = { "delta.logRetentionDuration": "interval 2 minutes" };
@@ -85,7 +87,7 @@ function assertLevelMemory() {
       );
     });
     console.log(`${kind} memory, median of each quarter: ${medians.join(", ")} MiB`);
-    return !(medians[3] <= MAX_GROWTH * medians[2]);
+    return !(medians[3] <= (kind === "resident" ? MAX_RESIDENT_GROWTH : MAX_GROWTH) * medians[2]);
   });
   if (growing.length > 0) throw new Error(`memory does not level off: ${growing}`);
 }

@@ -69,7 +69,7 @@ export class Rewriter implements TaskRunner {
     this.#facilities = {
       ...options,
       memoryLimitBytes: database.memoryLimitBytes,
-      caches: new Caches(),
+      caches: new Caches(options.environment),
       arrow: new ArrowConverter(),
     };
   }
@@ -104,6 +104,7 @@ export class Rewriter implements TaskRunner {
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
+    this.#facilities.caches.dropUnused();
     this.#started++;
     this.#running++;
     return this.#inSession(kind, input, signal).finally(() => this.#running--);

@@ -3,6 +3,9 @@ import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { isBarrier } from "../rules/updates.ts";
 
 const MAX_STEPS = 1_000;
+/** Beyond the newest few, a step is kept for about as long as a transaction may still be on its way. */
+export const RECENT_MS = 10 * 60_000;
+const STEPS_OF_ANY_AGE = 100;
 /** File changes across all steps, or as much memory. The newest step is kept whatever its size. */
 const MAX_CHANGES = 200_000;
 
@@ -46,7 +49,7 @@ export class Timeline {
       this.#head = step.snapshot;
     }
     this.#head = snapshot;
-    while (this.#recent.length > MAX_STEPS || (this.#changes > MAX_CHANGES && this.#recent.length > 1)) {
+    while (this.#holdsTooMuch()) {
       for (const { step } of this.#recent.splice(0, 1)) this.#changes -= weightOf(step);
     }
   }
@@ -69,6 +72,13 @@ export class Timeline {
     return areOnLine
       ? this.stepsAfter(from.version)?.filter(({ commit }) => commit.version <= to.version)
       : undefined;
+  }
+
+  #holdsTooMuch(): boolean {
+    const count = this.#recent.length;
+    if (count > MAX_STEPS || (this.#changes > MAX_CHANGES && count > 1)) return true;
+    const timeAt = (index: number): number => this.#recent.at(index)?.step.commit.timestampMs ?? 0;
+    return count > STEPS_OF_ANY_AGE && timeAt(-1) - timeAt(0) > RECENT_MS;
   }
 
   #indexOf(version: bigint): number {
