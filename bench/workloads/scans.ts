@@ -120,7 +120,7 @@ function epochRows(epoch: number): string {
 
 /** The CPU of the first scan of a new table that a keyed writer has filled. */
 async function scanAfter(server: Server, data: Data, epochs: number): Promise<number> {
-  const table = await server.table("iceberg");
+  const table = await server.table("iceberg", [], { "write.merge.mode": "merge-on-read" });
   const writer = { table: table.name, writer: "stream" };
   const { fence } = await server.client.writers.openWriter({ ...writer, keyColumns: ["id"] });
   const queries = range(epochs).map((index) => epochRows(index + 1));
@@ -130,12 +130,15 @@ async function scanAfter(server: Server, data: Data, epochs: number): Promise<nu
     await server.client.writers.prepare({ ...epoch, rows, operationColumn: "op" });
     await server.client.writers.commitPrepared(epoch);
   }
+  let keyFiles = 0;
+  for await (const { files } of server.client.tables.planScan({ table: table.name }))
+    keyFiles = Math.max(keyFiles, ...files.map(({ deletes }) => deletes.length));
+  strictEqual(keyFiles, epochs - 1, "every later epoch's keys apply to the first file");
   await untilQuiet(server);
   const parts: Uint8Array[] = [];
   const { cpuMs } = await server.measure([[() => scanned(server, table, parts)]]);
   const latest = `SELECT id, max(val) AS val FROM (${queries.join(" UNION ALL ")}) GROUP BY id`;
   deepStrictEqual(await checksumOf(data, parts), await data.checksum(latest));
-  strictEqual(await server.version(table), BigInt(epochs));
   return cpuMs;
 }
 
