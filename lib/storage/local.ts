@@ -1,5 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, createReadStream, fstat, open, read } from "node:fs";
+import {
+  close,
+  closeSync,
+  createReadStream,
+  fstat,
+  fsync,
+  open,
+  openSync,
+  read,
+  readSync,
+  realpathSync,
+  statSync,
+  writeFile,
+} from "node:fs";
 import * as fs from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
@@ -7,6 +20,7 @@ import { runsOf } from "../collections.ts";
 import { assertWithin } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
 import { compareScalars } from "../table/value.ts";
+import { BriefCalls } from "./brief-calls.ts";
 import { attempt, codeOf } from "./failure.ts";
 import type { ListOptions, LocalCopy, ObjectInfo, Storage } from "./storage.ts";
 
@@ -20,18 +34,28 @@ const MAX_LINKS = 40;
 const MAX_MISSING_LEVELS = 128;
 
 const [openFile, statFile, readFile] = [promisify(open), promisify(fstat), promisify(read)];
+const [writeWhole, syncFile, closeFile] = [promisify(writeFile), promisify(fsync), promisify(close)];
 
 /** A POSIX file system. An object is written aside and synced, then linked or renamed into place. */
 export class LocalStorage implements Storage {
+  readonly briefCalls = new BriefCalls();
+
   read(location: string, range?: { offset: number; length: number }): Promise<Uint8Array | undefined> {
-    return unlessMissing("read", location, () =>
-      range ? readRange(location, range) : fs.readFile(location),
-    );
+    return unlessMissing("read", location, () => {
+      if (!range) return fs.readFile(location);
+      const pooled = (): Promise<Buffer> => readRange(location, range);
+      if (range.length > SMALL_READ_BYTES) return pooled();
+      return this.briefCalls.run(location, () => readRangeNow(location, range), pooled);
+    });
   }
 
   stat(location: string): Promise<Omit<ObjectInfo, "name"> | undefined> {
     return unlessMissing("stat", location, async () => {
-      const stats = await fs.stat(location);
+      const stats = await this.briefCalls.run(
+        location,
+        () => statSync(location),
+        () => fs.stat(location),
+      );
       return stats.isFile() ? { sizeBytes: stats.size, modifiedMs: Math.floor(stats.mtimeMs) } : undefined;
     });
   }
@@ -111,11 +135,17 @@ export class LocalStorage implements Storage {
   }
 
   canonical(location: string): Promise<string> {
-    return followLinks(location, { links: 0, missing: 0 });
+    const realPathOf = (path: string): Promise<string> =>
+      this.briefCalls.run(
+        path,
+        () => realpathSync.native(path),
+        () => fs.realpath(path),
+      );
+    return followLinks(location, realPathOf, { links: 0, missing: 0 });
   }
 }
 
-/** Each vouched file takes one, so it makes as few trips to the thread pool as it can. Closing a reader never waits. */
+/** It makes as few trips to the thread pool as it can. Closing a reader never waits. */
 async function readRange(
   path: string,
   { offset, length }: { offset: number; length: number },
@@ -132,23 +162,38 @@ async function readRange(
   }
 }
 
+function readRangeNow(path: string, { offset, length }: { offset: number; length: number }): Buffer {
+  // A named pipe would otherwise hold the event loop until someone wrote to it.
+  const file = openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+  try {
+    const buffer = Buffer.alloc(Math.max(1, length));
+    return buffer.subarray(0, Math.min(readSync(file, buffer, 0, buffer.length, offset), length));
+  } finally {
+    closeSync(file);
+  }
+}
+
 /** Opens the file only when it is read, so that a write that fails first leaves nothing open. */
 async function* chunksOf(path: string): AsyncIterable<Uint8Array> {
   yield* createReadStream(path, { highWaterMark: 2 ** 20 });
 }
 
-async function followLinks(location: string, followed: { links: number; missing: number }): Promise<string> {
-  const real = await unlessMissing("resolve", location, () => fs.realpath(location));
+async function followLinks(
+  location: string,
+  realPathOf: (path: string) => Promise<string>,
+  followed: { links: number; missing: number },
+): Promise<string> {
+  const real = await unlessMissing("resolve", location, () => realPathOf(location));
   if (real !== undefined) return real;
   assertWithin(++followed.missing, MAX_MISSING_LEVELS, "or more levels of a path that do not exist");
   const [parent, target] = await Promise.all([
-    followLinks(dirname(location), followed),
+    followLinks(dirname(location), realPathOf, followed),
     // A link whose target does not exist yet still decides where the path leads.
     fs.readlink(location).catch(() => undefined),
   ]);
   if (target === undefined) return join(parent, basename(location));
   if (++followed.links > MAX_LINKS) throw new LakegateError("BAD_FILE", `${location} is a loop of links`);
-  return followLinks(resolve(parent, target), followed);
+  return followLinks(resolve(parent, target), realPathOf, followed);
 }
 
 async function namesIn(folder: string): Promise<string[]> {
@@ -175,17 +220,18 @@ async function writeAside(
   content: Uint8Array | AsyncIterable<Uint8Array>,
 ): Promise<string> {
   const temporary = join(dirname(location), `${TEMPORARY_PREFIX}${randomUUID()}`);
-  const file = await inFolder(dirname(location), () => fs.open(temporary, "wx"));
+  const file = await inFolder(dirname(location), () => openFile(temporary, "wx"));
   try {
-    await fs.writeFile(file, content);
-    await file.sync();
-    return temporary;
+    for await (const chunk of content instanceof Uint8Array ? [content] : content)
+      await writeWhole(file, chunk);
+    await syncFile(file);
   } catch (error) {
-    await discard(temporary);
+    await Promise.allSettled([discard(temporary), closeFile(file)]);
     throw error;
-  } finally {
-    await file.close();
   }
+  // Once it is synced, closing has nothing to wait for.
+  closeSync(file);
+  return temporary;
 }
 
 /** A temporary file that cannot be removed must not hide the write's own outcome. */
@@ -210,11 +256,11 @@ async function inFolder<Result>(folder: string, action: () => Promise<Result>): 
 }
 
 async function sync(path: string): Promise<void> {
-  const handle = await fs.open(path);
+  const file = await openFile(path, "r");
   try {
-    await handle.sync();
+    await syncFile(file);
   } finally {
-    await handle.close();
+    closeSync(file);
   }
 }
 

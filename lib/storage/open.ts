@@ -47,6 +47,8 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
     await close();
     throw error;
   }
+  for (const location of [warehouse, ...options.locations.map(absoluteLocation)])
+    if (schemeOf(location) === "file") await local.briefCalls.allowBelow(location);
   return { storage, localFolders: s3?.localFolders ?? [], close };
 }
 
