@@ -7,6 +7,7 @@ import { formatRow, HEADER } from "./report.ts";
 import { commits, longHistory, slowStorage } from "./workloads/commits.ts";
 import { contention, drawChart } from "./workloads/contention.ts";
 import { growth } from "./workloads/growth.ts";
+import { onePartition } from "./workloads/partitions.ts";
 import { farBehind, hotRow, wideMerges } from "./workloads/read-versions.ts";
 import { largeFile, largeStatements } from "./workloads/rewrites.ts";
 import { manyFiles, manyTables } from "./workloads/scale.ts";
@@ -24,6 +25,7 @@ const WORKLOADS = {
   largeStatements,
   largeFile,
   manyFiles,
+  onePartition,
   manyTables,
   growth,
   idleScans,

@@ -16,6 +16,17 @@ export function sumBy<Item>(items: Iterable<Item>, amountOf: (item: Item) => num
   return sum;
 }
 
+/** Binary search: `holds` is true for a leading part of the items and false for the rest. */
+export function countLeading<Item>(sorted: readonly Item[], holds: (item: Item) => boolean): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (holds(sorted[middle] as Item)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /** Consecutive runs that weigh at most `limit`, or hold one item. */
 export function* runsOf<Item>(
   items: Iterable<Item>,

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from engines import ENGINES, SCHEMA, checksum, read_delta, read_iceberg
+from partitioned import partition_sums, partitioned_files
 
 Json = dict[str, Any]
 
@@ -120,6 +121,7 @@ def open_and_list(root: str) -> Json:
 
 
 COMMANDS: list[Callable[..., Any]] = [versions, check, commits, statements, many_files, open_and_list]
+COMMANDS += [partitioned_files, partition_sums]
 
 if __name__ == "__main__":
     command = next(each for each in COMMANDS if each.__name__ == sys.argv[1])

@@ -1,3 +1,4 @@
+import { countLeading } from "../collections.ts";
 import type { DataType, PrimitiveType } from "../table/schema.ts";
 import { applyTransform } from "../table/transform.ts";
 import { compareScalars, type Scalar, type Value } from "../table/value.ts";
@@ -149,15 +150,4 @@ function countWithin(sorted: readonly Scalar[], range: Range): number {
   const { min } = range;
   const below = min === undefined ? 0 : countLeading(sorted, (value) => compareScalars(value, min) < 0);
   return Math.max(0, countLeading(sorted, (value) => compareToTop(value, range) <= 0) - below);
-}
-
-/** Binary search: `holds` is true for a leading part of the values and false for the rest. */
-function countLeading(sorted: readonly Scalar[], holds: (value: Scalar) => boolean): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (holds(sorted[middle] as Scalar)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }

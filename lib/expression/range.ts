@@ -79,6 +79,46 @@ export function columnRange(path: ColumnPath, file: DataFile, usesStatistics: bo
   });
 }
 
+/** A range that covers both. */
+export function joinRanges(left: Range, right: Range): Range {
+  const [hasNull, hasNaN] = [left.hasNull || right.hasNull, left.hasNaN || right.hasNaN];
+  const [first, second] = [left.hasValues ? left : right, right.hasValues ? right : left];
+  const outer = (one: Scalar | undefined, other: Scalar | undefined, sign: number): Scalar | undefined => {
+    if (one === undefined || other === undefined) return undefined;
+    return compareScalars(other, one) * sign > 0 ? other : one;
+  };
+  return {
+    hasNull,
+    hasNaN,
+    hasValues: first.hasValues,
+    min: outer(first.min, second.min, -1),
+    max: outer(first.max, second.max, 1),
+    prefix: compareKnown(first.prefix, second.prefix) === 0 ? first.prefix : undefined,
+    buckets: first.buckets?.filter(({ count, index }) =>
+      second.buckets?.some((other) => other.count === count && other.index === index),
+    ),
+  };
+}
+
+/** An order in which like ranges lie together, so that little is lost by joining neighbours. */
+export function compareForOrder(left: Range, right: Range): number {
+  return (
+    Number(left.hasValues) - Number(right.hasValues) ||
+    Number(left.hasNull) - Number(right.hasNull) ||
+    Number(left.hasNaN) - Number(right.hasNaN) ||
+    compareKnown(left.buckets?.[0]?.index, right.buckets?.[0]?.index) ||
+    compareKnown(left.min, right.min) ||
+    compareKnown(left.max, right.max)
+  );
+}
+
+/** What is unknown comes first. */
+function compareKnown(left: Scalar | undefined, right: Scalar | undefined): number {
+  if (left === undefined || right === undefined)
+    return Number(right === undefined) - Number(left === undefined);
+  return compareScalars(left, right);
+}
+
 function narrow(left: Range, right: Range): Range {
   const pick = (first: Scalar | undefined, second: Scalar | undefined, sign: number): Scalar | undefined =>
     first === undefined || (second !== undefined && compareScalars(second, first) * sign > 0)

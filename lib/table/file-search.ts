@@ -1,32 +1,49 @@
-import { runsOf } from "../collections.ts";
-import { type Environment, sleep } from "../environment.ts";
+import type { Environment } from "../environment.ts";
+import { TRUE } from "../expression/build.ts";
 import { termsOf } from "../expression/limits.ts";
+import { mayMatch } from "../expression/prune.ts";
 import type { Expression } from "../expression/tree.ts";
 import type { DataFile } from "./file.ts";
-
-/** Terms that are tested against files between two turns of other requests. */
-const TERMS_PER_TURN = 200_000;
+import type { Segment } from "./segment.ts";
+import { searchFor, slotsFor } from "./segment-search.ts";
+import { inTurns, type Steps, TERMS_PER_FILE, TERMS_PER_TURN } from "./steps.ts";
 
 /** Up to this size, testing a predicate against a file costs about as much as looking at the file. */
 const FEW_TERMS = 16;
 
-/** The files that pass a test of `predicate`. A large one takes long on many files, so other requests get turns. */
-export async function filesWhere(
+/** Hears of a file that was found, and of where it can be had again. */
+export type Finder<File> = (file: File, segment: Segment<File>, slot: number) => void;
+
+export function mayHoldMatch(predicate: Expression, file: DataFile): boolean {
+  return predicate === TRUE || mayMatch(predicate, file, "statistics");
+}
+
+/** Finds the live files that metadata cannot rule out. An index only narrows the files that are tested. */
+export function* findFiles<File extends DataFile>(
+  segments: readonly Segment<File>[],
+  predicate: Expression,
+  found: Finder<File>,
+): Steps<void> {
+  const search = yield* searchFor(predicate);
+  const cost = TERMS_PER_FILE + termsOf(predicate);
+  for (const segment of segments) {
+    for (const slot of yield* slotsFor(segment, search)) {
+      const file = segment.live(slot);
+      if (file && mayHoldMatch(predicate, file)) found(file, segment, slot);
+      yield cost;
+    }
+  }
+}
+
+/** The files that pass a test of `predicate`. Other requests get turns meanwhile. */
+export function filesWhere(
   environment: Environment,
   files: Iterable<DataFile>,
   predicate: Expression,
   test: (file: DataFile) => boolean,
   signal: AbortSignal,
-): Promise<Iterable<DataFile>> {
-  const terms = termsOf(predicate);
-  if (terms <= FEW_TERMS) return lazily(files, test);
-  const found = [];
-  for (const run of runsOf(files, TERMS_PER_TURN, () => terms)) {
-    if (found.length > 0) await sleep(environment, 0);
-    signal.throwIfAborted();
-    found.push(run.filter(test));
-  }
-  return found.flat();
+): Promise<DataFile[]> {
+  return inTurns(filter(files, test, TERMS_PER_FILE + termsOf(predicate)), environment, signal);
 }
 
 /** Whether a predicate can be tested against this many files in one turn. */
@@ -35,6 +52,11 @@ export function isQuickToTest(predicate: Expression, fileCount: number): boolean
   return terms <= FEW_TERMS || terms * fileCount <= TERMS_PER_TURN;
 }
 
-function* lazily(files: Iterable<DataFile>, test: (file: DataFile) => boolean): Generator<DataFile> {
-  for (const file of files) if (test(file)) yield file;
+function* filter<Item>(items: Iterable<Item>, test: (item: Item) => boolean, cost: number): Steps<Item[]> {
+  const passed = [];
+  for (const item of items) {
+    if (test(item)) passed.push(item);
+    yield cost;
+  }
+  return passed;
 }

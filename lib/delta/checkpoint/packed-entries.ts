@@ -1,4 +1,7 @@
+import { countLeading, groupBy } from "../../collections.ts";
 import type { FileSource } from "../../table/file-index.ts";
+import { Indexes, type Segment } from "../../table/segment.ts";
+import { hashOf, SlotTable } from "../../table/slot-table.ts";
 import { type Add, parseAction } from "../log/actions.ts";
 import type { FileEntry } from "../snapshot/file.ts";
 import { pathFromUri } from "../snapshot/paths.ts";
@@ -6,7 +9,13 @@ import { pathFromUri } from "../snapshot/paths.ts";
 /** How each line starts. */
 const ADD_PREFIX = '{"add":{"path":"';
 const [NEWLINE, QUOTE] = [0x0a, 0x22];
-const MIN_SLOTS = 1024;
+
+interface Block {
+  readonly bytes: Buffer;
+  readonly firstSlot: number;
+  /** Where each line starts, and then where the last one ends. */
+  readonly starts: Uint32Array;
+}
 
 /**
  * The entries of a large checkpoint, as lines of JSON outside the heap with a hash index on their paths. A line
@@ -14,115 +23,98 @@ const MIN_SLOTS = 1024;
  */
 export class PackedEntries implements FileSource<FileEntry> {
   readonly #table: string;
-  readonly #blocks: Buffer[] = [];
-  /** Open addressing. A slot is three numbers: the path's hash, its block's index plus one, and its offset there. */
-  #slots = new Uint32Array(3 * MIN_SLOTS);
-  /** For each block, the offsets of lines whose path came again. */
-  readonly #superseded = new Map<number, number[]>();
-  #size = 0;
+  readonly #blocks: Block[] = [];
+  readonly #slots = new SlotTable((slot) => this.#pathAt(slot));
+  /** The lines whose path came again. */
+  readonly #superseded = new Set<number>();
+  readonly #indexes = new Indexes();
+  #length = 0;
 
   constructor(table: string) {
     this.#table = table;
   }
 
   get size(): number {
-    return this.#size;
+    return this.#slots.size;
   }
 
-  /** `block` is whole lines, each an add that begins with `ADD_PREFIX`. */
-  append(block: Buffer): void {
-    const number = this.#blocks.push(block);
-    for (let start = 0; start < block.length; start = block.indexOf(NEWLINE, start) + 1) {
-      if (this.#size * 6 >= this.#slots.length) this.#grow();
-      const path = this.#pathAt(block, start);
-      const hash = hashOf(path);
-      const slot = this.#slotFor(path, hash);
-      if (this.#slots[slot + 1]) this.#noteIn(this.#superseded, slot);
-      else this.#size++;
-      this.#slots[slot] = hash;
-      this.#slots[slot + 1] = number;
-      this.#slots[slot + 2] = start;
+  /** `bytes` are whole lines, each an add that begins with `ADD_PREFIX`. */
+  append(bytes: Buffer): void {
+    const starts = [0];
+    for (let end = bytes.indexOf(NEWLINE); end >= 0; end = bytes.indexOf(NEWLINE, end + 1))
+      starts.push(end + 1);
+    const block = { bytes, firstSlot: this.#length, starts: Uint32Array.from(starts) };
+    this.#blocks.push(block);
+    for (let line = 0; line < starts.length - 1; line++) {
+      const earlier = this.#slots.put(this.#length++, hashOf(this.#pathIn(block, line)));
+      if (earlier !== undefined) this.#superseded.add(earlier);
     }
   }
 
   get(path: string): FileEntry | undefined {
-    const slot = this.#slotFor(path, hashOf(path));
-    const block = this.#blocks[(this.#slots[slot + 1] as number) - 1];
-    return block && { path, add: this.#addAt(block, this.#slots[slot + 2] as number) };
+    const slot = this.#slots.find(path);
+    return slot === undefined ? undefined : this.#entryAt(slot);
   }
 
   *keys(): Iterable<string> {
-    for (const run of this.linesWithout([])) {
-      for (let start = 0; start < run.length; start = run.indexOf(NEWLINE, start) + 1)
-        yield this.#pathAt(run, start);
-    }
+    for (let slot = 0; slot < this.#length; slot++) if (!this.#superseded.has(slot)) yield this.#pathAt(slot);
   }
 
   *values(): Iterable<FileEntry> {
-    for (const run of this.linesWithout([])) {
-      for (let start = 0; start < run.length; start = run.indexOf(NEWLINE, start) + 1) {
-        const add = this.#addAt(run, start);
-        yield { path: pathFromUri(this.#table, add.path), add };
-      }
+    for (const block of this.#blocks) {
+      for (let line = 0; line < block.starts.length - 1; line++)
+        if (!this.#superseded.has(block.firstSlot + line)) yield this.#entryIn(block, line);
     }
+  }
+
+  segments(): Segment<FileEntry>[] {
+    const stored = (slot: number): FileEntry => this.#entryAt(slot);
+    const live = (slot: number): FileEntry | undefined =>
+      this.#superseded.has(slot) ? undefined : stored(slot);
+    return [{ length: this.#length, indexes: this.#indexes, reading: "", stored, live }];
   }
 
   /** Runs of whole lines that hold every entry but those of these paths. Nothing is parsed or copied. */
   *linesWithout(paths: Iterable<string>): Iterable<Buffer> {
-    const skipped = new Map([...this.#superseded].map(([number, starts]) => [number, [...starts]]));
-    for (const path of paths) this.#noteIn(skipped, this.#slotFor(path, hashOf(path)));
-    for (const [index, block] of this.#blocks.entries()) {
+    const slots = Uint32Array.from([
+      ...this.#superseded,
+      ...[...paths].flatMap((path) => this.#slots.find(path) ?? []),
+    ]);
+    const skipped = groupBy(slots.sort(), (slot) => this.#blockOf(slot));
+    for (const block of this.#blocks) {
+      const { bytes, firstSlot, starts } = block;
       let from = 0;
-      for (const start of skipped.get(index + 1)?.sort((left, right) => left - right) ?? []) {
-        if (start > from) yield block.subarray(from, start);
-        from = block.indexOf(NEWLINE, start) + 1;
+      for (const slot of skipped.get(block) ?? []) {
+        const start = starts[slot - firstSlot] as number;
+        if (start > from) yield bytes.subarray(from, start);
+        from = starts[slot - firstSlot + 1] as number;
       }
-      if (from < block.length) yield block.subarray(from);
+      if (from < bytes.length) yield bytes.subarray(from);
     }
   }
 
-  #noteIn(starts: Map<number, number[]>, slot: number): void {
-    const number = this.#slots[slot + 1] as number;
-    if (!starts.has(number)) starts.set(number, []);
-    starts.get(number)?.push(this.#slots[slot + 2] as number);
+  #blockOf(slot: number): Block {
+    return this.#blocks[countLeading(this.#blocks, ({ firstSlot }) => firstSlot <= slot) - 1] as Block;
   }
 
-  /** The slot that holds the path, or else the free one that would. */
-  #slotFor(path: string | undefined, hash: number): number {
-    const slots = this.#slots;
-    for (let slot = (hash % (slots.length / 3)) * 3; ; slot = (slot + 3) % slots.length) {
-      const number = slots[slot + 1] as number;
-      if (number === 0) return slot;
-      if (slots[slot] !== hash) continue;
-      if (this.#pathAt(this.#blocks[number - 1] as Buffer, slots[slot + 2] as number) === path) return slot;
-    }
+  #pathAt(slot: number): string {
+    const block = this.#blockOf(slot);
+    return this.#pathIn(block, slot - block.firstSlot);
   }
 
-  #grow(): void {
-    const old = this.#slots;
-    this.#slots = new Uint32Array(old.length * 2);
-    for (let from = 0; from < old.length; from += 3) {
-      if (old[from + 1] === 0) continue;
-      const to = this.#slotFor(undefined, old[from] as number);
-      for (let at = 0; at < 3; at++) this.#slots[to + at] = old[from + at] as number;
-    }
+  #entryAt(slot: number): FileEntry {
+    const block = this.#blockOf(slot);
+    return this.#entryIn(block, slot - block.firstSlot);
   }
 
-  #pathAt(block: Buffer, start: number): string {
-    const from = start + ADD_PREFIX.length;
-    const spelled = block.toString("utf8", from, block.indexOf(QUOTE, from));
-    return pathFromUri(this.#table, spelled.includes("\\") ? this.#addAt(block, start).path : spelled);
+  #pathIn(block: Block, line: number): string {
+    const from = (block.starts[line] as number) + ADD_PREFIX.length;
+    const spelled = block.bytes.toString("utf8", from, block.bytes.indexOf(QUOTE, from));
+    return spelled.includes("\\") ? this.#entryIn(block, line).path : pathFromUri(this.#table, spelled);
   }
 
-  #addAt(block: Buffer, start: number): Add {
-    return parseAction(block.toString("utf8", start, block.indexOf(NEWLINE, start)), this.#table).add as Add;
+  #entryIn({ bytes, starts }: Block, line: number): FileEntry {
+    const add = parseAction(bytes.toString("utf8", starts[line], starts[line + 1]), this.#table).add as Add;
+    return { path: pathFromUri(this.#table, add.path), add };
   }
-}
-
-/** FNV-1a, cut to a small integer. */
-function hashOf(text: string): number {
-  let hash = 0x811c9dc5;
-  for (let index = 0; index < text.length; index++)
-    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
-  return (hash ^ (hash >>> 15)) & 0x3fffffff;
 }

@@ -2,6 +2,7 @@ import type { ColumnStatistics, DataFile, Deletes } from "../../table/file.ts";
 import type { FileSource } from "../../table/file-index.ts";
 import type { Partition } from "../../table/partition.ts";
 import { type ColumnPath, type Field, leafOf } from "../../table/schema.ts";
+import type { Segment } from "../../table/segment.ts";
 import { deletesOf } from "../deletes/vector-descriptor.ts";
 import type { Add } from "../log/actions.ts";
 import { parsePartition } from "../schema/partition-values.ts";
@@ -87,6 +88,18 @@ export class DeltaFiles implements FileSource<DataFile> {
 
   *values(): Iterable<DataFile> {
     for (const entry of this.#entries.values()) yield this.#fileOf(entry);
+  }
+
+  segments(): Segment<DataFile>[] {
+    return this.#entries.segments().map((segment) => ({
+      ...segment,
+      reading: this.#rules.readingKey,
+      stored: (slot) => this.#fileOf(segment.stored(slot)),
+      live: (slot) => {
+        const entry = segment.live(slot);
+        return entry && this.#fileOf(entry);
+      },
+    }));
   }
 
   #fileOf(entry: FileEntry): DeltaFile {

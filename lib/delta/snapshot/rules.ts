@@ -50,6 +50,8 @@ export class Rules {
   readonly refusal: (() => LakegateError) | undefined;
   readonly protocolKey: string;
   readonly metadataKey: string;
+  /** Equal for rules under which a column of one name and type has the same values and bounds in a file. */
+  readonly readingKey: string;
 
   /** Throws `UNSUPPORTED_FEATURE` if the table cannot be read. */
   constructor(location: string, protocol: Protocol, metadata: Metadata, clustering?: Domain) {
@@ -83,11 +85,17 @@ export class Rules {
       ...[...this.features].sort(),
     ].join();
     this.metadataKey = metadataKey(this.schema, metadata.partitionColumns, this.properties);
+    const widened = [...this.schema.metadata.keys()].filter((id) => this.wasWidened(id));
+    this.readingKey = JSON.stringify([spec, this.stringPrefixLength, widened]);
   }
 
   /** A feature is active when the protocol has it and its property is true. */
   isActive(feature: string, property: string): boolean {
     return this.features.has(feature) && isTrue(this.properties[property]);
+  }
+
+  wasWidened(fieldId: number): boolean {
+    return this.schema.metadata.get(fieldId)?.["delta.typeChanges"] !== undefined;
   }
 
   #mappingMode(): string {

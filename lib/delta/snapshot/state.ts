@@ -14,7 +14,7 @@ export interface State {
   readonly domains: PersistentMap<string, Domain>;
 }
 
-export function stateOf(entries?: FileSource<FileEntry>): State {
+export function stateOf(entries?: FileSource<FileEntry> | ReadonlyMap<string, FileEntry>): State {
   return { entries: FileIndex.of(entries), transactions: PersistentMap(), domains: PersistentMap() };
 }
 

@@ -39,7 +39,7 @@ export function readStatistics(add: Add, column: ColumnPath, rules: Rules): Colu
   if (add.deletionVector && !isWide) return undefined;
 
   const texts = { min: find(tree.minValues, column), max: find(tree.maxValues, column) };
-  const wasWidened = rules.schema.metadata.get(id)?.["delta.typeChanges"] !== undefined;
+  const wasWidened = rules.wasWidened(id);
   const [min, max] = (["min", "max"] as const).map((side) => {
     const text = texts[side];
     return text === undefined ? undefined : parseBound(text, type, side, { rules, wasWidened });

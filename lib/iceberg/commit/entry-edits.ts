@@ -2,7 +2,7 @@ import { invariant, present } from "../../errors.ts";
 import type { MaskedFile, NewEqualityDeletes, TableChange } from "../../table/change.ts";
 import type { NewFile } from "../../table/file.ts";
 import { FRAME_BYTES } from "../../table/vector.ts";
-import { contentOf, type Entry, entryKey } from "../manifest/manifest.ts";
+import { contentOf, type Entry, entryKey } from "../manifest/entry.ts";
 import { writeMetrics } from "../manifest/metrics.ts";
 import type { EntryEdits } from "../manifest/plan.ts";
 import {
@@ -14,7 +14,9 @@ import {
 } from "../manifest/records.ts";
 import type { SnapshotIdentity } from "../manifest/writer.ts";
 import { type ResolvedSpec, resolveSpec } from "../metadata/partition-spec.ts";
+import { fieldTypes } from "../metadata/schema.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
+import { filesInReach } from "../snapshot/delete-reach.ts";
 import type { IcebergSnapshot } from "../snapshot/snapshot.ts";
 
 /** The spec of equality deletes that apply to every partition. */
@@ -121,13 +123,15 @@ function obsoleteDeletes(base: IcebergSnapshot, { removed, masked }: TableChange
     for (const path of deletes.scoped.keys()) if (!files.get(path)) targets.push(path);
   }
   const unused = new Map([...deletes.shared.values()].flat().map((entry) => [entryKey(entry), entry]));
-  for (const file of unused.size > 0 ? files.values() : []) {
-    if (removedPaths.has(file.path)) continue;
-    const getsVector = maskedPaths.has(file.path) && base.layout.deleteEncoding === "puffin";
-    for (const entry of file.deleteEntries) {
-      if (!getsVector || contentOf(entry) === EQUALITY_DELETES) unused.delete(entryKey(entry));
+  const types = fieldTypes(base.state.metadata);
+  for (const [key, candidate] of unused) {
+    for (const file of filesInReach(files, [candidate], types)) {
+      if (removedPaths.has(file.path)) continue;
+      const getsVector = maskedPaths.has(file.path) && base.layout.deleteEncoding === "puffin";
+      const held = file.deleteEntries.filter((entry) => !getsVector || contentOf(entry) === EQUALITY_DELETES);
+      for (const entry of held) unused.delete(entryKey(entry));
+      if (!unused.has(key)) break;
     }
-    if (unused.size === 0) break;
   }
   return [...targets.flatMap((path) => deletes.scoped.get(path) ?? []), ...unused.values()];
 }

@@ -53,7 +53,8 @@ export function planNextVersion(
   const parent = base.contents.manifests;
   const encoded = encodeSnapshot({ metadata, paths, identity, edits, parent }, environment);
   const types = fieldTypes(metadata);
-  const { contents, changes } = changeContents(base.contents, encoded.manifests, { paths, types });
+  const changed = changeContents(base.contents, encoded.manifests, { paths, types });
+  const [contents, changes] = [changed.contents, changed.changes()];
   const summary = {
     operation: target ? restoreOperationOf(edits, changes) : operationOf(edits, change.dataChange),
     ...summaryMetrics(edits, contents.totals),

@@ -1,5 +1,7 @@
 import type { Environment } from "../../environment.ts";
-import { type Entry, type Manifest, manifestOf } from "../manifest/manifest.ts";
+import { PlainChunk } from "../manifest/chunk.ts";
+import type { Entry } from "../manifest/entry.ts";
+import { type Manifest, manifestOf } from "../manifest/manifest.ts";
 import { isMergeDue } from "../manifest/plan.ts";
 import type { ManifestReader, StoredManifest } from "../manifest/reader.ts";
 import { ADDED, DATA, DELETED } from "../manifest/records.ts";
@@ -119,8 +121,7 @@ function canKeep({ record: manifest, rows }: StoredManifest): boolean {
 }
 
 function renumber({ record }: Manifest, entries: Entry[], { sequenceNumber }: SnapshotIdentity): Manifest {
-  return manifestOf(
-    { ...record, sequence_number: sequenceNumber, min_sequence_number: sequenceNumber },
-    entries,
-  );
+  return manifestOf({ ...record, sequence_number: sequenceNumber, min_sequence_number: sequenceNumber }, [
+    new PlainChunk(entries),
+  ]);
 }

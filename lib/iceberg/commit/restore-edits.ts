@@ -1,5 +1,6 @@
 import { invariant, unsupported } from "../../errors.ts";
-import { contentOf, type Entry, entryKey, isVector } from "../manifest/manifest.ts";
+import { entriesOf } from "../manifest/chunk.ts";
+import { contentOf, type Entry, entryKey, isVector } from "../manifest/entry.ts";
 import type { EntryEdits } from "../manifest/plan.ts";
 import { POSITION_DELETES } from "../manifest/records.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
@@ -16,7 +17,7 @@ export function restoreEdits(
   snapshotId: bigint,
 ): EntryEdits {
   invariant(target.tableId === base.tableId, "the restored snapshot is of the same table");
-  const [present, wanted] = [entriesOf(base), entriesOf(target)];
+  const [present, wanted] = [unsharedEntries(base, target), unsharedEntries(target, base)];
   const onlyIn = (entries: Map<string, Entry>, others: Map<string, Entry>) =>
     [...entries].flatMap(([key, entry]) => (others.has(key) ? [] : [entry]));
   const added = onlyIn(wanted, present).map((entry) => ({ ...entry, snapshotId }));
@@ -26,8 +27,11 @@ export function restoreEdits(
   return { added, deleted: onlyIn(present, wanted) };
 }
 
-function entriesOf({ contents }: IcebergSnapshot): Map<string, Entry> {
-  const entries = contents.manifests.flatMap((manifest) => [...manifest.entries.values()]);
+function unsharedEntries(snapshot: IcebergSnapshot, other: IcebergSnapshot): Map<string, Entry> {
+  const chunksOf = ({ contents }: IcebergSnapshot) =>
+    contents.manifests.flatMap(({ entries }) => entries.chunks);
+  const shared = new Set(chunksOf(other));
+  const entries = chunksOf(snapshot).flatMap((chunk) => (shared.has(chunk) ? [] : entriesOf(chunk)));
   return new Map(entries.map((entry) => [`${entry.sequenceNumber} ${entryKey(entry)}`, entry]));
 }
 

@@ -1,6 +1,6 @@
 import type { Environment } from "../../environment.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
-import { type Manifest, manifestOf, rowsIn } from "../manifest/manifest.ts";
+import { type Manifest, manifestOf, RowIds } from "../manifest/manifest.ts";
 import { type EntryEdits, planManifests } from "../manifest/plan.ts";
 import { DATA } from "../manifest/records.ts";
 import { encodeManifest, encodeManifestList, type SnapshotIdentity } from "../manifest/writer.ts";
@@ -63,8 +63,10 @@ function assignRowIds(unassigned: Manifest[], firstRowId: bigint | undefined) {
   const manifests = unassigned.map((manifest) => {
     const { record, entries } = manifest;
     if (record.content !== DATA || typeof record.first_row_id === "bigint") return manifest;
-    const assigned = manifestOf({ ...record, first_row_id: next }, entries.values());
-    next += rowsIn([...entries.values()].filter((entry) => entry.firstRowId === undefined));
+    const numbered = { ...record, first_row_id: next };
+    const rowIds = new RowIds(numbered);
+    const assigned = manifestOf(numbered, entries.chunks, rowIds);
+    next = rowIds.next ?? next;
     return assigned;
   });
   return { manifests, lineage: { "first-row-id": firstRowId, "added-rows": next - firstRowId } };

@@ -1,14 +1,14 @@
 import { Map as PersistentMap } from "immutable";
 import { isFloating, type PrimitiveType } from "../../table/schema.ts";
 import { compareScalars, type Scalar } from "../../table/value.ts";
-import { contentOf, type Entry, entryKey, isVector, partitionIdOf } from "../manifest/manifest.ts";
+import { contentOf, type Entry, entryKey, isVector, partitionIdOf } from "../manifest/entry.ts";
 import { readMetrics } from "../manifest/metrics.ts";
 import { EQUALITY_DELETES, FILE_PATH_FIELD_ID, valueFor } from "../manifest/records.ts";
 import { corrupt } from "../metadata/lookup.ts";
 import { isUnpartitioned } from "../metadata/partition-spec.ts";
 import type { TablePaths } from "../metadata/paths.ts";
 
-const EVERY_PARTITION = "*";
+export const EVERY_PARTITION = "*";
 
 type Groups = PersistentMap<string, readonly Entry[]>;
 export type FieldTypes = ReadonlyMap<number, PrimitiveType>;
@@ -25,7 +25,7 @@ export function targetOf(deletes: Entry, paths: TablePaths): string | undefined 
     : undefined;
 }
 
-function scopeOf(deletes: Entry): string {
+export function scopeOf(deletes: Entry): string {
   const isGlobal = contentOf(deletes) === EQUALITY_DELETES && isUnpartitioned(deletes.spec.json);
   return isGlobal ? EVERY_PARTITION : partitionIdOf(deletes);
 }
@@ -44,30 +44,26 @@ export class DeleteIndex {
     this.shared = shared;
   }
 
-  /** Also says which data files may now have other deletes. */
+  /** Also gives the data files that the changed deletes name, and those deletes that name none. */
   with(removed: readonly Entry[], added: readonly Entry[], paths: TablePaths) {
     let { scoped, shared } = this;
     const targets = new Set<string>();
-    const scopes = new Set<string>();
+    const unscoped: Entry[] = [];
     const edit = (deletes: Entry, change: (group: readonly Entry[]) => readonly Entry[]): void => {
       const target = targetOf(deletes, paths);
       const key = target ?? scopeOf(deletes);
       const groups = target === undefined ? shared : scoped;
       const group = change(groups.get(key) ?? []);
       const edited = group.length > 0 ? groups.set(key, group) : groups.delete(key);
-      (target === undefined ? scopes : targets).add(key);
+      if (target === undefined) unscoped.push(deletes);
+      else targets.add(target);
       if (target === undefined) shared = edited;
       else scoped = edited;
     };
     for (const gone of removed)
       edit(gone, (group) => group.filter((each) => entryKey(each) !== entryKey(gone)));
     for (const deletes of added) edit(deletes, (group) => [...group, deletes]);
-    const inScope = (data: Entry) => scopes.has(EVERY_PARTITION) || scopes.has(partitionIdOf(data));
-    return {
-      index: new DeleteIndex(scoped, shared),
-      targets,
-      inScope: scopes.size > 0 ? inScope : undefined,
-    };
+    return { index: new DeleteIndex(scoped, shared), targets, unscoped };
   }
 
   /** The deletes that a reader must apply to a data file. */
@@ -109,6 +105,6 @@ function keysMayMeet(deletes: Entry, data: Entry, fieldId: number, types: FieldT
   return !isBelow(keys.max, rows.min) && !isBelow(rows.max, keys.min);
 }
 
-function isBelow(left: Scalar | undefined, right: Scalar | undefined): boolean {
+export function isBelow(left: Scalar | undefined, right: Scalar | undefined): boolean {
   return left !== undefined && right !== undefined && compareScalars(left, right) < 0;
 }

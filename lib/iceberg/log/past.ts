@@ -172,9 +172,9 @@ export class IcebergPast implements Past {
   async #step(state: TableState, version: Version, previous: IcebergSnapshot): Promise<Step> {
     const { snapshot, changes } = await this.#load(state, version, previous);
     const summary = describeCommit(version.json);
-    if (!summary.record || isChild(snapshot, previous)) return stepOf(snapshot, summary, changes);
+    if (!summary.record || isChild(snapshot, previous)) return stepOf(snapshot, summary, changes());
     // What the record proves holds only against the parent.
-    return stepOf(snapshot, { ...summary, record: { ...summary.record, rowsUnchanged: false } }, changes);
+    return stepOf(snapshot, { ...summary, record: { ...summary.record, rowsUnchanged: false } }, changes());
   }
 
   /** What an earlier version lacks has expired. Only what the newest needs too is damage to the table. */

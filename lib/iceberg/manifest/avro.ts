@@ -2,6 +2,7 @@ import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
 import avro from "avsc";
 import { decompress as decompressZstd } from "fzstd";
 import snappy from "snappyjs";
+import { runsOf, sumBy } from "../../collections.ts";
 import { LakegateError, messageOf, unsupported } from "../../errors.ts";
 import { corrupt } from "../metadata/lookup.ts";
 
@@ -22,6 +23,15 @@ const blockType = avro.Type.forSchema({
     { name: "count", type: "long" },
     { name: "data", type: "bytes" },
     { name: "sync", type: { type: "fixed", name: "sync", size: SYNC_BYTES } },
+  ],
+});
+
+const blockHeadType = avro.Type.forSchema({
+  type: "record",
+  name: "head",
+  fields: [
+    { name: "count", type: "long" },
+    { name: "length", type: "long" },
   ],
 });
 
@@ -87,45 +97,56 @@ function nullDefault({ type }: AvroField): { default?: null } {
 
 export interface AvroFile<Row> {
   readonly header: Readonly<Record<string, Buffer | undefined>>;
-  readonly rows: Row[];
+  /** Decoded as they are taken, once. */
+  readonly rows: Iterable<Row>;
 }
 
 /** `typeOf` compiles the schema that the file's header holds. */
-export function decodeAvroFile<Row>(
-  bytes: Uint8Array,
+export function openAvroFile<Row>(
+  file: Uint8Array,
   source: string,
   typeOf: (schemaText: string) => AvroType,
 ): AvroFile<Row> {
+  const invalid = (error: unknown): Error =>
+    error instanceof LakegateError ? error : corrupt(`${source} is not valid Avro: ${messageOf(error)}`);
+  function* checked(rows: Iterable<Row>): Iterable<Row> {
+    try {
+      yield* rows;
+    } catch (error) {
+      throw invalid(error);
+    }
+  }
   try {
-    return decode(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), typeOf);
+    const bytes = Buffer.from(file.buffer, file.byteOffset, file.length);
+    if (!bytes.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error("it has no magic number");
+    const { value: header, offset } = take(headerType, bytes, MAGIC.length);
+    if (offset + SYNC_BYTES > bytes.length) throw new Error("it is cut short");
+    const type = typeOf(String(header["avro.schema"]));
+    return {
+      header,
+      rows: checked(rowsOf(bytes.subarray(offset), type, String(header["avro.codec"] ?? "null"))),
+    };
   } catch (error) {
-    throw error instanceof LakegateError
-      ? error
-      : corrupt(`${source} is not valid Avro: ${messageOf(error)}`);
+    throw invalid(error);
   }
 }
 
-function decode<Row>(bytes: Buffer, typeOf: (schemaText: string) => AvroType): AvroFile<Row> {
-  if (!bytes.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error("it has no magic number");
-  const { value: header, offset: headerEnd } = take(headerType, bytes, MAGIC.length);
-  const sync = bytes.subarray(headerEnd, headerEnd + SYNC_BYTES);
-  if (sync.length < SYNC_BYTES) throw new Error("it is cut short");
-  const type = typeOf(String(header["avro.schema"]));
-  const rows: Row[] = [];
-  for (let position = headerEnd + SYNC_BYTES; position < bytes.length; ) {
+/** `bytes` start with the marker that ends each block. */
+function* rowsOf<Row>(bytes: Buffer, type: AvroType, codec: string): Iterable<Row> {
+  const sync = bytes.subarray(0, SYNC_BYTES);
+  for (let position = SYNC_BYTES; position < bytes.length; ) {
     const { value: block, offset } = take(blockType, bytes, position);
     if (!sync.equals(block.sync)) throw new Error("a block has the wrong marker");
-    const data = decompress(String(header["avro.codec"] ?? "null"), block.data);
+    const data = decompress(codec, block.data);
     let start = 0;
     for (let index = 0; index < block.count; index++) {
       const row = take(type, data, start);
-      rows.push(row.value);
+      yield row.value;
       start = row.offset;
     }
     if (start !== data.length) throw new Error("a block holds more than its rows");
     position = offset;
   }
-  return { header, rows };
 }
 
 function take(type: AvroType, bytes: Buffer, position: number): ReturnType<AvroType["decode"]> {
@@ -144,30 +165,42 @@ function decompress(codec: string, data: Buffer): Buffer {
   return plain;
 }
 
-/** Frames rows that are already encoded. `uuid` becomes the marker between blocks. */
+/** Encoded rows, compressed together. */
+export interface AvroBlock {
+  readonly count: number;
+  readonly data: Buffer;
+}
+
+export function deflateBlock(count: number, rows: Buffer): AvroBlock {
+  return { count, data: deflateRawSync(rows, { level: 1 }) };
+}
+
+/** Frames rows that are already encoded, and blocks of `deflateBlock`. `uuid` becomes the marker between blocks. */
 export function encodeAvroFile(
   header: Record<string, string>,
-  rows: readonly Buffer[],
+  content: readonly (Buffer | AvroBlock)[],
   uuid: string,
 ): Buffer {
   const sync = Buffer.from(uuid.replaceAll("-", ""), "hex");
-  const compresses = rows.reduce((sum, row) => sum + row.length, 0) >= MIN_COMPRESSED_BYTES;
+  // A block shares its run with nothing, and needs the codec that it was compressed with.
+  const weightOf = (part: Buffer | AvroBlock): number => ("count" in part ? Infinity : part.length);
+  const compresses = sumBy(content, weightOf) >= MIN_COMPRESSED_BYTES;
   const entries = Object.entries({ ...header, "avro.codec": compresses ? "deflate" : "null" });
   const parts = [
     MAGIC,
     headerType.toBuffer(Object.fromEntries(entries.map(([key, text]) => [key, Buffer.from(text)]))),
     sync,
   ];
-  let start = 0;
-  let sizeBytes = 0;
-  rows.forEach((row, index) => {
-    sizeBytes += row.length;
-    if (sizeBytes < BLOCK_BYTES && index < rows.length - 1) return;
-    const plain = Buffer.concat(rows.slice(start, index + 1));
-    const data = compresses ? deflateRawSync(plain, { level: 1 }) : plain;
-    parts.push(blockType.toBuffer({ count: index + 1 - start, data, sync }));
-    start = index + 1;
-    sizeBytes = 0;
-  });
+  for (const run of runsOf(content, BLOCK_BYTES, weightOf)) {
+    const [first] = run;
+    const rows = (): Buffer => Buffer.concat(run as Buffer[]);
+    const { count, data } =
+      first && "count" in first
+        ? first
+        : compresses
+          ? deflateBlock(run.length, rows())
+          : { count: run.length, data: rows() };
+    parts.push(blockHeadType.toBuffer({ count, length: data.length }), data, sync);
+  }
   return Buffer.concat(parts);
 }

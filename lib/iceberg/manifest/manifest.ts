@@ -1,81 +1,93 @@
-import { type Value, valueKey } from "../../table/value.ts";
 import { corrupt } from "../metadata/lookup.ts";
-import type { ResolvedSpec } from "../metadata/partition-spec.ts";
-import { ADDED, DATA, DELETED, EXISTING, type FileRecord, type ManifestRecord } from "./records.ts";
+import { entryCodec } from "./avro-schemas.ts";
+import { type Chunk, entriesOf, PlainChunk } from "./chunk.ts";
+import type { Entry } from "./entry.ts";
+import { EntryList } from "./entry-list.ts";
+import { PackedChunk } from "./packed-chunk.ts";
+import { ADDED, DATA, DELETED, EXISTING, type ListedManifest, type ManifestRecord } from "./records.ts";
 
-/** A data or delete file as a manifest lists it, with all that it inherits spelled out. */
-export interface Entry {
-  /** Relative to the table, or absolute if it lies outside. */
-  readonly path: string;
-  readonly file: FileRecord;
-  readonly spec: ResolvedSpec;
-  /** One for each of the spec's columns. */
-  readonly partition: readonly Value[];
-  /** The snapshot that added the file. */
-  readonly snapshotId: bigint;
-  readonly sequenceNumber: bigint;
-  readonly fileSequenceNumber: bigint | undefined;
-  readonly firstRowId: bigint | undefined;
-}
+/** The format version that brought row ids. */
+const ROW_IDS_VERSION = 3;
 
 export interface Manifest {
   readonly record: ManifestRecord;
-  /** The live entries, by `entryKey`, in the file's order. */
-  readonly entries: ReadonlyMap<string, Entry>;
+  /** The live entries, in the file's order. */
+  readonly entries: EntryList;
 }
 
-export function contentOf(entry: Entry): number {
-  return entry.file.content ?? DATA;
-}
+/** Adds up what a manifest list says of a manifest's entries. */
+export class EntryCounts {
+  readonly #byStatus = new Map([ADDED, EXISTING, DELETED].map((status) => [status, { files: 0, rows: 0n }]));
+  #minSequenceNumber: bigint;
 
-export function isVector({ file }: Entry): boolean {
-  return file.file_format.toLowerCase() === "puffin";
-}
+  /** `sequenceNumber` is the manifest's own. */
+  constructor(sequenceNumber: bigint) {
+    this.#minSequenceNumber = sequenceNumber;
+  }
 
-/** Unique among the data files, or the deletes, of a snapshot. Many vectors share one path. */
-export function entryKey(entry: Entry): string {
-  return isVector(entry) ? `${entry.path}@${entry.file.content_offset}` : entry.path;
-}
+  add(status: number, entry: Entry): void {
+    this.#count(status, 1, entry.file.record_count, entry.sequenceNumber);
+  }
 
-export function partitionIdOf(entry: Entry): string {
-  return `${entry.spec.model.id}:${entry.partition.map(valueKey).join()}`;
-}
+  addExisting({ size, rows, minSequenceNumber }: PackedChunk): void {
+    this.#count(EXISTING, size, rows, minSequenceNumber);
+  }
 
-export function rowsIn(entries: Iterable<Entry>): bigint {
-  let rows = 0n;
-  for (const entry of entries) rows += entry.file.record_count;
-  return rows;
-}
+  get fields() {
+    const [added, existing, deleted] = this.#byStatus.values();
+    return {
+      min_sequence_number: this.#minSequenceNumber,
+      added_files_count: added?.files ?? 0,
+      existing_files_count: existing?.files ?? 0,
+      deleted_files_count: deleted?.files ?? 0,
+      added_rows_count: added?.rows ?? 0n,
+      existing_rows_count: existing?.rows ?? 0n,
+      deleted_rows_count: deleted?.rows ?? 0n,
+    };
+  }
 
-/** What a manifest list says of a manifest's entries. `sequenceNumber` is the manifest's own. */
-export function countEntries(withStatus: (status: number) => readonly Entry[], sequenceNumber: bigint) {
-  const [added, existing, deleted] = [withStatus(ADDED), withStatus(EXISTING), withStatus(DELETED)];
-  return {
-    min_sequence_number: [...added, ...existing].reduce(
-      (lowest, entry) => (entry.sequenceNumber < lowest ? entry.sequenceNumber : lowest),
-      sequenceNumber,
-    ),
-    added_files_count: added.length,
-    existing_files_count: existing.length,
-    deleted_files_count: deleted.length,
-    added_rows_count: rowsIn(added),
-    existing_rows_count: rowsIn(existing),
-    deleted_rows_count: rowsIn(deleted),
-  };
+  #count(status: number, files: number, rows: bigint, sequenceNumber: bigint): void {
+    const sums = this.#byStatus.get(status);
+    if (!sums) return;
+    sums.files += files;
+    sums.rows += rows;
+    if (status !== DELETED && sequenceNumber < this.#minSequenceNumber)
+      this.#minSequenceNumber = sequenceNumber;
+  }
 }
 
 /** Data files without a first row id take theirs, in order, from the manifest's. */
-export function manifestOf(record: ManifestRecord, live: Iterable<Entry>): Manifest {
-  const entries = new Map<string, Entry>();
-  let nextRowId = record.content === DATA ? (record.first_row_id ?? undefined) : undefined;
-  for (let entry of live) {
-    if (nextRowId !== undefined && entry.firstRowId === undefined) {
-      entry = { ...entry, firstRowId: nextRowId };
-      nextRowId += entry.file.record_count;
-    }
-    const key = entryKey(entry);
-    if (entries.has(key)) throw corrupt(`${record.manifest_path} lists ${entry.path} twice`);
-    entries.set(key, entry);
+export class RowIds {
+  /** Undefined if the manifest gives none. */
+  next: bigint | undefined;
+
+  constructor({ content = DATA, first_row_id: first }: ListedManifest) {
+    this.next = content === DATA ? (first ?? undefined) : undefined;
   }
-  return { record, entries };
+
+  assign(entry: Entry): Entry {
+    const firstRowId = this.next;
+    if (firstRowId === undefined || entry.firstRowId !== undefined) return entry;
+    this.next = firstRowId + entry.file.record_count;
+    return { ...entry, firstRowId };
+  }
+
+  assignAll(chunk: Chunk): Chunk {
+    if (this.next === undefined || !chunk.lacksRowIds) return chunk;
+    const entries = entriesOf(chunk).map((entry) => this.assign(entry));
+    if (!(chunk instanceof PackedChunk)) return new PlainChunk(entries);
+    // It may have been packed before the table's upgrade, in rows that have no place for an id.
+    const { spec } = chunk.format;
+    return PackedChunk.of({ spec, codec: entryCodec(spec)(ROW_IDS_VERSION) }, entries);
+  }
+}
+
+export function manifestOf(
+  record: ManifestRecord,
+  live: readonly Chunk[],
+  rowIds = new RowIds(record),
+): Manifest {
+  const repeated = ({ path }: Entry): Error => corrupt(`${record.manifest_path} lists ${path} twice`);
+  const chunks = live.map((chunk) => rowIds.assignAll(chunk));
+  return { record, entries: new EntryList(chunks, repeated) };
 }

@@ -1,10 +1,15 @@
+import { groupBy, sumBy } from "../../collections.ts";
 import { invariant } from "../../errors.ts";
+import { hashOf } from "../../table/slot-table.ts";
 import { resolveSpec } from "../metadata/partition-spec.ts";
 import { isSwitchedOff } from "../metadata/properties.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
-import { contentOf, type Entry, entryKey, type Manifest } from "./manifest.ts";
+import { entriesOf } from "./chunk.ts";
+import { contentOf, type Entry, entryKey } from "./entry.ts";
+import type { Manifest } from "./manifest.ts";
+import { MAX_PLAIN_ENTRIES } from "./packed-chunk.ts";
 import { DATA, DELETE_MANIFEST } from "./records.ts";
-import type { ManifestDraft } from "./writer.ts";
+import { canCopy, type ManifestDraft } from "./writer.ts";
 
 /** This many manifests of a like size become one, so an entry is copied a logarithmic number of times. */
 const MERGE_FACTOR = 8;
@@ -33,18 +38,23 @@ export function planManifests(
     const peers = [...kept].filter(
       ({ record }) => record.content === content && record.partition_spec_id === specId,
     );
-    const gone = new Set(deleted.map(entryKey));
-    const rewritten = peers.filter((manifest) => holdsAny(manifest, gone));
+    const gone = new Map(deleted.map(entryKey).map((key) => [key, hashOf(key)]));
+    const leaving = new Map(peers.map((manifest) => [manifest, manifest.entries.slotsOf(gone)]));
+    const rewritten = peers.filter((manifest) => leaving.get(manifest)?.length);
     const size = added.length + entriesIn(rewritten) - gone.size;
-    const small = peers.filter((each) => each.entries.size < fullEntries && !rewritten.includes(each));
+    const small = peers.filter((each) => each.entries.size < fullEntries && !leaving.get(each)?.length);
     const replaced = [...rewritten, ...(merges ? chooseMerges(small, size) : [])];
-    const existing = replaced.flatMap((manifest) => {
+    const staying = replaced.flatMap((manifest) => {
       kept.delete(manifest);
-      return [...manifest.entries].filter(([key]) => !gone.has(key)).map(([, entry]) => entry);
+      return manifest.entries.chunksWithout(leaving.get(manifest) ?? []);
     });
-    invariant(entriesIn(replaced) - existing.length === deleted.length, "each removed file is listed once");
+    const removedCount = entriesIn(replaced) - sumBy(staying, (chunk) => chunk.size);
+    invariant(removedCount === deleted.length, "each removed file is listed once");
     const spec = resolveSpec(metadata, specId);
-    return split({ spec, content, added, existing, deleted }, fullEntries * MERGE_FACTOR);
+    const copied = staying.filter((chunk) => canCopy(chunk, metadata, spec));
+    const existing = staying.flatMap((chunk) => (canCopy(chunk, metadata, spec) ? [] : entriesOf(chunk)));
+    const isLarge = totalEntries + edits.added.length > MAX_PLAIN_ENTRIES;
+    return split({ spec, content, added, existing, copied, deleted, isLarge }, fullEntries * MERGE_FACTOR);
   });
   return { kept: [...kept], drafts };
 }
@@ -76,12 +86,6 @@ function groupEdits(edits: EntryEdits) {
   return [...groups.values()];
 }
 
-function holdsAny({ entries }: Manifest, keys: ReadonlySet<string>): boolean {
-  const [fewer, more] = keys.size < entries.size ? [keys, entries] : [entries, keys];
-  for (const key of fewer.keys()) if (more.has(key)) return true;
-  return false;
-}
-
 function entriesIn(manifests: readonly Manifest[]): number {
   return manifests.reduce((sum, manifest) => sum + manifest.entries.size, 0);
 }
@@ -102,10 +106,15 @@ function chooseMerges(candidates: readonly Manifest[], newEntries: number): Mani
   return chosen;
 }
 
+/** A copied chunk goes where its first entry would, so a manifest may be a little over the limit. */
 function split(draft: ManifestDraft, maxEntries: number): ManifestDraft[] {
   const { added, existing, deleted } = draft;
-  const total = added.length + existing.length + deleted.length;
-  return Array.from({ length: Math.ceil(total / maxEntries) }, (_, index) => {
+  let total = added.length + existing.length + deleted.length;
+  const copied = groupBy(draft.copied, ({ size }) => {
+    total += size;
+    return Math.floor((total - size) / maxEntries);
+  });
+  const drafts = Array.from({ length: Math.ceil(total / maxEntries) }, (_, index) => {
     const part = (entries: readonly Entry[], before: number) =>
       entries.slice(Math.max(0, index * maxEntries - before), Math.max(0, (index + 1) * maxEntries - before));
     return {
@@ -113,6 +122,10 @@ function split(draft: ManifestDraft, maxEntries: number): ManifestDraft[] {
       added: part(added, 0),
       existing: part(existing, added.length),
       deleted: part(deleted, added.length + existing.length),
+      copied: copied.get(index) ?? [],
     };
   });
+  return drafts.filter((each) =>
+    [each.added, each.existing, each.deleted, each.copied].some(({ length }) => length > 0),
+  );
 }

@@ -1,22 +1,39 @@
+import { setImmediate } from "node:timers/promises";
 import pLimit from "p-limit";
-import { LakegateError, unsupported } from "../../errors.ts";
+import { runsOf, sumBy } from "../../collections.ts";
+import { hasReason, LakegateError, unsupported } from "../../errors.ts";
 import { confine } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { corrupt, findSchema } from "../metadata/lookup.ts";
 import { type ResolvedSpec, resolveSpec } from "../metadata/partition-spec.ts";
 import { TablePaths } from "../metadata/paths.ts";
 import type { SchemaJson, SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
-import { type AvroFile, decodeAvroFile } from "./avro.ts";
-import { typeOfJavaSchema, typeOfSchema } from "./avro-schemas.ts";
-import { countEntries, type Entry, type Manifest, manifestOf } from "./manifest.ts";
+import { type AvroFile, openAvroFile } from "./avro.ts";
+import { entryCodec, typeOfJavaSchema, typeOfSchema } from "./avro-schemas.ts";
+import { type Chunk, PlainChunk } from "./chunk.ts";
+import type { Entry } from "./entry.ts";
+import { EntryCounts, type Manifest, manifestOf, RowIds } from "./manifest.ts";
+import { CHUNK_ENTRIES, MAX_PLAIN_ENTRIES, packedChunksOf } from "./packed-chunk.ts";
 import { ADDED, DATA, DELETED, type EntryRecord, type ListedManifest, partitionKeyOf } from "./records.ts";
 import { partitionValueFromAvro } from "./values.ts";
 
 const MAX_PARALLEL_READS = 16;
+const ENTRIES_PER_TURN = 4 * CHUNK_ENTRIES;
+
+interface StoredRow {
+  readonly record: EntryRecord;
+  readonly entry: Entry;
+}
 
 export interface StoredManifest extends Manifest {
   /** Every row of the file, deleted entries too. */
-  readonly rows: readonly { readonly record: EntryRecord; readonly entry: Entry }[];
+  readonly rows: readonly StoredRow[];
+}
+
+interface Wanted {
+  readonly packs?: boolean;
+  /** Gets every row. */
+  readonly rows?: StoredRow[];
 }
 
 /** Reads the manifest lists and manifests of one table. It opens nothing outside the table. */
@@ -24,6 +41,7 @@ export class ManifestReader {
   readonly paths: TablePaths;
   readonly #storage: Storage;
   readonly #metadata: TableMetadata;
+  readonly #turns = pLimit(1);
 
   constructor(storage: Storage, root: string, metadata: TableMetadata) {
     this.paths = new TablePaths(root, metadata);
@@ -38,7 +56,7 @@ export class ManifestReader {
       if (!manifests) throw corrupt(`snapshot ${id} has no manifest list`);
       return manifests.map((path) => ({ manifest_path: path }));
     }
-    const { rows } = decodeAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema);
+    const rows = [...openAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema).rows];
     if (rows.some((row) => typeof row?.manifest_path !== "string"))
       throw corrupt(`${uri} is no manifest list`);
     if (rows.length === 0 && Number(snapshot.summary?.["added-data-files"]) > 0) {
@@ -52,41 +70,75 @@ export class ManifestReader {
     const knownByKey = new Map(known.map((manifest) => [inheritanceKey(manifest.record), manifest]));
     const schema = findSchema(this.#metadata, snapshot["schema-id"]);
     const limit = pLimit(MAX_PARALLEL_READS);
-    const read = async (listed: ListedManifest): Promise<Manifest> => {
-      const { record, entries } = await this.manifest(listed, schema);
-      return { record, entries };
-    };
     const list = await this.list(snapshot);
+    const isLarge = sumBy(list, liveCountOf) > MAX_PLAIN_ENTRIES;
+    const read = (listed: ListedManifest): Promise<Manifest> =>
+      this.#decode(listed, schema, { packs: isLarge && !listed.content });
     return Promise.all(list.map((listed) => knownByKey.get(inheritanceKey(listed)) ?? limit(read, listed)));
   }
 
   /** `schema` is that of a snapshot that lists it. Default: the current one. */
   async manifest(listed: ListedManifest, schema?: SchemaJson): Promise<StoredManifest> {
+    const rows: StoredRow[] = [];
+    return { ...(await this.#decode(listed, schema, { rows })), rows };
+  }
+
+  /** Nothing in a file says which way its `fixed` values were written, but only one way makes its rows fit their blocks. */
+  async #decode(listed: ListedManifest, schema: SchemaJson | undefined, wanted: Wanted): Promise<Manifest> {
     const uri = listed.manifest_path;
     if (listed.key_metadata?.length) throw unsupported("encryption");
     const bytes = await this.#read(uri);
-    const file = decodeManifest(bytes, uri);
+    const decodeWith = async (typeOf: typeof typeOfSchema): Promise<Manifest> => {
+      wanted.rows?.splice(0);
+      const complete = { ...listed, manifest_length: BigInt(bytes.length) };
+      return this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted);
+    };
+    return decodeWith(typeOfSchema).catch((error: unknown) =>
+      decodeWith(typeOfJavaSchema).catch((other: unknown) => {
+        throw hasReason(error, "UNSUPPORTED_FEATURE") ? error : other;
+      }),
+    );
+  }
+
+  async #manifestIn(
+    file: AvroFile<EntryRecord>,
+    listed: ListedManifest & { readonly manifest_length: bigint },
+    schema: SchemaJson | undefined,
+    { packs, rows }: Wanted,
+  ): Promise<Manifest> {
     const specId = listed.partition_spec_id ?? Number(String(file.header["partition-spec-id"] ?? 0));
     const spec = resolveSpec(this.#metadata, specId, schema);
-    const rows = file.rows.map((record) => ({ record, entry: this.#entry(record, listed, spec) }));
-    const entriesWhere = (matches: (status: number) => boolean) =>
-      rows.filter((row) => matches(row.record.status)).map((row) => row.entry);
-    const live = entriesWhere((status) => status !== DELETED);
-    // Avro has no end marker, so only the list can tell that a file lost its last blocks.
-    if (live.length < (listed.added_files_count ?? 0) + (listed.existing_files_count ?? 0)) {
-      throw corrupt(`${uri} has fewer entries than its manifest list says`);
-    }
+    const canPack = packs && spec.columns.every(({ type }) => type);
+    const codec = canPack && entryCodec(spec)(this.#metadata["format-version"]);
     const sequenceNumber = listed.sequence_number ?? 0n;
+    const [counts, rowIds] = [new EntryCounts(sequenceNumber), new RowIds(listed)];
+    const chunks: Chunk[] = [];
+    let addedBy = listed.added_snapshot_id;
+    for (const records of runsOf(file.rows, ENTRIES_PER_TURN)) {
+      // Manifests are read side by side, and take their turns one after another.
+      if (packs || chunks.length > 0) await this.#turns(setImmediate);
+      const live: Entry[] = [];
+      for (const record of records) {
+        const entry = this.#entry(record, listed, spec);
+        rows?.push({ record, entry });
+        counts.add(record.status, entry);
+        addedBy ??= entry.snapshotId;
+        if (record.status !== DELETED) live.push(rowIds.assign(entry));
+      }
+      chunks.push(...(codec ? packedChunksOf({ codec, spec }, live) : [new PlainChunk(live)]));
+    }
+    // Avro has no end marker, so only the list can tell that a file lost its last blocks.
+    if (sumBy(chunks, ({ size }) => size) < liveCountOf(listed))
+      throw corrupt(`${listed.manifest_path} has fewer entries than its manifest list says`);
     const record = {
       ...listed,
-      ...countEntries((wanted) => entriesWhere((status) => status === wanted), sequenceNumber),
-      manifest_length: BigInt(bytes.length),
+      ...counts.fields,
       partition_spec_id: specId,
       content: listed.content ?? DATA,
       sequence_number: sequenceNumber,
-      added_snapshot_id: listed.added_snapshot_id ?? rows[0]?.entry.snapshotId ?? 0n,
+      added_snapshot_id: addedBy ?? 0n,
     };
-    return { ...manifestOf(record, live), rows };
+    return manifestOf(record, chunks, rowIds);
   }
 
   #entry(record: EntryRecord, manifest: ListedManifest, spec: ResolvedSpec): Entry {
@@ -133,11 +185,6 @@ function inheritanceKey(listed: ListedManifest): string {
   return `${listed.sequence_number ?? 0n} ${listed.first_row_id ?? ""} ${listed.manifest_path}`;
 }
 
-/** Nothing in a file says which way its `fixed` values were written, but only one way makes its rows fit their blocks. */
-function decodeManifest(bytes: Uint8Array, uri: string): AvroFile<EntryRecord> {
-  try {
-    return decodeAvroFile(bytes, uri, typeOfSchema);
-  } catch {
-    return decodeAvroFile(bytes, uri, typeOfJavaSchema);
-  }
+function liveCountOf(listed: ListedManifest): number {
+  return (listed.added_files_count ?? 0) + (listed.existing_files_count ?? 0);
 }

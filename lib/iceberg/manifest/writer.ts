@@ -1,24 +1,21 @@
 import { present } from "../../errors.ts";
-import { compareScalars, type Scalar } from "../../table/value.ts";
+import { joinRanges, type Range } from "../../expression/range.ts";
+import type { Scalar } from "../../table/value.ts";
 import { formatJson } from "../metadata/json.ts";
 import { currentSchema } from "../metadata/lookup.ts";
 import { memoize } from "../metadata/memo.ts";
 import type { PartitionColumn, ResolvedSpec } from "../metadata/partition-spec.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
-import { encodeAvroFile } from "./avro.ts";
+import { type AvroBlock, encodeAvroFile } from "./avro.ts";
 import { entryCodec, listCodec, type RowCodec } from "./avro-schemas.ts";
-import { countEntries, type Entry, type Manifest, manifestOf } from "./manifest.ts";
+import { type Chunk, PlainChunk } from "./chunk.ts";
+import type { Entry } from "./entry.ts";
+import { encodeEntry, encodeExisting } from "./entry-rows.ts";
+import { EntryCounts, type Manifest, manifestOf } from "./manifest.ts";
 import { lowerBound, upperBound } from "./metrics.ts";
-import {
-  ADDED,
-  DATA,
-  DELETED,
-  EXISTING,
-  type ManifestRecord,
-  type PartitionSummary,
-  partitionKeyOf,
-} from "./records.ts";
-import { encodeBound, partitionValueToAvro } from "./values.ts";
+import { MIN_COPIED_ENTRIES, PackedChunk, packedChunksOf, partitionRangesOf } from "./packed-chunk.ts";
+import { ADDED, DATA, DELETED, EXISTING, type ManifestRecord, type PartitionSummary } from "./records.ts";
+import { encodeBound } from "./values.ts";
 
 /** The entries of one new manifest. All have the same spec, and all are data or all are deletes. */
 export interface ManifestDraft {
@@ -26,7 +23,19 @@ export interface ManifestDraft {
   readonly content: number;
   readonly added: readonly Entry[];
   readonly existing: readonly Entry[];
+  /** More existing entries, which are written as they are. */
+  readonly copied: readonly CopiedChunk[];
   readonly deleted: readonly Entry[];
+  /** Whether the table is so large that the manifest's entries should be kept packed. */
+  readonly isLarge: boolean;
+}
+
+export type CopiedChunk = PackedChunk & { readonly block: AvroBlock };
+
+/** Whether a new manifest of this spec can hold the chunk's bytes. */
+export function canCopy(chunk: Chunk, metadata: TableMetadata, spec: ResolvedSpec): chunk is CopiedChunk {
+  if (!(chunk instanceof PackedChunk && chunk.block)) return false;
+  return chunk.format.codec.schemaText === entryCodec(spec)(metadata["format-version"]).schemaText;
 }
 
 export interface SnapshotIdentity {
@@ -40,7 +49,7 @@ const jsonText = memoize<object, string>(formatJson);
 const existingRow = memoize((codec: RowCodec) => {
   const rows = new WeakMap<Entry, Buffer>();
   return (entry: Entry, spec: ResolvedSpec): Buffer => {
-    const row = rows.get(entry) ?? encodeEntry(codec, spec, entry, EXISTING, entry.snapshotId);
+    const row = rows.get(entry) ?? encodeExisting({ codec, spec }, entry);
     rows.set(entry, row);
     return row;
   };
@@ -49,41 +58,13 @@ const listRow = memoize((codec: RowCodec) =>
   memoize((record: ManifestRecord) => codec.type.toBuffer(record)),
 );
 
-/** With `inherits`, the entry leaves its sequence numbers to the manifest list. */
-function encodeEntry(
-  codec: RowCodec,
-  spec: ResolvedSpec,
-  entry: Entry,
-  status: number,
-  snapshotId: bigint,
-  inherits = false,
-) {
-  const partition = spec.columns.map(({ id, type }, index) => [
-    partitionKeyOf(id),
-    partitionValueToAvro(entry.partition[index] ?? null, present(type, "a partition type")),
-  ]);
-  return codec.type.toBuffer({
-    status,
-    snapshot_id: snapshotId,
-    sequence_number: inherits ? null : entry.sequenceNumber,
-    file_sequence_number: inherits ? null : entry.fileSequenceNumber,
-    data_file: {
-      ...entry.file,
-      content: entry.file.content ?? DATA,
-      partition: Object.fromEntries(partition),
-      equality_ids: entry.file.equality_ids?.map(Number),
-      first_row_id: entry.firstRowId,
-    },
-  });
-}
-
 export function encodeManifest(
   metadata: TableMetadata,
   draft: ManifestDraft,
   { snapshotId, sequenceNumber }: SnapshotIdentity,
   { uri, uuid }: { uri: string; uuid: string },
 ): { manifest: Manifest; bytes: Buffer } {
-  const { spec, content, added, existing, deleted } = draft;
+  const { spec, content, added, existing, copied, deleted } = draft;
   const codec = entryCodec(spec)(metadata["format-version"]);
   const header = {
     "avro.schema": codec.schemaText,
@@ -95,15 +76,24 @@ export function encodeManifest(
     content: content === DATA ? "data" : "deletes",
   };
   // Deleted entries come last, where it does not matter whether a reader counts them for row ids.
+  const format = { codec, spec };
   const rows = [
     ...added.map((entry) =>
-      encodeEntry(codec, spec, entry, ADDED, snapshotId, entry.sequenceNumber === sequenceNumber),
+      encodeEntry(format, entry, ADDED, snapshotId, entry.sequenceNumber === sequenceNumber),
     ),
     ...existing.map((entry) => existingRow(codec)(entry, spec)),
-    ...deleted.map((entry) => encodeEntry(codec, spec, entry, DELETED, snapshotId)),
+    ...copied.map(({ block }) => block),
+    ...deleted.map((entry) => encodeEntry(format, entry, DELETED, snapshotId)),
   ];
   const bytes = encodeAvroFile(header, rows, uuid);
-  const all = [...added, ...existing, ...deleted];
+  const counts = new EntryCounts(sequenceNumber);
+  for (const entry of added) counts.add(ADDED, entry);
+  for (const entry of existing) counts.add(EXISTING, entry);
+  for (const chunk of copied) counts.addExisting(chunk);
+  for (const entry of deleted) counts.add(DELETED, entry);
+  const live = [...added, ...existing];
+  const ranges = copied.map(({ partitions }) => partitions);
+  if (live.length + deleted.length > 0) ranges.push(partitionRangesOf([...live, ...deleted], format));
   const record: ManifestRecord = {
     manifest_path: uri,
     manifest_length: BigInt(bytes.length),
@@ -111,36 +101,28 @@ export function encodeManifest(
     content,
     sequence_number: sequenceNumber,
     added_snapshot_id: snapshotId,
-    ...countEntries(
-      (status) => (status === ADDED ? added : status === DELETED ? deleted : existing),
-      sequenceNumber,
-    ),
+    ...counts.fields,
     // Engines order UUIDs differently, and take a summary without bounds for one of NULLs.
     partitions: spec.columns.some(({ type }) => type?.kind === "uuid")
       ? null
-      : spec.columns.map((column, index) => summarizePartition(all, column, index)),
+      : spec.columns.map((column, index) =>
+          summarizePartition(ranges.map((each) => each[index] as Range).reduce(joinRanges), column),
+        ),
   };
-  return { manifest: manifestOf(record, [...added, ...existing]), bytes };
+  const packs = draft.isLarge && content === DATA && live.length >= MIN_COPIED_ENTRIES;
+  const chunks = packs ? packedChunksOf(format, live) : [new PlainChunk(live)];
+  return { manifest: manifestOf(record, [...chunks, ...copied]), bytes };
 }
 
-function summarizePartition(
-  entries: readonly Entry[],
-  column: PartitionColumn,
-  index: number,
-): PartitionSummary {
+function summarizePartition({ hasNull, hasNaN, min, max }: Range, column: PartitionColumn): PartitionSummary {
   const type = present(column.type, "a partition type");
-  const values = entries.map((entry) => entry.partition[index] ?? null);
-  const ordered = values.filter((value): value is Scalar => value !== null && !Number.isNaN(value));
-  const bound = (sign: number, widen: typeof upperBound) => {
-    if (ordered.length === 0) return null;
-    const extreme = ordered.reduce((best, value) => (compareScalars(value, best) * sign > 0 ? value : best));
-    return encodeBound(widen(extreme, Infinity) ?? extreme, type);
-  };
+  const bound = (extreme: Scalar | undefined, widen: typeof upperBound) =>
+    extreme === undefined ? null : encodeBound(widen(extreme, Infinity) ?? extreme, type);
   return {
-    contains_null: values.includes(null),
-    contains_nan: values.some(Number.isNaN),
-    lower_bound: bound(-1, lowerBound),
-    upper_bound: bound(1, upperBound),
+    contains_null: hasNull,
+    contains_nan: hasNaN,
+    lower_bound: bound(min, lowerBound),
+    upper_bound: bound(max, upperBound),
   };
 }
 

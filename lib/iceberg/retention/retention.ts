@@ -9,6 +9,7 @@ import { onNewest } from "../catalog/on-newest.ts";
 import { requirementsOf } from "../commit/next-version.ts";
 import type { Manifest } from "../manifest/manifest.ts";
 import { ManifestReader } from "../manifest/reader.ts";
+import { DATA } from "../manifest/records.ts";
 import { snapshotsById } from "../metadata/lookup.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { asIceberg } from "../snapshot/snapshot.ts";
@@ -216,6 +217,7 @@ class LivePaths {
 
   #addManifest({ record, entries }: Manifest): void {
     this.#seen.add(record.manifest_path);
-    for (const { path } of entries.values()) this.paths.add(path);
+    if (record.content === DATA) for (const path of entries.keys()) this.paths.add(path);
+    else for (const { path } of entries.values()) this.paths.add(path);
   }
 }

@@ -1,12 +1,16 @@
 import { type FileChange, haveSameDeletes } from "../../table/file.ts";
 import { FileIndex } from "../../table/file-index.ts";
 import { DeleteIndex, type FieldTypes } from "../deletes/delete-index.ts";
-import type { Entry, Manifest } from "../manifest/manifest.ts";
+import { EntryList } from "../manifest/entry-list.ts";
+import type { Manifest } from "../manifest/manifest.ts";
+import { PackedChunk } from "../manifest/packed-chunk.ts";
 import { DATA, DELETE_MANIFEST } from "../manifest/records.ts";
-import { corrupt } from "../metadata/lookup.ts";
 import type { TablePaths } from "../metadata/paths.ts";
 import { IcebergFile } from "./data-file.ts";
-import { addTotals, NO_TOTALS, type Totals } from "./totals.ts";
+import { filesInReach } from "./delete-reach.ts";
+import { chunksOnlyIn, diffEntries, listedTwice } from "./entry-diff.ts";
+import { ListedFiles } from "./listed-files.ts";
+import { addChunk, addTotals, NO_TOTALS, type Totals } from "./totals.ts";
 
 /** What one snapshot's manifests hold. */
 export interface Contents {
@@ -23,32 +27,49 @@ export const NO_CONTENTS: Contents = {
   totals: NO_TOTALS,
 };
 
+export interface ChangedContents {
+  readonly contents: Contents;
+  /** Called only by those who need them: a large table's first snapshot has one for every file. */
+  changes(): FileChange[];
+}
+
 /**
  * The contents that a list of manifests gives, and how they differ from `before`. It compares live entries,
- * trusts no label or status, and costs as much as the manifests that the two do not share.
+ * trusts no label or status, and costs as much as the chunks of entries that the two do not share.
  */
 export function changeContents(
   before: Contents,
   manifests: readonly Manifest[],
   { paths, types }: { paths: TablePaths; types: FieldTypes },
-): { contents: Contents; changes: FileChange[] } {
-  const data = diffEntries(before.manifests, manifests, DATA);
+): ChangedContents {
   const deletes = diffEntries(before.manifests, manifests, DELETE_MANIFEST);
-  const { index, targets, inScope } = before.deletes.with(deletes.removed, deletes.added, paths);
+  const { index, targets, unscoped } = before.deletes.with(deletes.removed, deletes.added, paths);
+  const withDeletes = addTotals(addTotals(before.totals, deletes.added), deletes.removed, -1n);
 
+  const first = before.files.size === 0 ? chunksOnlyIn(manifests, [], DATA) : [];
+  if (first.some((chunk) => chunk instanceof PackedChunk)) {
+    const files = FileIndex.of(new ListedFiles(new EntryList(first, listedTwice), index, types));
+    return {
+      contents: { manifests, files, deletes: index, totals: first.reduce(addChunk, withDeletes) },
+      changes: () => Array.from(files.values(), (after) => ({ after })),
+    };
+  }
+
+  const data = diffEntries(before.manifests, manifests, DATA);
   const removedPaths = new Set(data.removed.map((entry) => entry.path));
   const rebuilt = new Map<string, IcebergFile>();
-  const rebuild = (entry: Entry) =>
-    rebuilt.set(entry.path, new IcebergFile(entry, index.applyingTo(entry, types)));
   for (const entry of data.added) {
     if (before.files.get(entry.path) && !removedPaths.has(entry.path)) throw listedTwice(entry);
-    rebuild(entry);
+    rebuilt.set(entry.path, new IcebergFile(entry, index.applyingTo(entry, types)));
   }
   const revisit = (file: IcebergFile | undefined): void => {
-    if (file && !removedPaths.has(file.path) && !rebuilt.has(file.path)) rebuild(file.entry);
+    if (!file || removedPaths.has(file.path) || rebuilt.has(file.path)) return;
+    const [held, applying] = [file.deleteEntries, index.applyingTo(file.entry, types)];
+    if (held.length !== applying.length || held.some((entry, at) => entry !== applying[at]))
+      rebuilt.set(file.path, new IcebergFile(file.entry, applying));
   };
   for (const path of targets) revisit(before.files.get(path));
-  if (inScope) for (const file of before.files.values()) if (inScope(file.entry)) revisit(file);
+  for (const file of filesInReach(before.files, unscoped, types)) revisit(file);
 
   const changes: FileChange[] = [];
   for (const path of removedPaths) if (!rebuilt.has(path)) changes.push({ before: before.files.get(path) });
@@ -59,45 +80,6 @@ export function changeContents(
   }
   const files =
     before.files.size === 0 ? FileIndex.of(rebuilt) : before.files.with(removedPaths, rebuilt.values());
-  const grown = addTotals(before.totals, [...data.added, ...deletes.added]);
-  const totals = addTotals(grown, [...data.removed, ...deletes.removed], -1n);
-  return { contents: { manifests, files, deletes: index, totals }, changes };
-}
-
-/** An entry that only moved to another manifest is on neither side. */
-function diffEntries(before: readonly Manifest[], after: readonly Manifest[], content: number) {
-  const removed = entriesOnlyIn(before, after, content);
-  const added: Entry[] = [];
-  for (const [key, entry] of entriesOnlyIn(after, before, content)) {
-    const earlier = removed.get(key);
-    if (earlier && isSameFile(earlier, entry)) removed.delete(key);
-    else added.push(entry);
-  }
-  return { removed: [...removed.values()], added };
-}
-
-function entriesOnlyIn(manifests: readonly Manifest[], others: readonly Manifest[], content: number) {
-  const shared = new Set(others);
-  const entries = new Map<string, Entry>();
-  for (const manifest of manifests) {
-    if (manifest.record.content !== content || shared.has(manifest)) continue;
-    for (const [key, entry] of manifest.entries) {
-      if (entries.has(key)) throw listedTwice(entry);
-      entries.set(key, entry);
-    }
-  }
-  return entries;
-}
-
-function isSameFile(left: Entry, right: Entry): boolean {
-  return (
-    left.sequenceNumber === right.sequenceNumber &&
-    left.firstRowId === right.firstRowId &&
-    left.spec.model.id === right.spec.model.id &&
-    left.file.file_path === right.file.file_path
-  );
-}
-
-function listedTwice(entry: Entry): Error {
-  return corrupt(`a snapshot lists ${entry.path} twice`);
+  const totals = addTotals(addTotals(withDeletes, data.added), data.removed, -1n);
+  return { contents: { manifests, files, deletes: index, totals }, changes: () => changes };
 }

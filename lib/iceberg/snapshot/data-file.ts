@@ -3,7 +3,7 @@ import type { ColumnStatistics, DataFile, Deletes, Encoding } from "../../table/
 import type { Partition } from "../../table/partition.ts";
 import { type ColumnPath, isFloating, isPrimitive, leafOf } from "../../table/schema.ts";
 import { FRAME_BYTES } from "../../table/vector.ts";
-import { contentOf, type Entry, entryKey, isVector } from "../manifest/manifest.ts";
+import { contentOf, type Entry, entryKey, isVector } from "../manifest/entry.ts";
 import { readMetrics } from "../manifest/metrics.ts";
 import { EQUALITY_DELETES, POSITION_DELETES } from "../manifest/records.ts";
 import { corrupt } from "../metadata/lookup.ts";

@@ -75,7 +75,7 @@ export class SnapshotLoader {
       // Format version 1 has no sequence numbers, so its commits have no versions to be told apart by.
       if (versionOf(json) <= previous.version) return undefined;
       const { snapshot, changes } = await this.past(state, json, previous);
-      steps.push(stepOf(snapshot, describeCommit(json), changes));
+      steps.push(stepOf(snapshot, describeCommit(json), changes()));
       previous = snapshot;
     }
     return steps;

@@ -1,7 +1,7 @@
 import type { CommitSummary } from "../../table/change.ts";
 import { type CommitRecord, parseCommitRecord } from "../../table/commit-record.ts";
 import type { FileChange } from "../../table/file.ts";
-import { partitionIdOf } from "../manifest/manifest.ts";
+import { partitionIdOf } from "../manifest/entry.ts";
 import type { EntryEdits } from "../manifest/plan.ts";
 import { corrupt, versionOf } from "../metadata/lookup.ts";
 import type { SnapshotJson } from "../metadata/shapes.ts";

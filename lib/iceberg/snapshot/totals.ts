@@ -1,4 +1,6 @@
-import { contentOf, type Entry, isVector } from "../manifest/manifest.ts";
+import { type Chunk, entriesOf } from "../manifest/chunk.ts";
+import { contentOf, type Entry, isVector, sizeBytesOf } from "../manifest/entry.ts";
+import { PackedChunk } from "../manifest/packed-chunk.ts";
 import { DATA, EQUALITY_DELETES } from "../manifest/records.ts";
 
 export const NO_TOTALS = {
@@ -19,12 +21,8 @@ export type Totals = Readonly<typeof NO_TOTALS>;
 export function addTotals(start: Totals, entries: readonly Entry[], sign = 1n): Totals {
   const totals = { ...start };
   for (const entry of entries) {
-    const {
-      record_count: rows,
-      content_size_in_bytes: vectorSize,
-      file_size_in_bytes: fileSize,
-    } = entry.file;
-    totals["files-size"] += sign * (vectorSize ?? fileSize);
+    const rows = entry.file.record_count;
+    totals["files-size"] += sign * sizeBytesOf(entry);
     if (contentOf(entry) === DATA) {
       totals["data-files"] += sign;
       totals.records += sign * rows;
@@ -36,4 +34,14 @@ export function addTotals(start: Totals, entries: readonly Entry[], sign = 1n): 
     totals[isVector(entry) ? "dvs" : (`${kind}-delete-files` as const)] += sign;
   }
   return totals;
+}
+
+export function addChunk(start: Totals, chunk: Chunk): Totals {
+  if (!(chunk instanceof PackedChunk)) return addTotals(start, entriesOf(chunk));
+  return {
+    ...start,
+    "data-files": start["data-files"] + BigInt(chunk.size),
+    records: start.records + chunk.rows,
+    "files-size": start["files-size"] + chunk.sizeBytes,
+  };
 }

@@ -3,7 +3,7 @@ import { confine, normalizeLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { DataFile, FileChange } from "../../table/file.ts";
 import type { SizedFile } from "../../table/file-presence.ts";
-import { type Entry, entryKey } from "../manifest/manifest.ts";
+import { type Entry, entryKey } from "../manifest/entry.ts";
 import { snapshotsById, versionOf } from "../metadata/lookup.ts";
 import { TablePaths } from "../metadata/paths.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
@@ -68,10 +68,11 @@ export async function inspectClientCommit(
       for (const uri of list === undefined ? manifests : [list])
         await confine(storage, root, paths.pathOf(uri));
     }
-    const { snapshot: after, changes } = await new SnapshotLoader(storage, root).change(
+    const loaded = await new SnapshotLoader(storage, root).change(
       { metadata, metadataLocation: undefined },
       before,
     );
+    const [after, changes] = [loaded.snapshot, loaded.changes()];
     const files = changes.flatMap((change) => {
       const held = new Set(entriesOf(change.before).map(entryKey));
       const gained = entriesOf(change.after).filter((entry) => !held.has(entryKey(entry)));

@@ -1,4 +1,5 @@
 import { and, column, compare, literal, or, TRUE } from "../../../lib/expression/build.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
 import type { Amendment } from "../../../lib/table/change.ts";
 import type { DataFile, FileChange, NewFile } from "../../../lib/table/file.ts";
 import type { Advance, Step } from "../../../lib/table/format.ts";
@@ -50,7 +51,7 @@ function effectOfOne(update: Update, head: Snapshot): Partial<Effect> {
       return { amendment: { restore: update.target }, changes, paths };
     }
     case "equality-deletes": {
-      const changes = filesWithKeys(head, update.keys, update.files).map((file) => ({
+      const changes = head.files.select(coverOfKeys(update.keys, update.files)).map((file) => ({
         before: file,
         after: file,
       }));
@@ -94,12 +95,8 @@ export function pathsOf({ path, deletes }: DataFile): string[] {
   return [path, ...deletes.flatMap((each) => ("path" in each ? each.path : []))];
 }
 
-/** The data files that may hold a key, going by the bounds of the files of keys. */
-export function filesWithKeys(
-  head: Snapshot,
-  keys: readonly Field[],
-  keyFiles: readonly NewFile[],
-): DataFile[] {
+/** True for every row that has one of the keys, going by the bounds of the files of keys. */
+export function coverOfKeys(keys: readonly Field[], keyFiles: readonly NewFile[]): Expression {
   const boundsOf = ({ columns }: NewFile) =>
     keys.flatMap((key) => {
       // The table may store such a key in another form, which its bounds do not cover.
@@ -110,8 +107,7 @@ export function filesWithKeys(
         max === undefined ? TRUE : compare(column([key]), "<=", literal(max, key.type)),
       ];
     });
-  const cover = or(keyFiles.map((file) => and(boundsOf(file))));
-  return [...head.files.select(cover)];
+  return or(keyFiles.map((file) => and(boundsOf(file))));
 }
 
 /** A table that takes no commit needs no barrier of a writer's, and it is a change of definition that makes it so. */

@@ -1,5 +1,6 @@
 import type { Expression } from "../../../lib/expression/tree.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
+import { filesWhere, mayHoldMatch } from "../../../lib/table/file-search.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Job } from "../engine/table.ts";
 
@@ -21,9 +22,19 @@ export class Candidates {
     const steps = known && table.sequencer.timeline.stepsBetween(known.snapshot, snapshot);
     const changed = steps?.flatMap(({ commit }) => commit.changes.flatMap(({ after }) => after ?? []));
     const paths = changed && new Set([...(known?.files ?? []), ...changed].map(({ path }) => path));
-    const among = paths ? snapshot.files.only(paths) : snapshot.files;
-    const files = [...(await among.selectInTurns(this.#predicate, table.context.environment, signal))];
+    const [predicate, { environment }] = [this.#predicate, table.context];
+    const mayHold = (file: DataFile): boolean => mayHoldMatch(predicate, file);
+    const files = await (paths
+      ? filesWhere(environment, liveAmong(snapshot, paths), predicate, mayHold, signal)
+      : snapshot.files.listInTurns(predicate, environment, signal));
     this.#known = { snapshot, files };
     return files;
+  }
+}
+
+function* liveAmong({ files }: Snapshot, paths: Iterable<string>): Iterable<DataFile> {
+  for (const path of paths) {
+    const file = files.get(path);
+    if (file) yield file;
   }
 }

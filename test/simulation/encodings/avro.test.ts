@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { LakegateError } from "../../../lib/errors.ts";
-import { decodeAvroFile, encodeAvroFile } from "../../../lib/iceberg/manifest/avro.ts";
+import { encodeAvroFile, openAvroFile } from "../../../lib/iceberg/manifest/avro.ts";
 import { listCodec, typeOfSchema } from "../../../lib/iceberg/manifest/avro-schemas.ts";
 import { SEED } from "../../support/expressions.ts";
 import { readAvro } from "../checker/avro.ts";
@@ -41,7 +41,7 @@ function encode(rows: readonly object[]): Buffer {
   return encodeAvroFile({ "avro.schema": schemaText }, encoded, "00000000-0000-4000-8000-000000000001");
 }
 
-const decode = (bytes: Uint8Array) => decodeAvroFile(bytes, "a list", typeOfSchema).rows;
+const decode = (bytes: Uint8Array) => [...openAvroFile(bytes, "a list", typeOfSchema).rows];
 
 test("a manifest list keeps every 64-bit value, here and for another decoder", () => {
   const property = fc.property(lists, (rows) => {

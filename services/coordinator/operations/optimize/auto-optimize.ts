@@ -1,3 +1,4 @@
+import { TRUE } from "../../../../lib/expression/build.ts";
 import { byPartition, packedBins } from "../../../../lib/table/bins.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
 import type { Advance } from "../../../../lib/table/format.ts";
@@ -69,18 +70,23 @@ export class AutoOptimize implements Extension {
   }
 
   async #compact(minFiles: number): Promise<void> {
-    const snapshot = this.#table.head;
-    const partitions = byPartition([...snapshot.files.values()].filter((file) => isTiny(snapshot, file)));
+    const { head: snapshot, context } = this.#table;
+    const { signal } = this.#closing;
+    // Files that arrive during the pass are not in it, and still count.
+    this.#arrivalsToWait = 0;
+    const partitions = byPartition(
+      await snapshot.files.listInTurns(TRUE, context.environment, signal, (file) => isTiny(snapshot, file)),
+    );
     const due = partitions.filter(({ length }) => length >= minFiles);
     // A compacted partition may be left with one tiny file.
     const fullest = partitions.reduce(
       (most, { length }) => Math.max(most, length < minFiles ? length : 1),
       0,
     );
-    this.#arrivalsToWait = Math.max(1, minFiles - fullest, snapshot.files.size / FILES_PER_ARRIVAL);
+    this.#arrivalsToWait += Math.max(1, minFiles - fullest, snapshot.files.size / FILES_PER_ARRIVAL);
     const targetBytes = snapshot.layout.targetFileSizeBytes;
     const plan = { snapshot, targetBytes, zorderBy: [], bins: packedBins(due.flat(), targetBytes) };
-    for (const bin of plan.bins) await rewriteBin(this.#table, plan, bin, { signal: this.#closing.signal });
+    for (const bin of plan.bins) await rewriteBin(this.#table, plan, bin, { signal });
   }
 }
 

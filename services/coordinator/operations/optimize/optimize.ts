@@ -83,7 +83,7 @@ async function planOptimize(table: OpenTable, options: OptimizeOptions, call: Ca
   assertClusterable(layout, zorderBy);
   const targetBytes = targetOf(layout, options.targetFileSizeBytes);
   const where = whereOf(snapshot, options.where);
-  const files = [...(await snapshot.files.selectInTurns(where, table.context.environment, call.signal))];
+  const files = await snapshot.files.listInTurns(where, table.context.environment, call.signal);
   if (zorderBy.length > 0)
     return { snapshot, targetBytes, zorderBy, bins: clusteredBins(files, targetBytes) };
 

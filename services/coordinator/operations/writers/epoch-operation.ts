@@ -12,7 +12,7 @@ import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import { mayDisturb } from "../../rules/scope.ts";
 import { NO_FRAGMENTS, type Transaction, transactionOn } from "../../rules/transaction.ts";
-import { filesWithKeys } from "../../rules/updates.ts";
+import { coverOfKeys } from "../../rules/updates.ts";
 import { Candidates } from "../../tables/candidates.ts";
 import { keysRead } from "../input.ts";
 import { evaluate, soleResult } from "../statements/evaluation.ts";
@@ -113,12 +113,14 @@ async function deletingKeys(job: Job, transaction: Transaction, stored: StoredKe
   const files = stored.files.map((file) => loadFile(file, base.layout.spec));
   const fitsAsIs =
     stored.areEqualityDeletes && stored.columns.every(({ id }, index) => id === keys[index]?.id);
+  // This also builds the index, in turns, that the sequencer will ask at once.
+  const reached = await new Candidates(job, coverOfKeys(keys, files)).at(base);
   // Only a change by position can be shown to leave a reservation's rows alone.
   const isReserved = job.table.sequencer.reservations.held.some(
     (each) =>
       each.kind === "prepared" &&
       mayDisturb(
-        filesWithKeys(base, keys, files).map((before) => ({ before })),
+        reached.map((before) => ({ before })),
         each,
       ),
   );

@@ -7,7 +7,7 @@ import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import { rowChange } from "../../engine/row-tier.ts";
 import type { Job } from "../../engine/table.ts";
 import type { Transaction } from "../../rules/transaction.ts";
-import { filesWithKeys } from "../../rules/updates.ts";
+import { coverOfKeys } from "../../rules/updates.ts";
 
 /** The table's fields for a writer's key columns. */
 export function keyFieldsOf({ fields }: Layout, names: readonly string[]): Field[] {
@@ -39,7 +39,10 @@ export async function assertDoublesNoKey(
   const { layout } = base;
   const { removed, added } = rowChange(fragments);
   const keys = keyFieldsOf(layout, keyColumns);
-  const files = filesWithKeys(table.head, keys, fragments.added).map(referenceTo);
+  const cover = coverOfKeys(keys, fragments.added);
+  const files = (await table.head.files.listInTurns(cover, table.context.environment, signal)).map(
+    referenceTo,
+  );
   const key = await table.context.tasks.run(
     "findDoubledKey",
     { layout, keys, removed, added, files },

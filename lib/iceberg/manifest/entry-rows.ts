@@ -1,0 +1,69 @@
+import { present } from "../../errors.ts";
+import type { Value } from "../../table/value.ts";
+import type { ResolvedSpec } from "../metadata/partition-spec.ts";
+import type { RowCodec } from "./avro-schemas.ts";
+import type { Entry } from "./entry.ts";
+import { DATA, type EntryRecord, EXISTING, partitionKeyOf } from "./records.ts";
+import { partitionValueFromAvro, partitionValueToAvro } from "./values.ts";
+
+/** How the entries of one manifest are written. */
+export interface RowFormat {
+  readonly codec: RowCodec;
+  readonly spec: ResolvedSpec;
+}
+
+/** With `inherits`, the entry leaves its sequence numbers to the manifest list. */
+export function encodeEntry(
+  { codec, spec }: RowFormat,
+  entry: Entry,
+  status: number,
+  snapshotId: bigint,
+  inherits = false,
+): Buffer {
+  const partition: Record<string, unknown> = {};
+  for (const [index, { id, type }] of spec.columns.entries())
+    partition[partitionKeyOf(id)] = partitionValueToAvro(
+      entry.partition[index] ?? null,
+      present(type, "a partition type"),
+    );
+  return codec.type.toBuffer({
+    status,
+    snapshot_id: snapshotId,
+    sequence_number: inherits ? null : entry.sequenceNumber,
+    file_sequence_number: inherits ? null : entry.fileSequenceNumber,
+    data_file: {
+      ...entry.file,
+      content: entry.file.content ?? DATA,
+      partition,
+      equality_ids: entry.file.equality_ids?.map(Number),
+      first_row_id: entry.firstRowId,
+    },
+  });
+}
+
+/** As a manifest lists an entry that an earlier snapshot added: it inherits nothing. */
+export function encodeExisting(format: RowFormat, entry: Entry): Buffer {
+  return encodeEntry(format, entry, EXISTING, entry.snapshotId);
+}
+
+export function decodeExisting(
+  { codec, spec }: RowFormat,
+  bytes: Buffer,
+  start: number,
+  path: string,
+): Entry {
+  const record: EntryRecord = codec.type.decode(bytes, start).value;
+  const file = record.data_file;
+  return {
+    path,
+    file,
+    spec,
+    partition: spec.columns.map(
+      ({ id, type }): Value => partitionValueFromAvro(file.partition?.[partitionKeyOf(id)], type),
+    ),
+    snapshotId: record.snapshot_id as bigint,
+    sequenceNumber: record.sequence_number as bigint,
+    fileSequenceNumber: record.file_sequence_number ?? undefined,
+    firstRowId: file.first_row_id ?? undefined,
+  };
+}
