@@ -5,6 +5,7 @@ import snappy from "snappyjs";
 import { runsOf, sumBy } from "../../collections.ts";
 import { LakegateError, messageOf, unsupported } from "../../errors.ts";
 import { corrupt } from "../metadata/lookup.ts";
+import { exactLong } from "./avro-long.ts";
 
 // The container is framed here because the library's own is a stream, and cannot reuse encoded records.
 
@@ -13,6 +14,8 @@ const SYNC_BYTES = 16;
 const BLOCK_BYTES = 1 << 20;
 /** Below this, setting up the compressor costs more than the bytes that it saves. */
 const MIN_COMPRESSED_BYTES = 8 << 10;
+/** Blocks are many and small, and a compressor with larger tables takes longer to set up than to run. */
+const DEFLATE_OPTIONS = { level: 1, windowBits: 14, memLevel: 5 };
 const MAX_BLOCK_BYTES = 256 << 20;
 
 const headerType = avro.Type.forSchema({ type: "map", values: "bytes" });
@@ -33,19 +36,6 @@ const blockHeadType = avro.Type.forSchema({
     { name: "count", type: "long" },
     { name: "length", type: "long" },
   ],
-});
-
-const exactLong = avro.types.LongType.__with({
-  fromBuffer: (bytes: Buffer) => bytes.readBigInt64LE(),
-  toBuffer: (value: bigint) => {
-    const bytes = Buffer.allocUnsafe(8);
-    bytes.writeBigInt64LE(value);
-    return bytes;
-  },
-  fromJSON: BigInt,
-  toJSON: Number,
-  isValid: (value: unknown) => typeof value === "bigint",
-  compare: (left: bigint, right: bigint) => (left < right ? -1 : Number(left > right)),
 });
 
 export type AvroSchema = string | AvroSchema[] | AvroComplexSchema;
@@ -172,7 +162,7 @@ export interface AvroBlock {
 }
 
 export function deflateBlock(count: number, rows: Buffer): AvroBlock {
-  return { count, data: deflateRawSync(rows, { level: 1 }) };
+  return { count, data: deflateRawSync(rows, DEFLATE_OPTIONS) };
 }
 
 /** Frames rows that are already encoded, and blocks of `deflateBlock`. `uuid` becomes the marker between blocks. */

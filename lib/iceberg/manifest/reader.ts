@@ -13,12 +13,11 @@ import { entryCodec, typeOfJavaSchema, typeOfSchema } from "./avro-schemas.ts";
 import { type Chunk, PlainChunk } from "./chunk.ts";
 import type { Entry } from "./entry.ts";
 import { EntryCounts, type Manifest, manifestOf, RowIds } from "./manifest.ts";
-import { CHUNK_ENTRIES, MAX_PLAIN_ENTRIES, packedChunksOf } from "./packed-chunk.ts";
+import { CHUNK_ENTRIES, MAX_PLAIN_ENTRIES, PackedChunk } from "./packed-chunk.ts";
 import { ADDED, DATA, DELETED, type EntryRecord, type ListedManifest, partitionKeyOf } from "./records.ts";
 import { partitionValueFromAvro } from "./values.ts";
 
 const MAX_PARALLEL_READS = 16;
-const ENTRIES_PER_TURN = 4 * CHUNK_ENTRIES;
 
 interface StoredRow {
   readonly record: EntryRecord;
@@ -41,7 +40,8 @@ export class ManifestReader {
   readonly paths: TablePaths;
   readonly #storage: Storage;
   readonly #metadata: TableMetadata;
-  readonly #turns = pLimit(1);
+  /** Manifests are fetched side by side but decoded one by one, so that few entries are objects at a time. */
+  readonly #decoding = pLimit(1);
 
   constructor(storage: Storage, root: string, metadata: TableMetadata) {
     this.paths = new TablePaths(root, metadata);
@@ -91,7 +91,7 @@ export class ManifestReader {
     const decodeWith = async (typeOf: typeof typeOfSchema): Promise<Manifest> => {
       wanted.rows?.splice(0);
       const complete = { ...listed, manifest_length: BigInt(bytes.length) };
-      return this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted);
+      return this.#decoding(() => this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted));
     };
     return decodeWith(typeOfSchema).catch((error: unknown) =>
       decodeWith(typeOfJavaSchema).catch((other: unknown) => {
@@ -114,9 +114,8 @@ export class ManifestReader {
     const [counts, rowIds] = [new EntryCounts(sequenceNumber), new RowIds(listed)];
     const chunks: Chunk[] = [];
     let addedBy = listed.added_snapshot_id;
-    for (const records of runsOf(file.rows, ENTRIES_PER_TURN)) {
-      // Manifests are read side by side, and take their turns one after another.
-      if (packs || chunks.length > 0) await this.#turns(setImmediate);
+    for (const records of runsOf(file.rows, CHUNK_ENTRIES)) {
+      if (packs || chunks.length * CHUNK_ENTRIES >= MAX_PLAIN_ENTRIES) await setImmediate();
       const live: Entry[] = [];
       for (const record of records) {
         const entry = this.#entry(record, listed, spec);
@@ -125,7 +124,7 @@ export class ManifestReader {
         addedBy ??= entry.snapshotId;
         if (record.status !== DELETED) live.push(rowIds.assign(entry));
       }
-      chunks.push(...(codec ? packedChunksOf({ codec, spec }, live) : [new PlainChunk(live)]));
+      if (live.length > 0) chunks.push(codec ? PackedChunk.of({ codec, spec }, live) : new PlainChunk(live));
     }
     // Avro has no end marker, so only the list can tell that a file lost its last blocks.
     if (sumBy(chunks, ({ size }) => size) < liveCountOf(listed))

@@ -12,6 +12,8 @@ import type { TableMetadata } from "./shapes.ts";
 
 /** Where a copied table lay before, as a JSON array. Its older files are still spelled that way. */
 const PREVIOUS_LOCATIONS = "lakegate.previousLocations";
+/** What follows the root in nearly every path: short names that normalizing would leave alone. */
+const PLAIN_TAIL = /^(?=.{2,500}$)(?:\/[^./][^/]*)+$/;
 
 /** Translates between paths in the table and their spelling in metadata, which may name an earlier root. */
 export class TablePaths {
@@ -21,6 +23,7 @@ export class TablePaths {
   readonly relocation: readonly TableUpdate[];
   readonly #spelledRoot: string;
   readonly #roots: readonly string[];
+  readonly #hasOneRoot: boolean;
 
   constructor(root: string, { location, properties }: TableMetadata) {
     const stated = normalizeLocation(location);
@@ -30,6 +33,7 @@ export class TablePaths {
     this.#spelledRoot = isAtHome ? location.replace(/(?<!\/)\/+$/, "") : root;
     // Longest first, since one root may lie inside another.
     this.#roots = [root, ...previous].sort((left, right) => right.length - left.length);
+    this.#hasOneRoot = previous.every((each) => each === root);
     this.relocation = isAtHome
       ? []
       : [
@@ -40,6 +44,8 @@ export class TablePaths {
 
   /** Relative to the table. Absolute if it lies outside, or if only that can spell its key. */
   pathOf(uri: string): string {
+    const start = this.#spelledRoot.length;
+    if (this.#hasOneRoot && uri.startsWith(this.#spelledRoot) && PLAIN_TAIL.test(uri.slice(start))) return uri.slice(start + 1);
     const location = normalizeLocation(uri);
     const key = exactLocation(uri);
     if (key !== location && relativeTo(this.root, key)) return key;
