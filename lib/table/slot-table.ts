@@ -1,4 +1,6 @@
 const MIN_CELLS = 8;
+const FNV_BASIS = 0x811c9dc5 | 0;
+const FNV_PRIME = 0x01000193;
 
 /** Finds the number of a key, without holding any key. Open addressing, outside the heap. */
 export class SlotTable {
@@ -61,8 +63,19 @@ export class SlotTable {
 
 /** FNV-1a, cut to a small integer. */
 export function hashOf(text: string): number {
-  let hash = 0x811c9dc5;
+  let hash = FNV_BASIS;
   for (let index = 0; index < text.length; index++)
-    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+    hash = Math.imul(hash ^ text.charCodeAt(index), FNV_PRIME);
+  return cut(hash);
+}
+
+/** What `hashOf` gives for the same text. */
+export function hashOfAscii(bytes: Uint8Array, start: number, end: number): number {
+  let hash = FNV_BASIS;
+  for (let index = start; index < end; index++) hash = Math.imul(hash ^ (bytes[index] as number), FNV_PRIME);
+  return cut(hash);
+}
+
+function cut(hash: number): number {
   return (hash ^ (hash >>> 15)) & 0x3fffffff;
 }

@@ -14,7 +14,7 @@ function pack(blocks) {
 
 test("packed entries hold what a map would, whatever their paths and however often they come", () => {
   const path = fc.string({
-    unit: fc.constantFrom("a", "é", '"', "\\", "\n", "%61", "😀"),
+    unit: fc.constantFrom("a", "é", '"', "\\", "\n", "%61", "😀", "/", ".", ":"),
     minLength: 1,
     maxLength: 3,
   });

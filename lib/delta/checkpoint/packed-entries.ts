@@ -1,14 +1,17 @@
 import { countLeading, groupBy } from "../../collections.ts";
 import type { FileSource } from "../../table/file-index.ts";
 import { Indexes, type Segment } from "../../table/segment.ts";
-import { hashOf, SlotTable } from "../../table/slot-table.ts";
-import { type Add, parseAction } from "../log/actions.ts";
+import { hashOf, hashOfAscii, SlotTable } from "../../table/slot-table.ts";
 import type { FileEntry } from "../snapshot/file.ts";
 import { pathFromUri } from "../snapshot/paths.ts";
+import { entryOfLine } from "./line-entry.ts";
 
 /** How each line starts. */
 const ADD_PREFIX = '{"add":{"path":"';
-const [NEWLINE, QUOTE] = [0x0a, 0x22];
+const [NEWLINE, QUOTE, DOT, SLASH] = [0x0a, 0x22, 0x2e, 0x2f];
+const IS_PLAIN = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(/[\w.=/+-]/.test(String.fromCharCode(byte))),
+);
 
 interface Block {
   readonly bytes: Buffer;
@@ -46,7 +49,7 @@ export class PackedEntries implements FileSource<FileEntry> {
     const block = { bytes, firstSlot: this.#length, starts: Uint32Array.from(starts) };
     this.#blocks.push(block);
     for (let line = 0; line < starts.length - 1; line++) {
-      const earlier = this.#slots.put(this.#length++, hashOf(this.#pathIn(block, line)));
+      const earlier = this.#slots.put(this.#length++, this.#hashIn(block, line));
       if (earlier !== undefined) this.#superseded.add(earlier);
     }
   }
@@ -107,6 +110,15 @@ export class PackedEntries implements FileSource<FileEntry> {
     return this.#entryIn(block, slot - block.firstSlot);
   }
 
+  /** Most paths are spelled as a `DataFile` holds them, and need not become strings. */
+  #hashIn(block: Block, line: number): number {
+    const from = (block.starts[line] as number) + ADD_PREFIX.length;
+    const end = plainEnd(block.bytes, from);
+    return block.bytes[end] === QUOTE && block.bytes[end - 1] !== SLASH
+      ? hashOfAscii(block.bytes, from, end)
+      : hashOf(this.#pathIn(block, line));
+  }
+
   #pathIn(block: Block, line: number): string {
     const from = (block.starts[line] as number) + ADD_PREFIX.length;
     const spelled = block.bytes.toString("utf8", from, block.bytes.indexOf(QUOTE, from));
@@ -114,7 +126,16 @@ export class PackedEntries implements FileSource<FileEntry> {
   }
 
   #entryIn({ bytes, starts }: Block, line: number): FileEntry {
-    const add = parseAction(bytes.toString("utf8", starts[line], starts[line + 1]), this.#table).add as Add;
-    return { path: pathFromUri(this.#table, add.path), add };
+    return entryOfLine(this.#table, bytes.toString(undefined, starts[line], starts[line + 1]));
+  }
+}
+
+/** The first byte from `from` on that decoding or normalizing a path could change. */
+function plainEnd(bytes: Buffer, from: number): number {
+  let previous = SLASH;
+  for (let at = from; ; at++) {
+    const byte = bytes[at] as number;
+    if (IS_PLAIN[byte] !== 1 || (previous === SLASH && (byte === SLASH || byte === DOT))) return at;
+    previous = byte;
   }
 }

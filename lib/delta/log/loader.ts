@@ -115,6 +115,6 @@ async function loadCheckpoint(folder: LogFolder, database: Database, checkpoint:
   const entries =
     packed.size > MAX_CACHED_FILES
       ? packed
-      : new Map(Array.from(packed.values(), (entry) => [entry.path, entry]));
+      : new Map(Array.from(packed.values(), ({ add, path }) => [path, { path, add }]));
   return reader.applyHeader(stateOf(entries));
 }

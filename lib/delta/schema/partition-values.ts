@@ -6,7 +6,10 @@ import type { Value } from "../../table/value.ts";
 import { formatScalar, parseScalar } from "../../table/value-text.ts";
 import { corrupt, type StringMap } from "../log/actions.ts";
 
+const NO_VALUES: readonly Value[] = [];
+
 export function parsePartition(spec: PartitionSpec, texts: StringMap): Partition {
+  if (spec.fields.length === 0) return { spec, values: NO_VALUES };
   const values = spec.fields.map((field) => parseValue(textOf(texts, field.name), field));
   const unusual = spec.fields.map((field, index) => {
     const text = textOf(texts, field.name) ?? null;

@@ -14,6 +14,12 @@ export interface FileEntry {
   /** Decoded, as a `DataFile` holds it. */
   readonly path: string;
   readonly add: Add;
+  /** Only of a file that has neither a vector nor row ids. It spares a listing the parsing of `add`. */
+  readonly summary?: Summary;
+}
+
+export interface Summary extends Pick<Add, "partitionValues" | "size"> {
+  readonly rowCount: number;
 }
 
 /** Up to this many files, a table keeps each file's typed form and parsed statistics between uses. */
@@ -29,22 +35,24 @@ class DeltaFile implements DataFile {
   readonly deletes: readonly Deletes[];
   readonly firstRowId: bigint | undefined;
   readonly rowVersion: bigint | undefined;
-  readonly #add: Add;
+  readonly #entry: FileEntry;
   readonly #rules: Rules;
   #columns: Map<Field, ColumnStatistics | undefined> | undefined;
 
-  constructor({ path, add }: FileEntry, rules: Rules) {
+  constructor(entry: FileEntry, rules: Rules) {
     const { location, spec, lineage } = rules.layout;
-    this.#add = add;
+    const { partitionValues, size } = entry.summary ?? entry.add;
+    const add = entry.summary ? undefined : entry.add;
+    this.#entry = entry;
     this.#rules = rules;
-    this.path = path;
-    this.sizeBytes = add.size;
-    this.rowCount = rowCountOf(add.stats);
-    this.partition = parsePartition(spec, add.partitionValues);
-    this.deletes = add.deletionVector ? [deletesOf(location, add.deletionVector)] : NO_DELETES;
-    this.firstRowId = lineage && add.baseRowId !== undefined ? BigInt(add.baseRowId) : undefined;
+    this.path = entry.path;
+    this.sizeBytes = size;
+    this.rowCount = entry.summary?.rowCount ?? rowCountOf(add?.stats);
+    this.partition = parsePartition(spec, partitionValues);
+    this.deletes = add?.deletionVector ? [deletesOf(location, add.deletionVector)] : NO_DELETES;
+    this.firstRowId = lineage && add?.baseRowId !== undefined ? BigInt(add.baseRowId) : undefined;
     this.rowVersion =
-      lineage && add.defaultRowCommitVersion !== undefined ? BigInt(add.defaultRowCommitVersion) : undefined;
+      lineage && add?.defaultRowCommitVersion !== undefined ? BigInt(add.defaultRowCommitVersion) : undefined;
   }
 
   statistics(column: ColumnPath): ColumnStatistics | undefined {
@@ -53,7 +61,7 @@ class DeltaFile implements DataFile {
     if (!this.#columns.has(field)) {
       // A caller that parses the schema anew for each question must not make the map grow for ever.
       if (this.#columns.size >= this.#rules.schema.metadata.size) this.#columns.clear();
-      this.#columns.set(field, readStatistics(this.#add, column, this.#rules));
+      this.#columns.set(field, readStatistics(this.#entry.add, column, this.#rules));
     }
     return this.#columns.get(field);
   }

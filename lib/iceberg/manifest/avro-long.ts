@@ -38,10 +38,14 @@ const throughNumbers: Codec = {
     return throughBuffers._read(tap);
   },
   _write(tap, value) {
-    if (typeof value === "bigint" && value < SHORT_LIMIT && value > -SHORT_LIMIT) tap.writeLong(Number(value));
+    if (typeof value === "bigint" && value < SHORT_LIMIT && value > -SHORT_LIMIT)
+      tap.writeLong(Number(value));
     else throughBuffers._write(tap, value);
   },
 };
 
 /** Avro's `long` as a bigint. The library's own way makes a buffer for each, which most values can do without. */
-export const exactLong: avro.Type = Object.create(throughBuffers, Object.getOwnPropertyDescriptors(throughNumbers));
+export const exactLong: avro.Type = Object.create(
+  throughBuffers,
+  Object.getOwnPropertyDescriptors(throughNumbers),
+);

@@ -91,7 +91,9 @@ export class ManifestReader {
     const decodeWith = async (typeOf: typeof typeOfSchema): Promise<Manifest> => {
       wanted.rows?.splice(0);
       const complete = { ...listed, manifest_length: BigInt(bytes.length) };
-      return this.#decoding(() => this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted));
+      return this.#decoding(() =>
+        this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted),
+      );
     };
     return decodeWith(typeOfSchema).catch((error: unknown) =>
       decodeWith(typeOfJavaSchema).catch((other: unknown) => {

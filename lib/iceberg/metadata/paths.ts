@@ -45,7 +45,8 @@ export class TablePaths {
   /** Relative to the table. Absolute if it lies outside, or if only that can spell its key. */
   pathOf(uri: string): string {
     const start = this.#spelledRoot.length;
-    if (this.#hasOneRoot && uri.startsWith(this.#spelledRoot) && PLAIN_TAIL.test(uri.slice(start))) return uri.slice(start + 1);
+    if (this.#hasOneRoot && uri.startsWith(this.#spelledRoot) && PLAIN_TAIL.test(uri.slice(start)))
+      return uri.slice(start + 1);
     const location = normalizeLocation(uri);
     const key = exactLocation(uri);
     if (key !== location && relativeTo(this.root, key)) return key;

@@ -52,7 +52,7 @@ export function bind(server: Server, { service, handlers }: ServiceBinding, shar
 }
 
 export function encode(schema: DescMessage, message: object): Buffer {
-  const bytes = toBinary(schema, create(schema, message as never));
+  const bytes = message instanceof Uint8Array ? message : toBinary(schema, create(schema, message as never));
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 

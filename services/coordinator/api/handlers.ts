@@ -22,10 +22,10 @@ type Handler<Method> = Method extends {
       call: Call,
     ) => Kind extends "unary" | "client_streaming"
       ? Promise<MessageInitShape<Output>>
-      : AsyncIterable<MessageInitShape<Output>>
+      : AsyncIterable<MessageInitShape<Output> | Uint8Array>
   : never;
 
-/** One function for each RPC of a service, with streams as async iterables. */
+/** One function for each RPC of a service, with streams as async iterables. A streamed reply may be encoded already. */
 export type Handlers<Service extends DescService> = {
   readonly [Name in keyof Service["method"]]: Handler<Service["method"][Name]>;
 };

@@ -1,17 +1,10 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { atLeastOne, runsOf } from "../../../lib/collections.ts";
 import { LakegateError, unsupported } from "../../../lib/errors.ts";
 import { TRUE } from "../../../lib/expression/build.ts";
 import { mustMatch } from "../../../lib/expression/prune.ts";
 import { whereOf } from "../../../lib/expression/selection.ts";
-import {
-  DeletesKind,
-  type PlannedFileSchema,
-  type PlanScanRequest,
-  type PlanScanResponseSchema,
-} from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { DeletesKind, type PlanScanRequest } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { isAbsolute } from "../../../lib/storage/location.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../lib/table/file.ts";
 import { isQuickToTest } from "../../../lib/table/file-search.ts";
 import { isLocalTime } from "../../../lib/table/partition.ts";
@@ -21,6 +14,7 @@ import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { livenessOf } from "../tables/task-results.ts";
+import { encodePlan, type Plan } from "./plan-encoding.ts";
 
 /** Few enough that a message's objects die young, which makes them cheap to collect. */
 const FILES_PER_PLAN_MESSAGE = 250;
@@ -29,7 +23,7 @@ export async function* planScan(
   table: OpenTable,
   request: PlanScanRequest,
   { signal }: Call,
-): AsyncIterable<MessageInitShape<typeof PlanScanResponseSchema>> {
+): AsyncIterable<Uint8Array> {
   const { engine } = request;
   // A job plans against the definition that its commit will be checked against.
   let snapshot = await table.snapshotFor(request, (version) => table.snapshotAt(version));
@@ -41,38 +35,37 @@ export async function* planScan(
   const where = isUnderstood ? whereOf(snapshot, request.where) : TRUE;
   const { environment } = table.context;
   if (engine?.hasLocalTime && layout.spec.fields.some(({ type }) => type.kind === "timestamp"))
-    for (const file of await snapshot.files.selectInTurns(TRUE, environment, signal)) assertHasZones(file);
+    await snapshot.files.listInTurns(TRUE, environment, signal, refuseLocalTime);
   const weightOf = (file: DataFile): number => 1 + (deletedRowCount(file) ?? 0) / 1_000;
   const selected = await snapshot.files.selectInTurns(where, environment, signal);
   for (const files of atLeastOne(runsOf(selected, FILES_PER_PLAN_MESSAGE, weightOf))) {
-    const masked = files.flatMap((file) => {
-      const deletes = file.deletes.filter(({ kind }) => engine || kind === "vector" || kind === "inline");
-      return deletes.length > 0 ? [{ ...referenceTo(file), deletes }] : [];
-    });
+    const masked = files
+      .filter(({ deletes }) => deletes.length > 0)
+      .flatMap((file) => {
+        const deletes = file.deletes.filter(({ kind }) => engine || kind === "vector" || kind === "inline");
+        return deletes.length > 0 ? [{ ...referenceTo(file), deletes }] : [];
+      });
     const states = await livenessOf({ table, signal }, layout, masked);
-    const describe = (file: DataFile): MessageInitShape<typeof PlannedFileSchema> => {
+    const planOf = (file: DataFile): Plan | undefined => {
+      if (!engine && file.deletes.length === 0) return undefined;
       const deleted = states.get(file.path)?.deleted;
-      if (!engine) return toPlannedFile(file, deleted);
+      if (!engine) return describeDeletes(file, deleted);
       const matchesWholly = isUnderstood && isQuickToTest(where, files.length) && mustMatch(where, file);
-      return toResolvedFile(file, deleted, matchesWholly);
+      return resolve(file, deleted, matchesWholly);
     };
-    yield { version, location: layout.location, files: files.map(describe) };
+    yield encodePlan({ version, location: layout.location }, files, planOf);
   }
 }
 
-function assertHasZones({ partition }: DataFile): void {
-  if (!partition.values.some((_, index) => isLocalTime(partition, index))) return;
+function refuseLocalTime({ partition }: DataFile): false {
+  if (!partition.values.some((_, index) => isLocalTime(partition, index))) return false;
   throw unsupported(
     "timestamp partition values without a zone",
     "are read as UTC, so set the engine's time zone to UTC",
   );
 }
 
-function toResolvedFile(
-  file: DataFile,
-  deleted: Positions | undefined,
-  matchesWholly: boolean,
-): MessageInitShape<typeof PlannedFileSchema> {
+function resolve(file: DataFile, deleted: Positions | undefined, matchesWholly: boolean): Plan {
   const { path, encoding = "parquet", partition, firstRowId } = file;
   if (encoding !== "parquet")
     throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
@@ -85,26 +78,15 @@ function toResolvedFile(
       : [];
   });
   return {
-    ...toPlannedFile({ ...referenceTo(file), deletes: [] }, undefined),
     deletedRowCount: BigInt(deleted ? countOf(deleted) : 0),
     resolved: { deletedPositions: deleted, constants, matchesWholly, firstRowId },
   };
 }
 
-function toPlannedFile(file: FileReference, vector: Positions | undefined) {
-  const { spec, values } = file.partition;
+function describeDeletes(file: DataFile, vector: Positions | undefined): Plan {
   const deleted = deletedRowCount(file);
   return {
-    path: file.path,
-    sizeBytes: BigInt(file.sizeBytes),
-    rowCount: file.rowCount === undefined ? undefined : BigInt(file.rowCount),
     deletedRowCount: deleted === undefined ? undefined : BigInt(deleted),
-    partitionValues: Object.fromEntries(
-      spec.fields.flatMap(({ name, type }, index) => {
-        const value = values[index] ?? null;
-        return value === null ? [] : [[name, formatScalar(value, type)]];
-      }),
-    ),
     deletes: file.deletes.map((deletes) => {
       if (deletes.kind === "positions") return { kind: DeletesKind.POSITION_FILE, path: deletes.path };
       if (deletes.kind === "equality") {
