@@ -14,13 +14,13 @@ const [FILES_PER_PARTITION, ROWS_PER_FILE] = [4, 100];
 /** Of each kind, each on a partition of its own. */
 const STATEMENTS = 15;
 const WARM_UPS = 5;
-/** A request that touches no table is sent this often, to see how long the server keeps others waiting. */
+/** The server's process is sent a message this often, to see how long its event loop keeps others waiting. */
 const PING_INTERVAL_MS = 20;
 
 type Kind = "partition" | "key";
 
 interface Measured {
-  readonly openMs: number;
+  readonly registerMs: number;
   /** The first statement of a kind builds the index of its column. */
   readonly firstMs: Record<Kind, number>;
   readonly runs: Record<Kind, Run>;
@@ -32,7 +32,7 @@ function partitionsOf(count: number): number[] {
   return Array.from({ length: used }, (_, index) => Math.floor((index * count) / FILES_PER_PARTITION / used));
 }
 
-/** The longest that a call to the server took while `work` ran. */
+/** The longest that a message to the server waited while `work` ran. */
 async function longestWaitDuring(server: Server, work: () => Promise<void>): Promise<number> {
   let longestMs = 0;
   let isDone = false;
@@ -76,10 +76,10 @@ export async function measurePartitions(
       partition: everyOther(0).map((each) => update(`part = ${each}`, FILES_PER_PARTITION * ROWS_PER_FILE)),
       key: everyOther(1).map((each) => update(`id = ${each * ROWS_PER_FILE}`, 1)),
     };
-    let openMs = 0;
+    let registerMs = 0;
     const firstMs = { partition: 0, key: 0 };
     const longestWaitMs = await longestWaitDuring(server, async () => {
-      openMs = await timeOf(() => tables.registerTable({ table, location }));
+      registerMs = await timeOf(() => tables.registerTable({ table, location }));
       for (const kind of ["partition", "key"] as const) {
         for (const call of calls[kind].splice(0, WARM_UPS)) {
           const ms = await timeOf(call);
@@ -102,7 +102,7 @@ export async function measurePartitions(
       }),
       [partitions.length * rows, (partitions.length / 2) * (rows + 1)],
     );
-    return { openMs, firstMs, runs, longestWaitMs };
+    return { registerMs, firstMs, runs, longestWaitMs };
   });
 }
 
@@ -128,8 +128,8 @@ export async function* onePartition(data: Data): AsyncIterable<Row> {
       };
     }
     yield {
-      workload: "The same table: other requests, while it is opened and indexed",
-      lakegate: `${figure(many.openMs / 1000)} s to open`,
+      workload: "The same table: other requests, while it is registered and indexed",
+      lakegate: `${figure(many.registerMs / 1000)} s to register, which reads it twice`,
       comparedWith: `1,000 files: the longest wait is ${figure(few.longestWaitMs)} ms`,
       result: `the longest wait is ${figure(many.longestWaitMs)} ms`,
       target: "none waits 1 s",

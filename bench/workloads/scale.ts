@@ -57,8 +57,8 @@ export async function* manyFiles(data: Data): AsyncIterable<Row> {
     lakegate: `${figure(large.oursMs / 1000)} s, of which ${figure(large.openMs / 1000)} s to open`,
     comparedWith: `delta-rs, in its own process: ${figure(large.theirsMs / 1000)} s`,
     result: `${figure(large.oursMs / large.theirsMs)}× the time`,
-    target: "2×",
-    isMet: large.oursMs <= 2 * large.theirsMs,
+    target: "1.5×",
+    isMet: large.oursMs <= 1.5 * large.theirsMs,
   };
   const ratio = median(large.latenciesMs) / median(small.latenciesMs);
   const slowest = Math.max(...large.latenciesMs);

@@ -6,7 +6,7 @@ import type { Expression } from "../expression/tree.ts";
 import type { DataFile } from "./file.ts";
 import type { Segment } from "./segment.ts";
 import { searchFor, slotsFor } from "./segment-search.ts";
-import { inTurns, type Steps, TERMS_PER_FILE, TERMS_PER_TURN } from "./steps.ts";
+import { inTurns, passing, type Steps, TERMS_PER_FILE, TERMS_PER_TURN } from "./steps.ts";
 
 /** Up to this size, testing a predicate against a file costs about as much as looking at the file. */
 const FEW_TERMS = 16;
@@ -43,20 +43,11 @@ export function filesWhere(
   test: (file: DataFile) => boolean,
   signal: AbortSignal,
 ): Promise<DataFile[]> {
-  return inTurns(filter(files, test, TERMS_PER_FILE + termsOf(predicate)), environment, signal);
+  return inTurns(passing(files, test, TERMS_PER_FILE + termsOf(predicate)), environment, signal);
 }
 
 /** Whether a predicate can be tested against this many files in one turn. */
 export function isQuickToTest(predicate: Expression, fileCount: number): boolean {
   const terms = termsOf(predicate);
   return terms <= FEW_TERMS || terms * fileCount <= TERMS_PER_TURN;
-}
-
-function* filter<Item>(items: Iterable<Item>, test: (item: Item) => boolean, cost: number): Steps<Item[]> {
-  const passed = [];
-  for (const item of items) {
-    if (test(item)) passed.push(item);
-    yield cost;
-  }
-  return passed;
 }

@@ -19,7 +19,7 @@ export function atOnce<Result>(steps: Steps<Result>): Result {
 export async function inTurns<Result>(
   steps: Steps<Result>,
   environment: Environment,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<Result> {
   for (let spent = 0; ; ) {
     const step = steps.next();
@@ -28,6 +28,20 @@ export async function inTurns<Result>(
     if (spent < TERMS_PER_TURN) continue;
     spent = 0;
     await sleep(environment, 0);
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
   }
+}
+
+/** The items that pass a test, which costs `cost` for each. */
+export function* passing<Item>(
+  items: Iterable<Item>,
+  test: (item: Item) => boolean,
+  cost: number,
+): Steps<Item[]> {
+  const passed = [];
+  for (const item of items) {
+    if (test(item)) passed.push(item);
+    yield cost;
+  }
+  return passed;
 }

@@ -1,5 +1,5 @@
 import { present } from "../../errors.ts";
-import type { Value } from "../../table/value.ts";
+import { type Value, valueKey } from "../../table/value.ts";
 import type { ResolvedSpec } from "../metadata/partition-spec.ts";
 import type { RowCodec } from "./avro-schemas.ts";
 import type { Entry } from "./entry.ts";
@@ -44,6 +44,15 @@ export function encodeEntry(
 /** As a manifest lists an entry that an earlier snapshot added: it inherits nothing. */
 export function encodeExisting(format: RowFormat, entry: Entry): Buffer {
   return encodeEntry(format, entry, EXISTING, entry.snapshotId);
+}
+
+/** False if a partition value does not fit its type, and would be read back as another. */
+export function keepsPartition({ spec }: RowFormat, { partition }: Entry): boolean {
+  return spec.columns.every(({ type }, index) => {
+    const value = partition[index] ?? null;
+    const back = type && partitionValueFromAvro(partitionValueToAvro(value, type), type);
+    return back === value || (back !== undefined && valueKey(back) === valueKey(value));
+  });
 }
 
 export function decodeExisting(

@@ -4,7 +4,7 @@ import { hashOf } from "../../table/slot-table.ts";
 import { type AvroBlock, deflateBlock } from "./avro.ts";
 import { type Chunk, PlainChunk } from "./chunk.ts";
 import { type Entry, sizeBytesOf } from "./entry.ts";
-import { decodeExisting, encodeExisting, type RowFormat } from "./entry-rows.ts";
+import { decodeExisting, encodeExisting, keepsPartition, type RowFormat } from "./entry-rows.ts";
 
 /** A snapshot with more entries than this keeps those of data files packed. */
 export const MAX_PLAIN_ENTRIES = 4_096;
@@ -73,6 +73,7 @@ export class PackedChunk implements Chunk {
   /** There is at least one entry. Those that Lakegate could read but not write stay objects. */
   static of(format: RowFormat, entries: readonly Entry[]): Chunk {
     try {
+      if (!entries.every((entry) => keepsPartition(format, entry))) return new PlainChunk(entries);
       const rows = entries.map((entry) => ({
         bytes: encodeExisting(format, entry),
         path: Buffer.from(entry.path),

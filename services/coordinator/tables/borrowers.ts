@@ -4,11 +4,14 @@ import { sha256 } from "../../../lib/sha256.ts";
 import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../lib/storage/location.ts";
 import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
+import { inTurns, passing } from "../../../lib/table/steps.ts";
 import type { Context } from "../engine/context.ts";
 import type { Formats } from "./formats.ts";
 
 /** A note is written before its commit, so a young one stays although its table borrows nothing yet. */
 const MIN_NOTE_AGE_MS = 24 * 60 * 60_000;
+/** What looking at a path costs, in the unit of `Steps`. */
+const TERMS_PER_PATH = 8;
 
 const noteSchema = z.object({
   formatVersion: z.literal(1),
@@ -36,7 +39,7 @@ export class Borrowers {
 
   /** Notes the table, if one of the paths that it has or is about to get is borrowed. */
   async note({ format, location, tableId, options }: Borrower, paths: Iterable<string>): Promise<void> {
-    if (this.#borrowedOf(location, paths).length === 0) return;
+    if ((await this.#borrowedOf(location, paths)).length === 0) return;
     const name = sha256(`${location} ${tableId}`);
     const note = { formatVersion: 1, format, location, tableId, options };
     await this.#context.storage.put(joinLocation(this.#folder, `${name}.json`), encodeRecord(note));
@@ -68,7 +71,7 @@ export class Borrowers {
     try {
       await this.#locations.allow(borrower.location);
       const { files } = await this.#formats[borrower.format].open(borrower).latest();
-      return this.#borrowedOf(borrower.location, files.keys());
+      return await this.#borrowedOf(borrower.location, files.keys());
     } catch (thrown) {
       const error = toLakegateError(thrown);
       if (error.status === "UNAVAILABLE") throw error;
@@ -82,13 +85,12 @@ export class Borrowers {
   }
 
   /** Only files in places where Lakegate may delete count. */
-  #borrowedOf(table: string, paths: Iterable<string>): string[] {
-    const borrowed = [];
-    for (const path of paths) {
+  async #borrowedOf(table: string, paths: Iterable<string>): Promise<string[]> {
+    const isBorrowed = (path: string): boolean => {
       const file = isAbsolute(path) ? normalizeLocation(path) : undefined;
-      if (file && relativeTo(table, file) === undefined && this.#locations.isUnderRoot(file))
-        borrowed.push(file);
-    }
-    return borrowed;
+      return file !== undefined && relativeTo(table, file) === undefined && this.#locations.isUnderRoot(file);
+    };
+    const borrowed = await inTurns(passing(paths, isBorrowed, TERMS_PER_PATH), this.#context.environment);
+    return borrowed.map(normalizeLocation);
   }
 }

@@ -1,7 +1,9 @@
 import { LakegateError } from "../../../../lib/errors.ts";
+import { TRUE } from "../../../../lib/expression/build.ts";
 import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../../../lib/storage/location.ts";
 import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
+import type { DataFile } from "../../../../lib/table/file.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { pathsOf } from "../../rules/updates.ts";
@@ -50,9 +52,14 @@ async function assertListed(
   signal: AbortSignal,
 ): Promise<void> {
   const listed = new Set(objects.map(({ name }) => name));
-  const unlisted = new Set<string>();
-  for (const file of head.files.values())
-    for (const path of pathsOf(file)) if (!listed.has(path)) unlisted.add(path);
+  const unlistedOf = (file: DataFile): string[] => pathsOf(file).filter((path) => !listed.has(path));
+  const lacking = await head.files.listInTurns(
+    TRUE,
+    table.context.environment,
+    signal,
+    (file) => unlistedOf(file).length > 0,
+  );
+  const unlisted = new Set(lacking.flatMap(unlistedOf));
   const found = await truePaths(table, unlisted, signal);
   const missing = new Set(
     [...unlisted].filter((_, index) => found[index] !== undefined && !listed.has(found[index])),
