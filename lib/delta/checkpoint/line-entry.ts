@@ -33,7 +33,9 @@ class LineEntry implements FileEntry {
 /** `line` is an add as `CheckpointReader.readLines` gives it. */
 export function entryOfLine(table: string, line: string): FileEntry {
   const head = HEAD.exec(line);
-  if (!head || BEYOND_SUMMARY.test(line)) return parsedEntry(table, line);
+  // Within a string every quote is escaped, so this finds any member after the statistics. Most lines have none.
+  if (!head || (line.includes(',"', head[0].length) && BEYOND_SUMMARY.test(line)))
+    return parsedEntry(table, line);
   const partition = head[2] as string;
   return new LineEntry(table, line, pathFromUri(table, head[1] as string), {
     partitionValues: partition === "{}" ? UNPARTITIONED : JSON.parse(partition),

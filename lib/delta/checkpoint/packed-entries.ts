@@ -48,8 +48,9 @@ export class PackedEntries implements FileSource<FileEntry> {
       starts.push(end + 1);
     const block = { bytes, firstSlot: this.#length, starts: Uint32Array.from(starts) };
     this.#blocks.push(block);
-    for (let line = 0; line < starts.length - 1; line++) {
-      const earlier = this.#slots.put(this.#length++, this.#hashIn(block, line));
+    // With the hashes at hand, the processor can wait for several cells of the table at once.
+    for (const hash of starts.slice(1).map((_, line) => this.#hashIn(block, line))) {
+      const earlier = this.#slots.put(this.#length++, hash);
       if (earlier !== undefined) this.#superseded.add(earlier);
     }
   }
