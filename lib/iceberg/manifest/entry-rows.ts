@@ -3,7 +3,7 @@ import { type Value, valueKey } from "../../table/value.ts";
 import type { ResolvedSpec } from "../metadata/partition-spec.ts";
 import type { RowCodec } from "./avro-schemas.ts";
 import type { Entry } from "./entry.ts";
-import { DATA, type EntryRecord, EXISTING, partitionKeyOf } from "./records.ts";
+import { DATA, type EntryRecord, EXISTING, type FileRecord, partitionKeyOf } from "./records.ts";
 import { partitionValueFromAvro, partitionValueToAvro } from "./values.ts";
 
 /** How the entries of one manifest are written. */
@@ -20,6 +20,7 @@ export function encodeEntry(
   snapshotId: bigint,
   inherits = false,
 ): Buffer {
+  const { file } = entry;
   const partition: Record<string, unknown> = {};
   for (const [index, { id, type }] of spec.columns.entries())
     partition[partitionKeyOf(id)] = partitionValueToAvro(
@@ -31,13 +32,29 @@ export function encodeEntry(
     snapshot_id: snapshotId,
     sequence_number: inherits ? null : entry.sequenceNumber,
     file_sequence_number: inherits ? null : entry.fileSequenceNumber,
+    // Spelled out, since spreading a decoded record costs as much as encoding it.
     data_file: {
-      ...entry.file,
-      content: entry.file.content ?? DATA,
+      content: file.content ?? DATA,
       partition,
-      equality_ids: entry.file.equality_ids?.map(Number),
+      equality_ids: file.equality_ids?.map(Number),
       first_row_id: entry.firstRowId,
-    },
+      file_path: file.file_path,
+      file_format: file.file_format,
+      record_count: file.record_count,
+      file_size_in_bytes: file.file_size_in_bytes,
+      column_sizes: file.column_sizes,
+      value_counts: file.value_counts,
+      null_value_counts: file.null_value_counts,
+      nan_value_counts: file.nan_value_counts,
+      lower_bounds: file.lower_bounds,
+      upper_bounds: file.upper_bounds,
+      key_metadata: file.key_metadata,
+      split_offsets: file.split_offsets,
+      sort_order_id: file.sort_order_id,
+      referenced_data_file: file.referenced_data_file,
+      content_offset: file.content_offset,
+      content_size_in_bytes: file.content_size_in_bytes,
+    } satisfies Record<keyof FileRecord, unknown>,
   });
 }
 

@@ -25,12 +25,15 @@ export interface FileRecord {
   readonly partition?: Readonly<Record<string, unknown>> | undefined;
   readonly record_count: bigint;
   readonly file_size_in_bytes: bigint;
+  readonly column_sizes?: ByFieldId<bigint>;
   readonly value_counts?: ByFieldId<bigint>;
   readonly null_value_counts?: ByFieldId<bigint>;
   readonly nan_value_counts?: ByFieldId<bigint>;
   readonly lower_bounds?: ByFieldId<Buffer>;
   readonly upper_bounds?: ByFieldId<Buffer>;
   readonly key_metadata?: Optional<Buffer>;
+  readonly split_offsets?: Optional<readonly bigint[]>;
+  readonly sort_order_id?: Optional<number>;
   readonly equality_ids?: Optional<readonly (number | bigint)[]>;
   readonly first_row_id?: Optional<bigint>;
   readonly referenced_data_file?: Optional<string>;
