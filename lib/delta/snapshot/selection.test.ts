@@ -101,4 +101,7 @@ test("an index does not outlive the partitioning that it was built under, nor fa
   await table.writeCommit(2, { metaData: { ...metaData, schemaString, partitionColumns: ["p", "q"] } });
   const { snapshot } = await table.log.advance(first);
   expect(expectSelectionsRight(snapshot, ["p = 9", "q = '9'"])).toEqual([1, 10]);
+
+  await table.writeCommit(3, { metaData: { ...metaData, schemaString, partitionColumns: ["q"] } });
+  expect(expectSelectionsRight((await table.log.advance(snapshot)).snapshot, ["p = 9"])).toEqual([395]);
 });
