@@ -24,7 +24,7 @@ test.each(roots)("%s reads in Spark as it does in Lakegate", async (root) => {
   await lake.client.tables.registerTable({ table: name, location: join(PUBLIC_TABLES, root) });
   const table = await plugin.open(DELTA_COPY, name);
   const reading = table.sql("SELECT * FROM $t");
-  if (/\w (time|timestamp(_ntz)?_ns)\b/.test(table.schema))
+  if (/[\w:] (time|timestamp(_ntz)?_ns)\b/.test(table.schema))
     expect(await failureOf(reading)).toContain("is no type of Spark's");
   else if (root.includes("column_mapping/warehouse"))
     expect(await failureOf(reading)).toContain("PATH_OUTSIDE_TABLE");
