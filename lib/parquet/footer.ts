@@ -1,8 +1,9 @@
 import { open } from "node:fs/promises";
+import type { ReadRange } from "../storage/pieces.ts";
 import { Decoder, type Struct } from "./thrift.ts";
 
 // The ids that parquet.thrift gives the fields of its structs.
-export const FILE = { schema: 2, rowCount: 3, rowGroups: 4, properties: 5 } as const;
+export const FILE = { schema: 2, rowCount: 3, rowGroups: 4, properties: 5, columnOrders: 7 } as const;
 export const ROW_GROUP = { chunks: 1, plainBytes: 2, rowCount: 3, offset: 5, storedBytes: 6 } as const;
 export const CHUNK_METADATA = 3;
 export const CHUNK = {
@@ -17,6 +18,10 @@ export const CHUNK = {
   statistics: 12,
 } as const;
 
+export const STATISTICS = { nullCount: 3, max: 5, min: 6, nanCount: 9 } as const;
+export const PAGE = { plainBytes: 2, storedBytes: 3, data: 5, dictionary: 7 } as const;
+export const DATA_PAGE = { valueCount: 1, encoding: 2 } as const;
+
 export const MAGIC = Buffer.from("PAR1");
 /** The footer's length, then the magic. */
 const TRAILER_BYTES = 8;
@@ -24,7 +29,12 @@ const TRAILER_BYTES = 8;
 const FIRST_READ_BYTES = 16 * 1024;
 const MAX_FOOTER_BYTES = 256 * 2 ** 20;
 
-export type ReadRange = (offset: number, length: number) => Promise<Uint8Array | undefined>;
+/** A footer as a file ends in it. */
+export function trailed(footer: Uint8Array): Buffer {
+  const length = Buffer.alloc(TRAILER_BYTES - MAGIC.length);
+  length.writeUInt32LE(footer.length);
+  return Buffer.concat([footer, length, MAGIC]);
+}
 
 /** A Parquet file's footer, as bytes. Undefined if the file does not end in one. */
 export async function readFooterBytes(read: ReadRange, sizeBytes: number): Promise<Uint8Array | undefined> {
@@ -77,16 +87,21 @@ export function decodeFooter(bytes: Uint8Array | undefined, abridged?: number): 
 /** Undefined if the bytes are no footer. */
 export function parseFooter(bytes: Uint8Array | undefined): FileMetadata | undefined {
   const footer = decodeFooter(bytes, FILE.rowGroups);
-  if (!footer) return undefined;
+  return footer && metadataOf(footer);
+}
+
+export function metadataOf(footer: Struct): FileMetadata | undefined {
   const [elements, rowCount] = [footer.structs(FILE.schema), footer.number(FILE.rowCount)];
   if (elements.length === 0 || rowCount === undefined) return undefined;
   const chunks = footer.structs(FILE.rowGroups)[0]?.structs(ROW_GROUP.chunks) ?? [];
   return {
     elements,
     rowCount,
-    properties: new Map(
-      footer.structs(FILE.properties).map((pair) => [pair.text(1) ?? "", pair.text(2) ?? ""]),
-    ),
+    properties: propertiesOf(footer),
     chunks: chunks.flatMap((chunk) => chunk.struct(CHUNK_METADATA) ?? []),
   };
+}
+
+export function propertiesOf(footer: Struct): Map<string, string> {
+  return new Map(footer.structs(FILE.properties).map((pair) => [pair.text(1) ?? "", pair.text(2) ?? ""]));
 }

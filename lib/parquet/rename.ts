@@ -1,6 +1,6 @@
 import { appendFile, stat, truncate } from "node:fs/promises";
 import { present } from "../errors.ts";
-import { CHUNK, CHUNK_METADATA, FILE, MAGIC, ROW_GROUP, readLocalFooterBytes } from "./footer.ts";
+import { CHUNK, CHUNK_METADATA, FILE, ROW_GROUP, readLocalFooterBytes, trailed } from "./footer.ts";
 import { ELEMENT, schemaTree } from "./schema.ts";
 import { Decoder, encodeStruct } from "./thrift.ts";
 
@@ -20,9 +20,6 @@ export async function renameColumns(path: string, names: readonly string[]): Pro
     const name = renamed.get(Buffer.from(column ?? []).toString());
     metadata.setTexts(CHUNK.path, [present(name, "a column for each chunk"), ...inner]);
   }
-  const after = encodeStruct(footer);
-  const length = Buffer.alloc(4);
-  length.writeUInt32LE(after.length);
-  await truncate(path, (await stat(path)).size - before.length - length.length - MAGIC.length);
-  await appendFile(path, Buffer.concat([after, length, MAGIC]));
+  await truncate(path, (await stat(path)).size - trailed(before).length);
+  await appendFile(path, trailed(encodeStruct(footer)));
 }

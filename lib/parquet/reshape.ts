@@ -4,7 +4,17 @@ import { constants, gunzip, gzip } from "node:zlib";
 import { decompress as unzstd } from "fzstd";
 import snappy from "snappyjs";
 import { invariant, LakegateError, present } from "../errors.ts";
-import { CHUNK, CHUNK_METADATA, FILE, MAGIC, ROW_GROUP, readLocalFooterBytes } from "./footer.ts";
+import {
+  CHUNK,
+  CHUNK_METADATA,
+  DATA_PAGE,
+  FILE,
+  MAGIC,
+  PAGE,
+  ROW_GROUP,
+  readLocalFooterBytes,
+  trailed,
+} from "./footer.ts";
 import { decodeLevels, encodeLevels } from "./levels.ts";
 import { ELEMENT, PHYSICAL, REPETITION, repetitionOf, type SchemaNode, schemaTree } from "./schema.ts";
 import { Decoder, encodeStruct, I32, I64, type Struct } from "./thrift.ts";
@@ -12,8 +22,6 @@ import { Decoder, encodeStruct, I32, I64, type Struct } from "./thrift.ts";
 // DuckDB writes every nested field as optional, and every binary with its length. This changes a file that it wrote
 // (version 1 pages, no page indexes, no bloom filters), and copies the column chunks that stay as they are.
 
-const PAGE = { plainBytes: 2, storedBytes: 3, data: 5, dictionary: 7 } as const;
-const DATA_PAGE = { valueCount: 1, encoding: 2 } as const;
 const PLAIN = 0;
 const CODEC = { none: 0, snappy: 1, gzip: 2, zstd: 6 } as const;
 /** Of a chunk's statistics, the fields that hold bounds. */
@@ -52,7 +60,7 @@ export async function reshape(from: string, to: string, shape: Shape, signal: Ab
       for (const group of footer.structs(FILE.rowGroups)) {
         await writeRowGroup(source, output, group, changes, signal);
       }
-      await output.write(withLength(encodeStruct(footer), "after"), MAGIC);
+      await output.write(trailed(encodeStruct(footer)));
       return output.size;
     } finally {
       await target.close();
@@ -192,7 +200,7 @@ function editDataPage(page: Buffer, header: Struct, { isRepeated, levels, fixedL
       throw new LakegateError("CONSTRAINT_VIOLATED", `NOT NULL of ${level} fails for a stored row`);
     });
     const highest = levels.at(-1) as number;
-    if (highest > 0) parts.push(withLength(encodeLevels(edited, highest), "before"));
+    if (highest > 0) parts.push(withLength(encodeLevels(edited, highest)));
   }
   const isPlain = header.number(DATA_PAGE.encoding) === PLAIN;
   return Buffer.concat([
@@ -216,10 +224,10 @@ function withoutLengths(values: Buffer, length: number | undefined): Buffer {
   return bare;
 }
 
-function withLength(bytes: Uint8Array, where: "before" | "after"): Buffer {
+function withLength(bytes: Uint8Array): Buffer {
   const length = Buffer.alloc(LENGTH_BYTES);
   length.writeUInt32LE(bytes.length);
-  return Buffer.concat(where === "before" ? [length, bytes] : [bytes, length]);
+  return Buffer.concat([length, bytes]);
 }
 
 async function decompress(bytes: Uint8Array, codec: number): Promise<Buffer> {

@@ -4,7 +4,7 @@ import { type Field, formatType, isFloating, isPrimitive, type PrimitiveType } f
 import type { Layout } from "../table/snapshot.ts";
 import { compareScalars, type Scalar } from "../table/value.ts";
 import { isInLegacyCalendar, legacyCalendarOf } from "./calendar.ts";
-import { CHUNK, CHUNK_METADATA, type FileMetadata, ROW_GROUP } from "./footer.ts";
+import { CHUNK, CHUNK_METADATA, type FileMetadata, ROW_GROUP, STATISTICS } from "./footer.ts";
 import { lookupFor } from "./lookup.ts";
 import {
   ELEMENT,
@@ -17,7 +17,6 @@ import {
 } from "./schema.ts";
 import type { Struct } from "./thrift.ts";
 
-const STATISTICS = { nullCount: 3, max: 5, min: 6 } as const;
 const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /**
@@ -28,7 +27,7 @@ export function footerStatistics(
   layout: Layout,
   metadata: FileMetadata,
   rowGroups: readonly Struct[],
-  isFreeOfNaN: (fieldId: number) => boolean,
+  isFreeOfNaN: (fieldId: number, ofChunks: readonly (Struct | undefined)[]) => boolean,
 ): Map<number, ColumnStatistics> {
   const root = schemaTree(metadata.elements);
   const leavesOf = (node: SchemaNode): SchemaNode[] =>
@@ -55,7 +54,11 @@ export function footerStatistics(
       stored.type !== undefined &&
       formatType(stored.type) === formatType(type) &&
       !isInLegacyCalendar(node, calendar) &&
-      (!isFloating(type) || isFreeOfNaN(id));
+      (!isFloating(type) ||
+        isFreeOfNaN(
+          id,
+          all.map(({ statistics }) => statistics),
+        ));
     const filled = hasBounds ? all.filter(({ rowCount, nullCount }) => nullCount !== rowCount) : [];
     const boundsAt = (side: number): Scalar[] => {
       const bounds = filled.flatMap(({ statistics }) => decode(statistics?.bytes(side), type, node) ?? []);

@@ -67,6 +67,21 @@ export class Struct {
     this.fields.set(id, { type: BINARY, value });
   }
 
+  setStruct(id: number, value: Struct): void {
+    this.fields.set(id, { type: STRUCT, value });
+  }
+
+  setStructs(id: number, items: readonly Struct[]): void {
+    this.fields.set(id, { type: LIST, value: { itemType: STRUCT, items } });
+  }
+
+  /** One whose fields can be set without changing this one. */
+  copy(): Struct {
+    const copy = new Struct();
+    for (const [id, field] of this.fields) copy.fields.set(id, field);
+    return copy;
+  }
+
   setTexts(id: number, items: readonly Uint8Array[]): void {
     this.fields.set(id, { type: LIST, value: { itemType: BINARY, items } });
   }

@@ -4,15 +4,19 @@ import type { LocalCopy } from "./storage.ts";
 
 /** What a file counts for at least, so that the bound in bytes also bounds the number of files. */
 const MIN_FILE_BYTES = 4096;
+const WHOLE = "";
 
 /** One content of an object. Its tag changes whenever the content does. */
 export interface ObjectVersion {
   readonly tag: string;
   readonly sizeBytes: number;
+  /** Tells apart the files that are made from parts of it. `sizeBytes` is then that file's. */
+  readonly variant?: string;
 }
 
 interface Entry {
   readonly location: string;
+  readonly variant: string;
   readonly tag: string;
   readonly weight: number;
   readonly path: string;
@@ -27,7 +31,8 @@ interface Entry {
 export class FileCache {
   readonly folder: string;
   readonly #limitBytes: number;
-  readonly #current = new Map<string, Entry>();
+  /** By location and variant. */
+  readonly #current = new Map<string, Map<string, Entry>>();
   /** Current entries that nobody uses, least recently used first. */
   readonly #idle = new Set<Entry>();
   readonly #removals = new Set<Promise<unknown>>();
@@ -51,7 +56,7 @@ export class FileCache {
     version: ObjectVersion,
     fill: (path: string) => Promise<void>,
   ): Promise<LocalCopy> {
-    const known = this.#current.get(location);
+    const known = this.#current.get(location)?.get(version.variant ?? WHOLE);
     const entry = known?.tag === version.tag ? known : this.#add(location, version, fill);
     entry.pins++;
     this.#idle.delete(entry);
@@ -64,17 +69,20 @@ export class FileCache {
       await entry.filled;
       return { path: entry.path, release };
     } catch (error) {
-      if (this.#current.get(location) === entry) this.forget(location);
+      this.#drop(entry);
       release();
       throw error;
     }
   }
 
-  /** Drops the copy of an object, once nobody uses it. */
+  /** Whether it has a whole copy, of some version. */
+  has(location: string): boolean {
+    return this.#current.get(location)?.has(WHOLE) ?? false;
+  }
+
+  /** Drops all that it has of an object, once nobody uses it. */
   forget(location: string): void {
-    const entry = this.#current.get(location);
-    this.#current.delete(location);
-    if (entry && this.#idle.delete(entry)) this.#remove(entry);
+    for (const entry of this.#current.get(location)?.values() ?? []) this.#drop(entry);
   }
 
   async close(): Promise<void> {
@@ -83,24 +91,39 @@ export class FileCache {
   }
 
   #add(location: string, version: ObjectVersion, fill: (path: string) => Promise<void>): Entry {
-    this.forget(location);
+    const { tag, variant = WHOLE } = version;
+    // A whole copy serves for all parts.
+    for (const old of this.#current.get(location)?.values() ?? [])
+      if (old.tag !== tag || variant === WHOLE) this.#drop(old);
     const weight = Math.max(version.sizeBytes, MIN_FILE_BYTES);
     this.#bytes += weight;
     this.#trim();
     const path = join(this.folder, String(this.#files++));
     // The room is really free before it is used again.
     const filled = Promise.all(this.#removals).then(() => fill(path));
-    const entry = { location, tag: version.tag, weight, path, filled, pins: 0 };
-    this.#current.set(location, entry);
+    const entry = { location, variant, tag, weight, path, filled, pins: 0 };
+    this.#current.set(location, (this.#current.get(location) ?? new Map()).set(variant, entry));
     return entry;
+  }
+
+  #isCurrent(entry: Entry): boolean {
+    return this.#current.get(entry.location)?.get(entry.variant) === entry;
+  }
+
+  #drop(entry: Entry): void {
+    if (!this.#isCurrent(entry)) return;
+    const variants = this.#current.get(entry.location);
+    variants?.delete(entry.variant);
+    if (variants?.size === 0) this.#current.delete(entry.location);
+    if (this.#idle.delete(entry)) this.#remove(entry);
   }
 
   #unpin(entry: Entry): void {
     if (--entry.pins > 0) return;
-    if (this.#current.get(entry.location) === entry && entry.weight <= this.#limitBytes) {
+    if (this.#isCurrent(entry) && entry.weight <= this.#limitBytes) {
       this.#idle.add(entry);
     } else {
-      if (this.#current.get(entry.location) === entry) this.#current.delete(entry.location);
+      this.#drop(entry);
       this.#remove(entry);
     }
     this.#trim();
@@ -109,7 +132,7 @@ export class FileCache {
   #trim(): void {
     for (const entry of this.#idle) {
       if (this.#bytes <= this.#limitBytes) return;
-      this.forget(entry.location);
+      this.#drop(entry);
     }
   }
 

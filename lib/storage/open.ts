@@ -5,6 +5,7 @@ import { attempt } from "./failure.ts";
 import { FileCache } from "./file-cache.ts";
 import { LocalStorage } from "./local.ts";
 import { isAbsolute, normalizeLocation } from "./location.ts";
+import { compose } from "./pieces.ts";
 import { probeConditionalWrite } from "./probe.ts";
 import type { Storage } from "./storage.ts";
 
@@ -93,6 +94,9 @@ function routed(at: (location: string) => Storage): Storage {
     delete: async (location) => at(location).delete(location),
     deleteFolder: async (folder) => at(folder).deleteFolder(folder),
     borrow: async (location) => at(location).borrow(location),
+    isDistant: async (location) => at(location).isDistant?.(location) ?? false,
+    borrowPieces: async (source, pieces) => at(source).borrowPieces?.(source, pieces),
+    compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
     adopt: async (localPath, location) => at(location).adopt(localPath, location),
     canonical: async (location) => at(location).canonical(location),
   };

@@ -20,13 +20,21 @@ export interface LocalCopy {
   release(): void;
 }
 
+export interface Range {
+  readonly offset: number;
+  readonly length: number;
+}
+
+/** Some of a new file: bytes, a range of a file on this machine, or a range of the object that it is made from. */
+export type Piece = Uint8Array | (Range & { readonly localPath?: string });
+
 /**
  * Objects by location: an absolute path or a URI, never escaped. Writes are atomic, and durable when they
  * return. A failure throws `STORAGE_UNAVAILABLE`; a write that throws may still have landed, or land later.
  */
 export interface Storage {
   /** Undefined if there is no such object. A range past the end is cut short. */
-  read(location: string, range?: { offset: number; length: number }): Promise<Uint8Array | undefined>;
+  read(location: string, range?: Range): Promise<Uint8Array | undefined>;
   stat(location: string): Promise<Omit<ObjectInfo, "name"> | undefined>;
   /** The objects in a folder, sorted by name. A missing folder is empty. */
   list(folder: string, options?: ListOptions): Promise<ObjectInfo[]>;
@@ -39,6 +47,12 @@ export interface Storage {
   deleteFolder(folder: string): Promise<void>;
   /** For tools that read only files. Undefined if there is no such object. */
   borrow(location: string): Promise<LocalCopy | undefined>;
+  /** Whether `borrow` would have to fetch the object. A store that says so has `borrowPieces`. */
+  isDistant?(location: string): Promise<boolean>;
+  /** As `borrow`, of a file that is made from pieces of the object. */
+  borrowPieces?(source: string, pieces: readonly Piece[]): Promise<LocalCopy | undefined>;
+  /** As `put`, where the store has a better way than to read the pieces and write them. */
+  compose?(source: string, pieces: readonly Piece[], location: string): Promise<void>;
   /** Moves a file from this machine into storage. */
   adopt(localPath: string, location: string): Promise<void>;
   /** The location with every link followed. It need not exist. */

@@ -62,6 +62,15 @@ export function difference(left: Positions, right: Positions): Positions {
   return combine(left, right, "andNotInPlace");
 }
 
+/** Those from `from` up to `to`. */
+export function within(positions: Positions, from: number, to: number): Positions {
+  return reading(positions, (bitmap) => {
+    bitmap.removeRange(0, from);
+    bitmap.removeRange(to, MAX_POSITION + 1);
+    return serialize(bitmap);
+  });
+}
+
 export function countOf(positions: Positions): number {
   return positions === NO_POSITIONS ? 0 : reading(positions, (bitmap) => bitmap.size);
 }

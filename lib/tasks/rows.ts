@@ -22,10 +22,19 @@ export interface InputRows {
   readonly rowCount: number;
 }
 
+/** Some rows of a table. */
+export type RowsPart = Part & {
+  /** One file may hold several sets of rows. This says which is meant. */
+  readonly share?: number;
+  /** The only columns in which a row differs from its earlier form, where that is known. */
+  readonly changedIds?: readonly number[];
+  /** Set if it holds just those columns. The others are read from the earlier forms, which are among these. */
+  readonly formerRows?: readonly FileRows[];
+};
+
 /** Whole rows of a table, in a form that only rewriters read. */
 export interface TableRows {
-  /** One file may hold several sets of rows. `share` then says which is meant. */
-  readonly parts: readonly (Part & { readonly share?: number })[];
+  readonly parts: readonly RowsPart[];
   readonly rowCount: number;
   /** The files in which the rows' earlier forms lay. Null stands for rows that had none. */
   readonly origins: readonly (string | null)[];
@@ -39,6 +48,22 @@ export function joinRows(all: readonly TableRows[]): TableRows {
     rowCount: sumBy(all, ({ rowCount }) => rowCount),
     origins: [...new Set(all.flatMap(({ origins }) => origins))],
   };
+}
+
+/** For tasks that each want the rows of some origins only, and need not be told of the others' files. */
+export function narrowerOf(rows: TableRows): (origins: TableRows["origins"]) => TableRows {
+  const byPath = rows.parts.map(
+    ({ formerRows }) => new Map(formerRows?.map((each) => [each.file.path, each])),
+  );
+  return (origins) => ({
+    rowCount: rows.rowCount,
+    origins,
+    parts: rows.parts.map((part, at) =>
+      part.formerRows
+        ? { ...part, formerRows: origins.flatMap((origin) => byPath[at]?.get(origin ?? "") ?? []) }
+        : part,
+    ),
+  });
 }
 
 /** A net change to rows. */

@@ -111,12 +111,14 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       checks: readonly RowCheck[];
       files: readonly FileReference[];
       statements: readonly RowStatement[];
+      /** Otherwise a rewrite of the files is to follow, which needs only the columns that were set. */
+      needsWholeRows: boolean;
     };
     output: {
       results: (RowCounts | ErrorData)[];
       deleted: Map<string, Positions>;
       rows: TableRows;
-      /** What `net` gives for `deleted` and `rows`, if it is small. A lone delete reads no whole rows, and gives none. */
+      /** What `net` gives for `deleted` and `rows`, if it is small and whole rows were read. */
       change?: NetChange | undefined;
     };
   };

@@ -5,6 +5,7 @@ import { listedBy } from "../../lib/expression/listed.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
 import { byName } from "../../lib/parquet/lookup.ts";
 import { type Field, isPrimitive, leafOf } from "../../lib/table/schema.ts";
+import type { Layout } from "../../lib/table/snapshot.ts";
 import {
   type InputRows,
   type Key,
@@ -12,12 +13,15 @@ import {
   NO_ROWS,
   type Part,
   type Read,
+  type RowsPart,
   type TableRows,
 } from "../../lib/tasks/rows.ts";
 import { columnList, columnName, containsType, sourceName, sqlOf } from "./columns.ts";
+import { readRows } from "./read/deletes.ts";
 import { isMisread, readFooter } from "./read/footer.ts";
 import { project } from "./read/projection.ts";
 import type { Workspace } from "./workspace.ts";
+import { originSql } from "./write/sources.ts";
 
 // Rows that are carried from one task to another, or from a caller to a task.
 
@@ -95,8 +99,61 @@ export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<st
 /** A query for carried rows: `_part` (an index), `_position` in its file, `_origin`, `_origin_position`, `_row_id` and `fields`. There must be some. */
 export async function readCarried(
   workspace: Workspace,
-  fields: readonly Field[],
+  layout: Layout,
   { parts }: Pick<TableRows, "parts">,
+  fields: readonly Field[] = layout.fields,
+): Promise<string> {
+  if (!parts.some(({ formerRows }) => formerRows)) return readHeld(workspace, fields, parts);
+  const list = ["_position", "_origin", "_origin_position", "_row_id", ...fields.map(columnName)].join(", ");
+  const branches = [];
+  for (const [index, part] of parts.entries())
+    branches.push(
+      `SELECT ${index} AS _part, ${list} FROM ${await readCompleted(workspace, layout, part, fields)}`,
+    );
+  return `(${branches.join(" UNION ALL ")})`;
+}
+
+/** The same, of the rows from these origins. */
+export async function readCarriedFrom(
+  workspace: Workspace,
+  layout: Layout,
+  rows: TableRows,
+  origins: TableRows["origins"],
+  fields?: readonly Field[],
+): Promise<string> {
+  const listed = origins.map((origin) => (origin === null ? "NULL" : sqlString(origin)));
+  const wanted =
+    origins.length === 1
+      ? `WHERE _origin IS NOT DISTINCT FROM ${listed[0]}`
+      : `SEMI JOIN (SELECT unnest([${listed.join(", ")}]) AS wanted) ON _origin IS NOT DISTINCT FROM wanted`;
+  return `(FROM ${await readCarried(workspace, layout, rows, fields)} ${wanted})`;
+}
+
+/** A part's rows, with the columns that it lacks from their earlier forms. */
+async function readCompleted(
+  workspace: Workspace,
+  layout: Layout,
+  part: RowsPart,
+  fields: readonly Field[],
+): Promise<string> {
+  const { changedIds = [], formerRows } = part;
+  const lacking = formerRows ? fields.filter(({ id }) => !changedIds.includes(id)) : [];
+  const held = await readHeld(
+    workspace,
+    fields.filter((field) => !lacking.includes(field)),
+    [part],
+  );
+  if (!formerRows || lacking.length === 0) return held;
+  return `(FROM ${held} JOIN (
+    SELECT ${originSql(formerRows.map(({ file }) => file))} AS _origin, _position AS _origin_position, ${columnList(lacking)}
+    FROM ${await readRows(workspace, layout, formerRows, lacking)}
+  ) USING (_origin, _origin_position))`;
+}
+
+async function readHeld(
+  workspace: Workspace,
+  fields: readonly Field[],
+  parts: readonly RowsPart[],
 ): Promise<string> {
   const paths = await openParts(workspace, parts);
   const files = new Map([...new Set(paths)].map((path, index) => [path, index]));

@@ -1,6 +1,7 @@
 import { groupBy } from "../../lib/collections.ts";
 import { present } from "../../lib/errors.ts";
 import { positionsOf } from "../../lib/table/positions.ts";
+import type { Field } from "../../lib/table/schema.ts";
 import { NO_ROWS } from "../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowCounts } from "../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../lib/tasks/tasks.ts";
@@ -36,12 +37,28 @@ const COUNTED = {
   [ACTIONS.delete]: "rowsDeleted",
 } as Record<number, keyof RowCounts>;
 
-export async function outcomeOf(workspace: Workspace, input: Input, set: WorkingSet): Promise<Outcome> {
+/** Updates have set only the columns `updated`. A set without whole rows hands on no others. */
+export async function outcomeOf(
+  workspace: Workspace,
+  input: Input,
+  set: WorkingSet,
+  updated: readonly Field[],
+  hasWholeRows: boolean,
+): Promise<Outcome> {
   if (set.changeCount === 0) {
     const change = { removed: NO_ROWS, added: NO_ROWS, cancelledRows: 0 };
     return { counts: new Map(), deleted: new Map(), rows: NO_ROWS, change };
   }
-  return (await ofFew(workspace, input, set)) ?? ofMany(workspace, input, set);
+  const outcome =
+    (hasWholeRows && (await ofFew(workspace, input, set))) ||
+    (await ofMany(workspace, input, set, hasWholeRows ? input.layout.fields : updated));
+  const formerRows = input.files.flatMap((file) => {
+    const positions = outcome.deleted.get(file.path);
+    return positions ? { file, positions } : [];
+  });
+  const known = { changedIds: updated.map(({ id }) => id), ...(!hasWholeRows && { formerRows }) };
+  const parts = outcome.rows.parts.map((part) => ({ ...part, ...known }));
+  return { ...outcome, rows: { ...outcome.rows, parts } };
 }
 
 /** One query reads the log, and another writes the new rows together with the net change. */
@@ -98,7 +115,12 @@ async function ofFew(
   };
 }
 
-async function ofMany(workspace: Workspace, { layout, files }: Input, set: WorkingSet): Promise<Outcome> {
+async function ofMany(
+  workspace: Workspace,
+  { files }: Input,
+  set: WorkingSet,
+  fields: readonly Field[],
+): Promise<Outcome> {
   const changes = (await workspace.rows(set.tally)).map(
     ([statement, action, slice, count, lasting]): Changes => ({
       statement: Number(statement),
@@ -109,9 +131,9 @@ async function ofMany(workspace: Workspace, { layout, files }: Input, set: Worki
     }),
   );
   const origins = originsOf(files, changes);
-  const columns = carriedColumns(layout.fields, { origin: originSql(files), position: "_position" });
+  const columns = carriedColumns(fields, { origin: originSql(files), position: "_position" });
   // Sorted, so that each rewrite can skip the other files' row groups.
-  const newRows = `SELECT ${columns} FROM (${set.newRows}) ORDER BY _slice`;
+  const newRows = `SELECT ${columns} FROM (${set.newRows}) ORDER BY _slice, _position`;
   return {
     counts: countsOf(changes),
     deleted: await collectPositions(workspace, set.replacedRows, files),

@@ -4,7 +4,8 @@ import type { Session } from "../../lib/duckdb/database.ts";
 import type { Environment } from "../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../lib/errors.ts";
 import { confine, joinLocation } from "../../lib/storage/location.ts";
-import type { LocalCopy, Storage } from "../../lib/storage/storage.ts";
+import { compose, type ReadRange, rangesOf } from "../../lib/storage/pieces.ts";
+import type { LocalCopy, Piece, Storage } from "../../lib/storage/storage.ts";
 import { MAX_INLINE_BYTES, type Part } from "../../lib/tasks/rows.ts";
 import type { ArrowConverter } from "./arrow/converter.ts";
 import type { Caches } from "./caches.ts";
@@ -31,7 +32,8 @@ export class Workspace {
   readonly facilities: Facilities;
   readonly signal: AbortSignal;
   readonly #session: Session;
-  readonly #borrowed = new Map<string, LocalCopy>();
+  readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
+  readonly #copies: LocalCopy[] = [];
   readonly #spilled = new Map<Uint8Array, string>();
   readonly #written: string[] = [];
   /** What people call each local file. */
@@ -72,6 +74,24 @@ export class Workspace {
   async open(table: string, path: string, ifMissing: Reason = "SNAPSHOT_TOO_OLD"): Promise<string> {
     const { location } = await confine(this.facilities.storage, table, path);
     return this.#borrow(location, path, ifMissing);
+  }
+
+  /** Whether to open the file would fetch all of it. */
+  async isDistant(table: string, path: string): Promise<boolean> {
+    const { storage } = this.facilities;
+    return storage.isDistant?.((await confine(storage, table, path)).location) ?? false;
+  }
+
+  /** A local file that is made from pieces of a distant one. */
+  async openPieces(table: string, path: string, pieces: readonly Piece[]): Promise<string> {
+    const { storage } = this.facilities;
+    const { location } = await confine(storage, table, path);
+    return this.#pathOf(this.#kept(await storage.borrowPieces?.(location, pieces)), path, "SNAPSHOT_TOO_OLD");
+  }
+
+  async rangesOf(table: string, path: string): Promise<ReadRange> {
+    const { storage } = this.facilities;
+    return rangesOf(storage, (await confine(storage, table, path)).location);
   }
 
   async openPart(part: Part): Promise<string> {
@@ -115,6 +135,26 @@ export class Workspace {
     await (typeof content === "string" ? storage.adopt(content, location) : storage.put(location, content));
   }
 
+  /** Puts a file into a table's folder that is made from pieces of another there. */
+  async storePieces(
+    table: string,
+    sourcePath: string,
+    pieces: readonly Piece[],
+    path: string,
+  ): Promise<void> {
+    const { storage } = this.facilities;
+    const [source, { location }] = [
+      await confine(storage, table, sourcePath),
+      await confine(storage, table, path),
+    ];
+    this.#written.push(location);
+    try {
+      await compose(storage, source.location, pieces, location);
+    } catch (error) {
+      throw (await storage.stat(source.location)) ? error : missing(sourcePath, "SNAPSHOT_TOO_OLD");
+    }
+  }
+
   /** A message of DuckDB's, with its local paths replaced by names that the caller knows. */
   withNames(message: string): string {
     let named = message;
@@ -128,16 +168,30 @@ export class Workspace {
 
   /** Gives back the files that it opened. Their local paths are then no longer valid. */
   release(): void {
-    for (const copy of this.#borrowed.values()) copy.release();
+    for (const copy of this.#copies.splice(0)) copy.release();
     this.#borrowed.clear();
   }
 
   async #borrow(location: string, name: string, ifMissing: Reason): Promise<string> {
-    const copy = this.#borrowed.get(location) ?? (await this.facilities.storage.borrow(location));
-    if (!copy)
-      throw new LakegateError(ifMissing, `the file ${name} does not exist`, { metadata: { missing: name } });
+    const copy =
+      this.#borrowed.get(location) ??
+      this.facilities.storage.borrow(location).then((found) => this.#kept(found));
     this.#borrowed.set(location, copy);
+    return this.#pathOf(await copy, name, ifMissing);
+  }
+
+  #kept(copy: LocalCopy | undefined): LocalCopy | undefined {
+    if (copy) this.#copies.push(copy);
+    return copy;
+  }
+
+  #pathOf(copy: LocalCopy | undefined, name: string, ifMissing: Reason): string {
+    if (!copy) throw missing(name, ifMissing);
     this.#names.set(copy.path, name);
     return copy.path;
   }
+}
+
+function missing(name: string, reason: Reason): LakegateError {
+  return new LakegateError(reason, `the file ${name} does not exist`, { metadata: { missing: name } });
 }

@@ -1,17 +1,25 @@
-import { type FileHandle, open, rename, rm } from "node:fs/promises";
+import { createHash, randomUUID } from "node:crypto";
+import { type FileHandle, open, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import type { S3 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
+import { sumBy } from "../../collections.ts";
 import { compareScalars } from "../../table/value.ts";
 import { attempt, statusOf } from "../failure.ts";
-import type { FileCache } from "../file-cache.ts";
-import type { ListOptions, LocalCopy, ObjectInfo, Storage } from "../storage.ts";
+import type { FileCache, ObjectVersion } from "../file-cache.ts";
+import { bytesOf, localRangesOf, type ReadRange, rangesOf } from "../pieces.ts";
+import type { ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "../storage.ts";
 import { createClient, type Variables } from "./client.ts";
+import { copiedBytesOf, partsOf } from "./parts.ts";
 import { addressOf, getBytes, isMissing, rangeHeader, repeating } from "./requests.ts";
-import { PART_BYTES, Transfers } from "./transfers.ts";
+import { MAX_PARTS, PART_BYTES, Transfers } from "./transfers.ts";
 
 /** Apart from the parts of transfers, so that a large rewrite does not hold up a commit. */
 const REQUESTS_IN_FLIGHT = 256;
 const FILE_CHUNK_BYTES = 2 ** 20;
+/** How stores refuse to copy a part: as a bad request, a missing right, or something that they lack. */
+const NO_COPYING = [400, 403, 405, 501];
 
 /** Amazon S3, or any store with its API that honours `If-None-Match: *`. Locations are `s3://BUCKET/KEY`. */
 export class S3Storage implements Storage {
@@ -112,20 +120,48 @@ export class S3Storage implements Storage {
   }
 
   borrow(location: string): Promise<LocalCopy | undefined> {
-    const hasChanged = (error: unknown): boolean => statusOf(error) === 412 || isMissing(error);
-    return attempt("read", location, () =>
-      repeating(hasChanged, async () => {
-        // Asked every time, because anyone may have replaced or deleted the object.
-        const version = await this.#inTurn(() => this.#head(location));
-        if (!version) {
-          this.#cache.forget(location);
-          return undefined;
-        }
-        return this.#cache.borrow(location, version, (path) =>
-          this.#transfers.download(addressOf(location), version, path),
-        );
-      }),
+    return this.#onVersion(location, (version) =>
+      this.#cache.borrow(location, version, (path) =>
+        this.#transfers.download(addressOf(location), version, path),
+      ),
     );
+  }
+
+  async isDistant(location: string): Promise<boolean> {
+    return !this.#cache.has(location);
+  }
+
+  borrowPieces(source: string, pieces: readonly Piece[]): Promise<LocalCopy | undefined> {
+    const digest = createHash("sha256");
+    for (const piece of pieces) digest.update(piece instanceof Uint8Array ? piece : JSON.stringify(piece));
+    const [variant, sizeBytes] = [digest.digest("hex"), sumBy(pieces, ({ length }) => length)];
+    return this.#onVersion(source, ({ tag }) => {
+      const read: ReadRange = (offset, length) =>
+        this.#inTurn(getBytes, this.#client, {
+          ...addressOf(source),
+          Range: rangeHeader(offset, length),
+          IfMatch: tag,
+        });
+      return this.#cache.borrow(source, { tag, sizeBytes, variant }, (path) =>
+        writeFile(path, bytesOf(pieces, read)),
+      );
+    });
+  }
+
+  async compose(source: string, pieces: readonly Piece[], location: string): Promise<void> {
+    const copy = this.#cache.has(source) ? await this.borrow(source) : undefined;
+    const read = copy ? localRangesOf(copy.path) : rangesOf(this, source);
+    const path = join(this.#cache.folder, randomUUID());
+    try {
+      await attempt("write", location, async () => {
+        if (await this.#copied(source, pieces, location, read)) return;
+        await writeFile(path, bytesOf(pieces, read));
+        await this.adopt(path, location);
+      });
+    } finally {
+      copy?.release();
+      await rm(path, { force: true });
+    }
   }
 
   adopt(localPath: string, location: string): Promise<void> {
@@ -156,6 +192,43 @@ export class S3Storage implements Storage {
 
   close(): void {
     this.#client.destroy();
+  }
+
+  /** Has the store copy the source's ranges itself. False where that saves little, or the store will not. */
+  async #copied(
+    source: string,
+    pieces: readonly Piece[],
+    location: string,
+    read: ReadRange,
+  ): Promise<boolean> {
+    const parts = partsOf(pieces);
+    if (parts.length > MAX_PARTS || 2 * copiedBytesOf(parts) < sumBy(pieces, ({ length }) => length))
+      return false;
+    try {
+      await this.#transfers.compose(addressOf(source), parts, addressOf(location), (some) =>
+        buffer(bytesOf(some, read)),
+      );
+      return true;
+    } catch (error) {
+      if (NO_COPYING.includes(statusOf(error) ?? 0)) return false;
+      throw error;
+    }
+  }
+
+  /** Works on the object as it is now, and again if it changes meanwhile. */
+  #onVersion<Result>(
+    location: string,
+    work: (version: ObjectVersion) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const hasChanged = (error: unknown): boolean => statusOf(error) === 412 || isMissing(error);
+    return attempt("read", location, () =>
+      repeating(hasChanged, async () => {
+        // Asked every time, because anyone may have replaced or deleted the object.
+        const version = await this.#inTurn(() => this.#head(location));
+        if (!version) this.#cache.forget(location);
+        return version && work(version);
+      }),
+    );
   }
 
   #request<Result>(verb: string, location: string, action: () => Promise<Result>): Promise<Result> {

@@ -3,15 +3,22 @@ import type { S3 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { allFinished } from "../../collections.ts";
 import type { ObjectVersion } from "../file-cache.ts";
+import type { Piece } from "../storage.ts";
+import type { UploadPart } from "./parts.ts";
 import { type Address, getBytes, rangeHeader } from "./requests.ts";
 
 /** With S3's most parts this allows a stream of 78 GiB. */
 export const PART_BYTES = 8 * 2 ** 20;
-const MAX_PARTS = 10_000;
+export const MAX_PARTS = 10_000;
 const PARTS_OF_ONE_OBJECT = 4;
 const PARTS_IN_FLIGHT = 16;
 
 type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
+/** Uploads one part, and gives its tag. */
+type Sender = (
+  request: Address & { UploadId: string | undefined; PartNumber: number },
+) => Promise<string | undefined>;
 
 /** Moves large objects in parts, a few at a time, so that memory is bounded and a failure repeats one part. */
 export class Transfers {
@@ -28,7 +35,7 @@ export class Transfers {
     const parts = inParts(chunks, partBytes);
     try {
       const { value: first = new Uint8Array() } = await parts.next();
-      if (first.length === partBytes) return await this.#uploadParts(address, first, parts);
+      if (first.length === partBytes) return await this.#uploadParts(address, this.#sendersOf(first, parts));
       return (await this.#inTurn(() => this.#client.putObject({ ...address, Body: first }))).ETag;
     } finally {
       await parts.return(undefined);
@@ -61,28 +68,51 @@ export class Transfers {
     await allFinished(Array.from({ length: PARTS_OF_ONE_OBJECT }, copyParts)).finally(() => file.close());
   }
 
+  /** `read` gives the bytes of a part that is sent. */
+  async compose(
+    source: Address,
+    parts: readonly UploadPart[],
+    address: Address,
+    read: (pieces: readonly Piece[]) => Promise<Uint8Array>,
+  ): Promise<void> {
+    const CopySource = `${source.Bucket}/${source.Key}`.split("/").map(encodeURIComponent).join("/");
+    const senderOf =
+      (part: UploadPart): Sender =>
+      async (request) => {
+        if ("sent" in part) return this.#senderOf(await read(part.sent))(request);
+        const CopySourceRange = rangeHeader(part.copied.offset, part.copied.length);
+        return (await this.#client.uploadPartCopy({ ...request, CopySource, CopySourceRange })).CopyPartResult
+          ?.ETag;
+      };
+    await this.#uploadParts(address, parts.map(senderOf));
+  }
+
+  #senderOf(Body: Uint8Array): Sender {
+    return async (request) => (await this.#client.uploadPart({ ...request, Body })).ETag;
+  }
+
+  async *#sendersOf(first: Uint8Array, rest: AsyncIterable<Uint8Array>): AsyncIterable<Sender> {
+    yield this.#senderOf(first);
+    for await (const part of rest) yield this.#senderOf(part);
+  }
+
   async #uploadParts(
     address: Address,
-    first: Uint8Array,
-    rest: AsyncIterable<Uint8Array>,
+    senders: Iterable<Sender> | AsyncIterable<Sender>,
   ): Promise<string | undefined> {
     const { UploadId } = await this.#client.createMultipartUpload(address);
     const upload = { ...address, UploadId };
     const sent: Promise<{ PartNumber: number; ETag: string | undefined }>[] = [];
-    const send = (Body: Uint8Array): void => {
+    const send = (sender: Sender): void => {
       const PartNumber = sent.length + 1;
-      const part = this.#inTurn(async () => {
-        const { ETag } = await this.#client.uploadPart({ ...upload, PartNumber, Body });
-        return { PartNumber, ETag };
-      });
+      const part = this.#inTurn(async () => ({ PartNumber, ETag: await sender({ ...upload, PartNumber }) }));
       // Its failure is thrown where it is awaited, below.
       part.catch(() => {});
       sent.push(part);
     };
     try {
-      send(first);
-      for await (const part of rest) {
-        send(part);
+      for await (const sender of senders) {
+        send(sender);
         await sent.at(-PARTS_OF_ONE_OBJECT);
       }
       const MultipartUpload = { Parts: await Promise.all(sent) };

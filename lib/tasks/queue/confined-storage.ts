@@ -1,5 +1,6 @@
 import { LakegateError } from "../../errors.ts";
 import { exactLocation, relativeTo } from "../../storage/location.ts";
+import { compose } from "../../storage/pieces.ts";
 import type { Storage } from "../../storage/storage.ts";
 
 /** Storage that reaches only below `roots`, which are canonical, whatever a task from the queue asks for. */
@@ -24,6 +25,10 @@ export function confinedStorage(storage: Storage, roots: readonly string[]): Sto
     delete: async (location) => storage.delete(await allow(location)),
     deleteFolder: async (folder) => storage.deleteFolder(await allow(folder)),
     borrow: async (location) => storage.borrow(await allow(location)),
+    isDistant: async (location) => storage.isDistant?.(await allow(location)) ?? false,
+    borrowPieces: async (source, pieces) => storage.borrowPieces?.(await allow(source), pieces),
+    compose: async (source, pieces, location) =>
+      compose(storage, await allow(source), pieces, await allow(location)),
     adopt: async (localPath, location) => storage.adopt(localPath, await allow(location)),
     // It opens nothing, and its caller has a better name for a link that leaves a table.
     canonical: (location) => storage.canonical(location),

@@ -5,7 +5,7 @@ import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../..
 import { mixingKey } from "../../../lib/table/partition.ts";
 import { countOf } from "../../../lib/table/positions.ts";
 import type { Layout, WriteMode } from "../../../lib/table/snapshot.ts";
-import { NO_ROWS } from "../../../lib/tasks/rows.ts";
+import { NO_ROWS, narrowerOf } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { type Fragments, ownFiles } from "../rules/transaction.ts";
 import type { Outcome } from "./operation.ts";
@@ -29,8 +29,12 @@ export async function materialize(
   sources: readonly DataFile[] = ownFiles(fragments),
 ): Promise<Materialized> {
   const { rows } = fragments;
+  // Rows that lack their unchanged columns are written where those lie.
+  const updated = new Set(
+    mode === "copy-on-write" && rows.parts.some(({ formerRows }) => formerRows) ? rows.origins : [],
+  );
   const isEmptied = ({ file, positions }: Fragments["thinned"][number]): boolean =>
-    countOf(positions) === liveRowCount(file);
+    countOf(positions) === liveRowCount(file) && !updated.has(file.path);
   const emptied = fragments.thinned.filter(isEmptied);
   const thinned = fragments.thinned.filter((each) => !isEmptied(each));
   const copied = mode === "copy-on-write" ? thinned : [];
@@ -41,10 +45,15 @@ export async function materialize(
   const originsFor = groupBy(rows.origins, (origin) =>
     origin === null || paths.has(origin) ? origin : first,
   );
-  const sourcesOf = sourceFinder(sources);
+  const [sourcesOf, rowsOf] = [sourceFinder(sources), narrowerOf(rows)];
   const rewriteOf = (sourceFile: string | null, files: Rewrite["files"]): Rewrite => {
     const origins = originsFor.get(sourceFile) ?? [];
-    return { files, rows: origins.length > 0 ? rows : NO_ROWS, origins, sourceFiles: sourcesOf(origins) };
+    return {
+      files,
+      rows: origins.length > 0 ? rowsOf(origins) : NO_ROWS,
+      origins,
+      sourceFiles: sourcesOf(origins),
+    };
   };
   const rewrites = copied.map(({ file, positions }) =>
     rewriteOf(file.path, [{ file: referenceTo(file), without: positions }]),

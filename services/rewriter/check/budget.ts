@@ -2,7 +2,7 @@ import { sumBy } from "../../../lib/collections.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { bytesOfFields } from "../read/sizes.ts";
-import type { Slice } from "../read/slices.ts";
+import type { Slice } from "../read/slice.ts";
 import type { Workspace } from "../workspace.ts";
 
 export class OverBudget extends Error {}

@@ -11,7 +11,7 @@ import { distinctFields } from "../columns.ts";
 import { type Image, imagesOf } from "../read/images.ts";
 import { mergeSlices } from "../read/merged.ts";
 import { type Sieve, sieveOfReads, sieveOfRows, sift } from "../read/sieve.ts";
-import type { Slice } from "../read/slices.ts";
+import type { Slice } from "../read/slice.ts";
 import type { Workspace } from "../workspace.ts";
 import type { Budget } from "./budget.ts";
 
@@ -87,7 +87,7 @@ async function sievesFor(
   // Own rows nearly always match what was read, and then need no column of their own.
   const [first] = sieves;
   if (first) {
-    const from = await readCarried(workspace, first.fields, own);
+    const from = await readCarried(workspace, layout, own, first.fields);
     const missed = await workspace.rows(
       `SELECT 1 FROM ${from} WHERE (${await first.sql()}) IS NOT TRUE LIMIT 1`,
     );

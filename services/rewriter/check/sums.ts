@@ -88,7 +88,7 @@ async function changedRows(
     );
   }
   if (parts.length > 0) {
-    const from = await readCarried(workspace, fields, { parts });
+    const from = await readCarried(workspace, layout, { parts }, fields);
     branches.push(`SELECT ${images.length} + _part AS _slice, _position, ${columnList(fields)} FROM ${from}`);
   }
   const tested = fieldsRead(transactions.flatMap(({ reads }) => reads))
@@ -131,7 +131,7 @@ async function readRows(
 
 /** A query for the removed rows that a transaction removes too, if any removes some. */
 async function ownRows(
-  { workspace, layout: { fields } }: Checking,
+  { workspace, layout }: Checking,
   changed: string,
   transactions: readonly Checked[],
 ): Promise<string[]> {
@@ -139,10 +139,10 @@ async function ownRows(
     each.ownRows.parts.map((part) => ({ transaction, part })),
   );
   if (own.length === 0) return [];
-  const from = await readCarried(workspace, fields, { parts: own.map(({ part }) => part) });
+  const from = await readCarried(workspace, layout, { parts: own.map(({ part }) => part) });
   return [
     `SELECT _transaction, _winner, 'own-row-removed' AS _change, _place, NULL::INTEGER AS _read FROM ${changed} JOIN (
-      SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(fields)} AS _key FROM ${from}
+      SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(layout.fields)} AS _key FROM ${from}
     ) USING (_key) WHERE _sum < 0`,
   ];
 }
@@ -161,7 +161,7 @@ export async function rowTexts(
         ? await readSlices(workspace, layout, [
             { file: side.file, keep: "only", positions: positionsOf(positions) },
           ])
-        : `${await readCarried(workspace, layout.fields, { parts: [side.part] })} WHERE _position IN (${positions.join(", ")})`;
+        : `${await readCarried(workspace, layout, { parts: [side.part] })} WHERE _position IN (${positions.join(", ")})`;
     const rows = await workspace.rows(
       `SELECT _position, left(${rowJson(layout.fields)}, ${MAX_ROW_CHARACTERS}) FROM ${from}`,
     );

@@ -11,7 +11,8 @@ import type { FileRows } from "../../../lib/tasks/rows.ts";
 import type { Workspace } from "../workspace.ts";
 import { matchKeys } from "./equality-deletes.ts";
 import { collectPositions } from "./positions.ts";
-import { openParquet, readSlices, type Slice } from "./slices.ts";
+import type { Slice } from "./slice.ts";
+import { openParquet, readSlices } from "./slices.ts";
 
 type DeletesOf<Kind> = Extract<Deletes, { kind: Kind }>;
 

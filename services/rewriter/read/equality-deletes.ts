@@ -7,7 +7,8 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import { pathSql } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { collectPositions } from "./positions.ts";
-import { readSlices, type Slice } from "./slices.ts";
+import type { Slice } from "./slice.ts";
+import { readSlices } from "./slices.ts";
 
 type KeyFile = Extract<Deletes, { kind: "equality" }>;
 

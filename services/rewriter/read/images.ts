@@ -4,7 +4,7 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { ImagePair } from "../../../lib/tasks/rows.ts";
 import type { Workspace } from "../workspace.ts";
 import { deletedPositions, liveSlice } from "./deletes.ts";
-import type { Slice } from "./slices.ts";
+import type { Slice } from "./slice.ts";
 
 /** Rows that a commit removed (−1) or added (+1). */
 export type Image = Slice & { readonly weight: 1 | -1 };

@@ -6,7 +6,8 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName, perIndex } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { readPlaces } from "./places.ts";
-import { readSlices, type Slice } from "./slices.ts";
+import type { Slice } from "./slice.ts";
+import { readSlices } from "./slices.ts";
 
 // However many slices there are of one file, it is read once.
 

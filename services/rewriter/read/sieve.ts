@@ -1,5 +1,7 @@
 import { runsOf, sumBy } from "../../../lib/collections.ts";
+import { or } from "../../../lib/expression/build.ts";
 import { referencedFields } from "../../../lib/expression/inspect.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
 import { NO_POSITIONS, type Positions, union } from "../../../lib/table/positions.ts";
 import { type Field, isPrimitive } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
@@ -10,11 +12,14 @@ import { rowKey } from "../exact.ts";
 import type { Workspace } from "../workspace.ts";
 import { collectPositions } from "./positions.ts";
 import { bytesOfFields, columnSizes } from "./sizes.ts";
-import { readSlices, type Slice } from "./slices.ts";
+import type { Slice } from "./slice.ts";
+import { readSlices } from "./slices.ts";
 
 /** A test that reads few columns, and that every wanted row passes. Only the rows that pass are then read whole. */
 export interface Sieve {
   readonly fields: readonly Field[];
+  /** What every row that passes matches, where an expression can say. */
+  readonly cover?: Expression;
   /** A condition. It is made anew for each query, since it may name borrowed files. */
   sql(): Promise<string>;
 }
@@ -38,7 +43,7 @@ export async function sift(
   for (const [index, run] of [...runsOf(slices, 1, share)].entries()) {
     if (index > 0) workspace.release();
     for (const sieve of sieves) {
-      const query = `FROM ${await readSlices(workspace, layout, run, sieve.fields)} WHERE ${await sieve.sql()}`;
+      const query = `FROM ${await readSlices(workspace, layout, run, sieve.fields, sieve.cover)} WHERE ${await sieve.sql()}`;
       for (const [path, positions] of await collectPositions(
         workspace,
         query,
@@ -74,7 +79,7 @@ export function sieveOfReads(workspace: Workspace, reads: readonly Read[]): Siev
       if (read.kind === "keys" && !read.isListed) filters.push(await inKeySet(workspace, read));
     return filters.join(" OR ") || "false";
   };
-  return { fields: fieldsRead(reads), sql };
+  return { fields: fieldsRead(reads), cover: or(reads.map(({ cover }) => cover)), sql };
 }
 
 /** Lets through every row that equals one of `rows`. The choice of its columns, by `slices`, affects only speed. */
@@ -89,7 +94,7 @@ export async function sieveOfRows(
   const hash = `hash(${fields.every(({ type }) => isPrimitive(type)) ? columnList(fields) : rowKey(fields)})`;
   return {
     fields,
-    sql: async () => `${hash} IN (SELECT ${hash} FROM ${await readCarried(workspace, fields, rows)})`,
+    sql: async () => `${hash} IN (SELECT ${hash} FROM ${await readCarried(workspace, layout, rows, fields)})`,
   };
 }
 

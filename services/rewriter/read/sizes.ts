@@ -1,14 +1,15 @@
 import { sumBy } from "../../../lib/collections.ts";
-import { readFooterBytes, readLocalFooterBytes } from "../../../lib/parquet/footer.ts";
+import { readLocalFooterBytes } from "../../../lib/parquet/footer.ts";
 import { lookupFor } from "../../../lib/parquet/lookup.ts";
 import { type ColumnSizes, parseColumnSizes } from "../../../lib/parquet/sizes.ts";
-import { confine } from "../../../lib/storage/location.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
 import { toArray } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
-import { assertParquet, footerKey, openParquet, type Slice } from "./slices.ts";
+import { fetchFooter, footerKey } from "./contents.ts";
+import type { Slice } from "./slice.ts";
+import { assertParquet, openParquet } from "./slices.ts";
 
 /** Of a data file in an object store, only the footer is fetched. */
 export async function columnSizes(
@@ -16,15 +17,13 @@ export async function columnSizes(
   layout: Layout,
   file: FileReference,
 ): Promise<ColumnSizes> {
-  const { storage, caches } = workspace.facilities;
+  const { caches } = workspace.facilities;
   const key = footerKey(layout, file);
   const known = caches.columnSizes.get(key);
   if (known) return known;
   assertParquet(file);
-  const { location } = await confine(storage, layout.location, file.path);
   const bytes =
-    (await readFooterBytes((offset, length) => storage.read(location, { offset, length }), file.sizeBytes)) ??
-    // The file is missing or damaged, or has another size than the log says.
+    (await fetchFooter(workspace, layout, file)) ??
     (await readLocalFooterBytes(await openParquet(workspace, layout, file)));
   const sizes = parseColumnSizes(bytes);
   if (!sizes) throw new Error(`${file.path} does not end in a whole Parquet footer`);

@@ -1,30 +1,30 @@
 import { groupBy } from "../../../lib/collections.ts";
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
 import { present, type Reason, unsupported } from "../../../lib/errors.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
 import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
+import { callForEach } from "../../../lib/storage/parallel.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
-import { countOf, type Positions } from "../../../lib/table/positions.ts";
+import { countOf, within } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
-import { fromFiles, readFooter } from "./footer.ts";
+import { footerKey } from "./contents.ts";
+import { type Excerpt, excerptOf, positionSql } from "./excerpts.ts";
+import { footerOf, fromFiles, readMetadata } from "./footer.ts";
 import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
+import type { Slice } from "./slice.ts";
 import type { Footer } from "./stored-field.ts";
-
-/** Physical rows of a file: those at `positions`, or all but those. The file's own deletes play no part. */
-export interface Slice {
-  readonly file: FileReference;
-  readonly keep: "only" | "except";
-  readonly positions: Positions;
-}
 
 interface OpenSlice extends Slice {
   readonly index: number;
   readonly path: string;
   readonly footer: Footer;
+  /** Set if `path` has only these row groups of the file. */
+  readonly groups: Excerpt["groups"];
 }
 
 const LONG = { kind: "long" } as const;
@@ -34,19 +34,20 @@ const MAX_LONE_SCANS = 256;
 
 /**
  * A query for the rows of all slices. Its columns are `_slice` (an index into `slices`), `_position`,
- * `_row_id`, `_row_version` and `fields`.
+ * `_row_id`, `_row_version` and `fields`. It may lack rows that fail `where`.
  */
 export async function readSlices(
   workspace: Workspace,
   layout: Layout,
   slices: readonly Slice[],
   fields: readonly Field[] = layout.fields,
+  where?: Expression,
 ): Promise<string> {
-  const open = await openSlices(workspace, layout, slices);
+  const open = await openSlices(workspace, layout, slices, fields, where);
   const large = open.filter(({ keep, file }) => keep === "only" && file.sizeBytes >= LARGE_FILE_BYTES);
   const lone = new Set(large.slice(0, MAX_LONE_SCANS));
   const scanOf = (slice: OpenSlice) =>
-    lone.has(slice) ? slice : `${slice.keep} ${slice.file.partition.spec.id}`;
+    lone.has(slice) || slice.span || slice.groups ? slice : `${slice.keep} ${slice.file.partition.spec.id}`;
   const queries: string[] = [];
   for (const sameFooter of groupBy(open, (slice) => slice.footer).values()) {
     for (const group of groupBy(sameFooter, scanOf).values()) {
@@ -91,22 +92,35 @@ async function openSlices(
   workspace: Workspace,
   layout: Layout,
   slices: readonly Slice[],
+  fields: readonly Field[],
+  where: Expression | undefined,
 ): Promise<OpenSlice[]> {
   const { footerByFile } = workspace.facilities.caches;
+  const filled = slices
+    .map((slice, index) => ({ ...slice, index }))
+    .filter(({ keep, positions }) => keep === "except" || countOf(positions) > 0);
+  const fetched = await callForEach(filled.entries(), workspace.signal, async ([at, slice]) => {
+    const excerpt = await excerptOf(workspace, layout, slice, {
+      fields,
+      where,
+      mayLackGroups: at < MAX_LONE_SCANS,
+    });
+    const path = excerpt ? excerpt.path : await openParquet(workspace, layout, slice.file);
+    if (path === undefined) return [];
+    const key = excerpt ? undefined : footerKey(layout, slice.file);
+    const known = key && footerByFile.get(key);
+    return [
+      { slice: { ...slice, path, groups: excerpt?.groups }, key, found: known || (await readMetadata(path)) },
+    ];
+  });
   const open = [];
-  for (const [index, slice] of slices.entries()) {
-    if (slice.keep === "only" && countOf(slice.positions) === 0) continue;
-    const key = footerKey(layout, slice.file);
-    const path = await openParquet(workspace, layout, slice.file);
-    const footer = footerByFile.get(key) ?? (await readFooter(workspace, path, layout.fileRules));
-    footerByFile.set(key, footer);
-    open.push({ ...slice, index, path, footer });
+  for (const { slice, key, found } of fetched.flat()) {
+    const footer =
+      "columns" in found ? found : await footerOf(workspace, slice.path, found, layout.fileRules);
+    if (key) footerByFile.set(key, footer);
+    open.push({ ...slice, footer });
   }
   return open;
-}
-
-export function footerKey(layout: Layout, file: Pick<FileReference, "path" | "sizeBytes">): string {
-  return `${layout.location}/${file.path} ${file.sizeBytes}`;
 }
 
 function selectList(
@@ -139,21 +153,24 @@ function selectList(
   };
   const firstRowId = perFile(({ file }) => sqlLiteral(file.firstRowId ?? null, LONG));
   const rowVersion = perFile(({ file }) => sqlLiteral(file.rowVersion ?? null, LONG));
+  const position = positionSql(group[0]?.groups);
   return [
     `${perFile((slice) => String(slice.index))} AS _slice`,
-    "file_row_number AS _position",
-    `${lineage(layout.lineage?.rowId, `${firstRowId} + file_row_number`)} AS _row_id`,
+    `${position} AS _position`,
+    `${lineage(layout.lineage?.rowId, `${firstRowId} + ${position}`)} AS _row_id`,
     `${lineage(layout.lineage?.rowVersion, rowVersion)} AS _row_version`,
     ...fields.map((field) => `${column(field)} AS ${columnName(field)}`),
   ].join(", ");
 }
 
 async function positionFilter(workspace: Workspace, group: readonly OpenSlice[]): Promise<string> {
-  const sets = group.map(({ positions }) => positions);
-  if (sets.every((positions) => countOf(positions) === 0)) return "true";
-  const operator = group[0]?.keep === "only" ? "IN" : "NOT IN";
+  const { keep, span, groups } = present(group[0], "a slice");
+  const position = positionSql(groups);
+  const inSpan = span ? `${position} BETWEEN ${span.from} AND ${span.to - 1}` : "true";
+  const sets = group.map(({ positions }) => (span ? within(positions, span.from, span.to) : positions));
+  if (sets.every((positions) => countOf(positions) === 0)) return keep === "only" ? "false" : inSpan;
   // With one file the place is the position itself, which lets DuckDB skip row groups.
-  const place = group.length === 1 ? "file_row_number" : placeSql("file_index", "file_row_number");
+  const place = group.length === 1 ? position : placeSql("file_index", position);
   // A correlated subquery would hold all of the file's rows in memory.
-  return `${place} ${operator} ${await readPlaces(workspace, sets)}`;
+  return `${inSpan} AND ${place} ${keep === "only" ? "IN" : "NOT IN"} ${await readPlaces(workspace, sets)}`;
 }

@@ -30,7 +30,7 @@ export async function changeFeed(workspace: Workspace, input: TaskInput<"changeF
   ];
   if (rows.rowCount > 0) {
     sides.push(
-      `SELECT 1, _origin, _origin_position, ${columns} FROM ${await readCarried(workspace, fields, rows)}`,
+      `SELECT 1, _origin, _origin_position, ${columns} FROM ${await readCarried(workspace, layout, rows)}`,
     );
   }
   const { query, sourceFiles } = withSources(`(${sides.join(" UNION ALL ")})`, [...former, ...added]);

@@ -1,14 +1,17 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { type ErrorData, LakegateError, toErrorData } from "../../../lib/errors.ts";
 import { countOf } from "../../../lib/table/positions.ts";
+import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { NO_ROWS, type Read } from "../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowStatement } from "../../../lib/tasks/statement.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import { narrowedFields, updatedFields } from "../narrowing.ts";
 import { outcomeOf } from "../outcome.ts";
 import { slicesOf } from "../read/deletes.ts";
 import { type Sieve, sieveOfReads, sift, sifted } from "../read/sieve.ts";
-import { readSlices, type Slice } from "../read/slices.ts";
+import type { Slice } from "../read/slice.ts";
+import { readSlices } from "../read/slices.ts";
 import { explain } from "../sql-errors.ts";
 import { type Numbered, wavesOf } from "../waves.ts";
 import { WorkingSet } from "../working-set.ts";
@@ -45,14 +48,12 @@ export async function evaluate(workspace: Workspace, input: Input): Promise<Task
     };
   }
 
-  const set = await WorkingSet.load(
-    workspace,
-    layout,
-    input.checks,
-    await reached(workspace, layout, slices, reach),
-  );
+  const narrowed = await narrowedFields(workspace, input);
+  const fields = narrowed ?? layout.fields;
+  const rows = await reached(workspace, layout, slices, reach, fields);
+  const set = await WorkingSet.load(workspace, { ...layout, fields }, input.checks, rows);
   const failures = await applyAll(workspace, set, statements);
-  const { counts, ...outcome } = await outcomeOf(workspace, input, set);
+  const { counts, ...outcome } = await outcomeOf(workspace, input, set, updatedFields(statements), !narrowed);
   return {
     ...outcome,
     results: statements.map((_, index) => failures.get(index) ?? counts.get(index) ?? NO_COUNTS),
@@ -115,12 +116,13 @@ async function reached(
   layout: Layout,
   slices: readonly Slice[],
   reach: Sieve,
+  fields: readonly Field[],
 ): Promise<string> {
-  const isWide = layout.fields.length >= MIN_COLUMNS_PER_TESTED * Math.max(1, reach.fields.length);
+  const isWide = fields.length >= MIN_COLUMNS_PER_TESTED * Math.max(1, reach.fields.length);
   if (isWide && sumBy(slices, ({ file }) => file.sizeBytes) >= MIN_SIFTED_BYTES) {
     const passed = await sift(workspace, layout, slices, [reach]);
     if (sumBy(passed.values(), countOf) <= MAX_PICKED_ROWS)
-      return `FROM ${await readSlices(workspace, layout, sifted(slices, passed))}`;
+      return `FROM ${await readSlices(workspace, layout, sifted(slices, passed), fields)}`;
   }
-  return `FROM ${await readSlices(workspace, layout, slices)} WHERE ${await reach.sql()}`;
+  return `FROM ${await readSlices(workspace, layout, slices, fields, reach.cover)} WHERE ${await reach.sql()}`;
 }

@@ -4,29 +4,23 @@ import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
 import { assertFitsTable } from "../../../lib/parquet/fit.ts";
 import { lookupFor } from "../../../lib/parquet/lookup.ts";
-import type { ColumnStatistics, NewFile } from "../../../lib/table/file.ts";
+import type { NewFile } from "../../../lib/table/file.ts";
 import type { PartitionField } from "../../../lib/table/partition.ts";
 import { folderValue, requestedValues } from "../../../lib/table/partition-text.ts";
 import { NO_POSITIONS } from "../../../lib/table/positions.ts";
-import {
-  type ColumnPath,
-  findPathById,
-  isFloating,
-  leafOf,
-  type PrimitiveType,
-} from "../../../lib/table/schema.ts";
+import { findPathById, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { isEmptyValue, type Value, valueKey } from "../../../lib/table/value.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
-import { pathSql } from "../columns.ts";
+import { footerKey } from "../read/contents.ts";
 import { footerOf, readMetadata } from "../read/footer.ts";
 import { guardHazards } from "../read/hazards.ts";
-import { footerKey, readSlices } from "../read/slices.ts";
+import { readSlices } from "../read/slices.ts";
 import type { Footer } from "../read/stored-field.ts";
 import type { Workspace } from "../workspace.ts";
 import { guard } from "../write/checks.ts";
-import { partitionSql } from "../write/data-files.ts";
-import { statisticsPaths } from "../write/statistics.ts";
+import { partitionSql } from "../write/partitions.ts";
+import { aggregatedStatistics, aggregatesOf, rangeOf, statisticsPaths } from "../write/statistics.ts";
 import { storedFields } from "../write/stored-form.ts";
 
 type Next = () => DuckDBValue;
@@ -54,7 +48,7 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
   const aggregates = [
     `count(${guard(layout, input.checks, guardHazards(layout.fields, hazards, path, "1"))})`,
     ...layout.spec.fields.flatMap((field) => rangeOf(partitionSql(layout, field))),
-    ...paths.flatMap(statisticsOf),
+    ...paths.flatMap(aggregatesOf),
   ];
   const results = present(
     (await workspace.rows(`SELECT ${aggregates.join(", ")} FROM ${rows}`))[0],
@@ -65,7 +59,7 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
   const values = layout.spec.fields.map((field, index) =>
     constantValue(input, field, rowCount, requested[index], next),
   );
-  const columns = new Map(paths.map((each) => [leafOf(each).id, toStatistics(each, rowCount, next)]));
+  const columns = new Map(paths.map((each) => [leafOf(each).id, aggregatedStatistics(each, rowCount, next)]));
   return { path, sizeBytes, rowCount, partition: { spec: layout.spec, values }, columns };
 }
 
@@ -87,10 +81,6 @@ function outsideValue(
     "SCHEMA_MISMATCH",
     `${path} has no value for the partition ${field.name}: not in the request, a column or a folder`,
   );
-}
-
-function rangeOf(sql: string): string[] {
-  return [`min(${sql})`, `max(${sql})`, `count(${sql})`];
 }
 
 function constantValue(
@@ -117,22 +107,4 @@ function constantValue(
     );
   }
   return value;
-}
-
-function statisticsOf(path: ColumnPath): string[] {
-  const sql = pathSql(path);
-  const ordinary = isFloating(leafOf(path).type) ? `CASE WHEN NOT isnan(${sql}) THEN ${sql} END` : sql;
-  return [...rangeOf(ordinary), `count(${sql})`];
-}
-
-function toStatistics(path: ColumnPath, rowCount: number, next: Next): ColumnStatistics {
-  const type = leafOf(path).type as PrimitiveType;
-  const [min, max] = [fromDuckDBValue(next(), type) ?? undefined, fromDuckDBValue(next(), type) ?? undefined];
-  const [ordinary, notNull] = [Number(next()), Number(next())];
-  return {
-    min,
-    max,
-    nullCount: rowCount - notNull,
-    nanCount: isFloating(type) ? notNull - ordinary : undefined,
-  };
 }

@@ -33,7 +33,7 @@ export async function locate(
   const keyed = `
     SELECT _slice, _position, ${rowKey(layout.fields)} AS _key FROM (
       SELECT _slice, _position, ${columns} FROM ${await readSlices(workspace, layout, slices)}
-      UNION ALL SELECT NULL, NULL, ${columns} FROM ${await readCarried(workspace, layout.fields, rows)})`;
+      UNION ALL SELECT NULL, NULL, ${columns} FROM ${await readCarried(workspace, layout, rows)})`;
   const picked = await tableByKey(
     workspace,
     keyed,

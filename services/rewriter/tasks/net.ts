@@ -28,7 +28,7 @@ export async function net(
     FROM ${await readMerged(workspace, layout, await slicesOf(workspace, layout, stored))}`,
   ];
   if (carried.length > 0) {
-    const from = await readCarried(workspace, fields, { parts: carried.map(({ part }) => part) });
+    const from = await readCarried(workspace, layout, { parts: carried.map(({ part }) => part) });
     sides.push(
       `SELECT ${perIndex("_part", carried, ({ change }) => change)}, 1, _row_id, ${columns} FROM ${from}`,
     );

@@ -1,15 +1,15 @@
-import { sqlString } from "../../../lib/duckdb/sql.ts";
 import type { NewFile } from "../../../lib/table/file.ts";
 import { sharedPartition } from "../../../lib/table/partition.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
-import { readCarried, readInput } from "../carried.ts";
+import { readCarriedFrom, readInput } from "../carried.ts";
 import { columnList, columnName, pathSql } from "../columns.ts";
+import { patch } from "../patch/patch.ts";
 import { liveSlice } from "../read/deletes.ts";
 import { readSlices } from "../read/slices.ts";
 import type { Workspace } from "../workspace.ts";
 import { assigned, guard, insertDefault } from "../write/checks.ts";
 import { writeDataFiles } from "../write/data-files.ts";
-import { dictionaryEntriesFor } from "../write/dictionaries.ts";
+import { dictionaryOptions } from "../write/dictionaries.ts";
 import { originSql, withSources } from "../write/sources.ts";
 
 export async function write(
@@ -30,6 +30,10 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
   const columns = columnList(layout.fields);
   const slices = [];
   for (const { file, without } of files) slices.push(await liveSlice(workspace, layout, file, without));
+  const [only] = files.length === 1 ? slices : [];
+  // A compaction takes no rows out, and is there to write them in the table's present form and size.
+  const patched = only && files[0]?.without && (await patch(workspace, input, only));
+  if (patched) return [patched];
   const sources = files.map(({ file }) => file);
   const queries = [];
   if (slices.length > 0 || origins.length === 0)
@@ -37,14 +41,9 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
       `SELECT ${originSql(sources)} AS _origin, _row_id, _row_version, ${columns} FROM ${await readSlices(workspace, layout, slices)}`,
     );
   if (origins.length > 0) {
-    const listed = origins.map((origin) => (origin === null ? "NULL" : sqlString(origin)));
-    const wanted =
-      origins.length === 1
-        ? `WHERE _origin IS NOT DISTINCT FROM ${listed[0]}`
-        : `SEMI JOIN (SELECT unnest([${listed.join(", ")}]) AS wanted) ON _origin IS NOT DISTINCT FROM wanted`;
     queries.push(`
       SELECT _origin, _row_id, NULL::BIGINT AS _row_version, ${columns}
-      FROM ${await readCarried(workspace, layout.fields, input.rows)} ${wanted}`);
+      FROM ${await readCarriedFrom(workspace, layout, input.rows, origins)}`);
   }
   // Changed rows may have left their partition, and a file of an older spec may span several of today's.
   const partition = origins.length === 0 ? sharedPartition(sources, layout.spec) : undefined;
@@ -57,10 +56,7 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
     partition,
     sourceFiles,
     keepsLineage: true,
-    dictionaryEntries:
-      files.length === 1 && files[0]
-        ? await dictionaryEntriesFor(workspace, layout, files[0].file)
-        : undefined,
+    copyOptions: only ? await dictionaryOptions(workspace, layout, only.file) : [],
     orderBy: input.orderBy?.map((path) => pathSql(path)).join(", "),
   });
 }

@@ -8,16 +8,18 @@ const MIN_FILE_BYTES = 512 * 1024;
 const SMALL_DICTIONARY_ENTRIES = 2048;
 
 /**
- * How many entries a dictionary needs at most in a rewrite of this file. Undefined leaves it to DuckDB, which spends
- * a fifth of a rewrite on trying large dictionaries: in vain, if the file's last writer kept none.
+ * The options of COPY that bound the dictionaries in a rewrite of this file. DuckDB spends a fifth of a rewrite on
+ * trying large ones: in vain, if the file's last writer kept none.
  */
-export async function dictionaryEntriesFor(
+export async function dictionaryOptions(
   workspace: Workspace,
   layout: Layout,
   file: FileReference,
-): Promise<number | undefined> {
-  if (file.sizeBytes < MIN_FILE_BYTES) return undefined;
+): Promise<string[]> {
+  if (file.sizeBytes < MIN_FILE_BYTES) return [];
   const { largestDictionaryBytes } = await columnSizes(workspace, layout, file);
   // Even compressed, an entry takes about a byte.
-  return largestDictionaryBytes * 2 <= SMALL_DICTIONARY_ENTRIES ? SMALL_DICTIONARY_ENTRIES : undefined;
+  return largestDictionaryBytes * 2 <= SMALL_DICTIONARY_ENTRIES
+    ? [`DICTIONARY_SIZE_LIMIT ${SMALL_DICTIONARY_ENTRIES}`]
+    : [];
 }

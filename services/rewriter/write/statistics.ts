@@ -1,5 +1,6 @@
 import type { DuckDBMapValue, DuckDBValue } from "@duckdb/node-api";
 import { sqlIdentifier } from "../../../lib/duckdb/sql.ts";
+import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
 import type { ColumnStatistics } from "../../../lib/table/file.ts";
 import {
   type ColumnPath,
@@ -14,6 +15,7 @@ import {
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Scalar } from "../../../lib/table/value.ts";
 import { parseScalar } from "../../../lib/table/value-text.ts";
+import { pathSql } from "../columns.ts";
 
 /** The primitive columns and members among `fields` that get statistics. */
 export function statisticsPaths(layout: Layout, fields: readonly Field[]): ColumnPath[] {
@@ -58,4 +60,31 @@ function bound(text: DuckDBValue | undefined, type: PrimitiveType): Scalar | und
   if (type.kind === "boolean") return text === "1" || text === "true";
   const value = parseScalar(text, type);
   return Number.isNaN(value) ? undefined : value;
+}
+
+export function rangeOf(sql: string): string[] {
+  return [`min(${sql})`, `max(${sql})`, `count(${sql})`];
+}
+
+/** The select items whose values `aggregatedStatistics` takes. */
+export function aggregatesOf(path: ColumnPath): string[] {
+  const sql = pathSql(path);
+  const ordinary = isFloating(leafOf(path).type) ? `CASE WHEN NOT isnan(${sql}) THEN ${sql} END` : sql;
+  return [...rangeOf(ordinary), `count(${sql})`];
+}
+
+export function aggregatedStatistics(
+  path: ColumnPath,
+  rowCount: number,
+  next: () => DuckDBValue,
+): ColumnStatistics {
+  const type = leafOf(path).type as PrimitiveType;
+  const [min, max] = [fromDuckDBValue(next(), type) ?? undefined, fromDuckDBValue(next(), type) ?? undefined];
+  const [ordinary, notNull] = [Number(next()), Number(next())];
+  return {
+    min,
+    max,
+    nullCount: rowCount - notNull,
+    nanCount: isFloating(type) ? notNull - ordinary : undefined,
+  };
 }

@@ -27,7 +27,7 @@ function physical(field: Field, sql: string): string {
 }
 
 /** Void is not stored, unless a struct has nothing else. */
-function storedParts(type: DataType): readonly Field[] {
+export function storedParts(type: DataType): readonly Field[] {
   const parts = childrenOf(type);
   return type.kind === "struct" && !parts.every(isVoid) ? parts.filter((member) => !isVoid(member)) : parts;
 }

@@ -5,15 +5,10 @@ import { parseNames } from "../../../../lib/expression/parse.ts";
 import { mustMatch } from "../../../../lib/expression/prune.ts";
 import type { NewFile as NewFileMessage } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { assertFitsTable, mayLackValues } from "../../../../lib/parquet/fit.ts";
-import {
-  decodeFooter,
-  FILE,
-  parseFooter,
-  type ReadRange,
-  readFooterBytes,
-} from "../../../../lib/parquet/footer.ts";
+import { decodeFooter, FILE, parseFooter, readFooterBytes } from "../../../../lib/parquet/footer.ts";
 import { footerStatistics } from "../../../../lib/parquet/statistics.ts";
 import { confine, isAbsolute, normalizeLocation } from "../../../../lib/storage/location.ts";
+import type { ReadRange } from "../../../../lib/storage/pieces.ts";
 import type { Storage } from "../../../../lib/storage/storage.ts";
 import type { ColumnStatistics, NewFile } from "../../../../lib/table/file.ts";
 import { asDataFile } from "../../../../lib/table/file.ts";

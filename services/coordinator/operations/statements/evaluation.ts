@@ -71,6 +71,9 @@ export async function evaluate(
     checks: writesRows ? checksOf(snapshot) : [],
     files: opened.map(referenceTo),
     statements,
+    needsWholeRows:
+      layout.changeFolder !== undefined ||
+      plans.some(({ policy }) => snapshot.policy(policy).mode !== "copy-on-write"),
   };
   const { results, deleted, rows, change }: TaskOutput<"evaluate"> =
     opened.length > 0 || statements.some(({ source }) => source)
