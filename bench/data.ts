@@ -57,7 +57,7 @@ export class Data {
   async scattered(files: number, rows: number): Promise<string[]> {
     const paths = [];
     for (let index = 0; index < files; index++) {
-      const ids = `SELECT range * 1000003 % ${rows} AS id FROM range(${(index * rows) / files}, ${((index + 1) * rows) / files})`;
+      const ids = `SELECT range * 2654435761 % ${rows} AS id FROM range(${(index * rows) / files}, ${((index + 1) * rows) / files})`;
       paths.push(await this.file(rowsOf(ids)));
     }
     return paths;

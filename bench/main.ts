@@ -8,10 +8,12 @@ import { commits, longHistory, slowStorage } from "./workloads/commits.ts";
 import { contention, drawChart } from "./workloads/contention.ts";
 import { growth } from "./workloads/growth.ts";
 import { onePartition } from "./workloads/partitions.ts";
+import { objectStore } from "./workloads/object-store.ts";
 import { farBehind, hotRow, wideMerges } from "./workloads/read-versions.ts";
-import { largeFile, largeStatements } from "./workloads/rewrites.ts";
+import { largeFile, largeStatements, wideUpdate } from "./workloads/rewrites.ts";
 import { manyFiles, manyTables } from "./workloads/scale.ts";
 import { appendAmongScans, changeStream, idleScans } from "./workloads/scans.ts";
+import { longRows, smallFiles } from "./workloads/shapes.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 
 const WORKLOADS = {
@@ -23,7 +25,11 @@ const WORKLOADS = {
   farBehind,
   hotRow,
   largeStatements,
+  wideUpdate,
   largeFile,
+  smallFiles,
+  longRows,
+  objectStore,
   manyFiles,
   onePartition,
   manyTables,

@@ -28,6 +28,8 @@ export interface ServerOptions {
   /** Added to every storage call. */
   readonly delayMs?: number;
   readonly heapMb?: number;
+  /** The `AWS_*` variables. */
+  readonly env?: Record<string, string>;
   readonly maxOpenTables?: number;
 }
 
@@ -90,11 +92,13 @@ export class Server {
     files: readonly string[] = [],
     properties: Record<string, string> = {},
     schema = "id bigint, val bigint, payload string",
+    partitionBy: string[] = [],
   ): Promise<Table> {
     const reply = await this.client.tables.createTable({
       table: `bench.p${this.#child.pid}_${++this.#tables}`,
       format: format === "delta" ? TableFormat.DELTA : TableFormat.ICEBERG,
       schema,
+      partitionBy,
       properties,
     });
     const table = present(reply.table, "a table");

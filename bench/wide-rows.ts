@@ -1,3 +1,5 @@
+import type { Data } from "./data.ts";
+
 /** The columns of a table: a random UUID `id`, so that statistics rule out no file, a number `val`, and others. */
 export interface Shape {
   readonly schema: string;
@@ -42,4 +44,22 @@ export const VERY_WIDE = shapeOf(600, 299, 299);
 /** The rows with the numbers that a query gives. */
 export function wideRows(shape: Shape, numbers: string, value = 0): string {
   return `SELECT ${shape.select(value)} FROM (${numbers}) numbers(n)`;
+}
+
+/** SQL for the number that stands for a UUID `id` in a checksum. */
+export const UUID_NUMBER = "('0x' || left(id, 7))::BIGINT";
+
+/** Files of one row group each, as pyarrow and Spark write files of this size. */
+export async function wideFiles(
+  data: Data,
+  shape: Shape,
+  count: number,
+  rowsEach: number,
+): Promise<string[]> {
+  const files = [];
+  for (let from = 0; files.length < count; from += rowsEach)
+    files.push(
+      await data.file(wideRows(shape, `FROM range(${from}, ${from + rowsEach})`), undefined, rowsEach),
+    );
+  return files;
 }

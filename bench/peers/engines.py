@@ -16,14 +16,14 @@ def id_in(ids: list[int]) -> str:
 
 
 class DeltaRs:
-    def __init__(self, root: Path, create: bool = False) -> None:
+    def __init__(self, root: Path, create: bool = False, schema: pa.Schema = SCHEMA) -> None:
         from deltalake import DeltaTable
 
         self.data = root
         # Each commit replays the log since the last checkpoint, so frequent ones are faster.
         settings = {"delta.checkpointInterval": "10", "delta.enableExpiredLogCleanup": "false"}
         if create:
-            DeltaTable.create(root, SCHEMA, configuration=settings)
+            DeltaTable.create(root, schema, configuration=settings)
         self.table: Any = DeltaTable(root)
 
     def refresh(self) -> None:
@@ -58,7 +58,7 @@ class DeltaRs:
 
 
 class PyIceberg:
-    def __init__(self, root: Path, create: bool = False) -> None:
+    def __init__(self, root: Path, create: bool = False, schema: pa.Schema = SCHEMA) -> None:
         from pyiceberg.catalog.sql import SqlCatalog
 
         catalog = SqlCatalog("peer", uri=f"sqlite:///{root}/catalog.db", warehouse=root.as_uri())
@@ -66,12 +66,12 @@ class PyIceberg:
         if create:
             catalog.create_namespace("bench")
             # The written files that it commits have no field ids.
-            mapping = [{"field-id": at + 1, "names": [name]} for at, name in enumerate(SCHEMA.names)]
+            mapping = [{"field-id": at + 1, "names": [name]} for at, name in enumerate(schema.names)]
             properties = {
                 "write.metadata.previous-versions-max": "1",
                 "schema.name-mapping.default": json.dumps(mapping),
             }
-            catalog.create_table("bench.table", SCHEMA, (root / "table").as_uri(), properties=properties)
+            catalog.create_table("bench.table", schema, (root / "table").as_uri(), properties=properties)
             self.data.mkdir(exist_ok=True)
         self.table: Any = catalog.load_table("bench.table")
 

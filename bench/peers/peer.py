@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from engines import ENGINES, SCHEMA, checksum, read_delta, read_iceberg
@@ -77,7 +78,8 @@ def _write(format: str, root: str, statements: list[Json], start: Any, results: 
 
 def statements(format: str, root: str, files: list[str], writers: list[list[Json]]) -> Json:
     """Each writer is a process, and retries with jittered backoff. Start-up is not timed."""
-    engine = ENGINES[format](Path(root), create=True)
+    columns = [field.with_nullable(True) for field in pq.read_schema(files[0])]
+    engine = ENGINES[format](Path(root), create=True, schema=pa.schema(columns))
     for file in files:
         engine.append(pq.read_table(file))
     context = multiprocessing.get_context("spawn")
@@ -95,6 +97,18 @@ def statements(format: str, root: str, files: list[str], writers: list[list[Json
         "aborts": sum(each["aborts"] for each in results),
         "checksum": checksum(ENGINES[format](Path(root)).read()),
     }
+
+
+def delete_in_partitions(root: str, file: str, where: str, properties: dict[str, str]) -> Json:
+    """One statement on a Delta table that is partitioned by `part`."""
+    from deltalake import DeltaTable, write_deltalake
+
+    write_deltalake(root, pq.read_table(file), partition_by=["part"], configuration=properties)
+    table = DeltaTable(root)
+    began, cpu = time.perf_counter(), time.process_time()
+    table.delete(where)
+    cpu_ms, wall_ms = (time.process_time() - cpu) * 1000, (time.perf_counter() - began) * 1000
+    return {"wallMs": wall_ms, "cpuMs": cpu_ms, "checksum": checksum(read_delta(root))}
 
 
 def many_files(root: str, count: int) -> None:
@@ -121,7 +135,7 @@ def open_and_list(root: str) -> Json:
 
 
 COMMANDS: list[Callable[..., Any]] = [versions, check, commits, statements, many_files, open_and_list]
-COMMANDS += [partitioned_files, partition_sums]
+COMMANDS += [delete_in_partitions, partitioned_files, partition_sums]
 
 if __name__ == "__main__":
     command = next(each for each in COMMANDS if each.__name__ == sys.argv[1])

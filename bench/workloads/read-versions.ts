@@ -7,7 +7,7 @@ import type { FormatName } from "../../lib/table/format.ts";
 import type { Checksum, Data } from "../data.ts";
 import { describeRate, FORMAT_NAMES, figure, perSecond, type Row } from "../report.ts";
 import { FORMATS, givenPath, type Run, Server, VECTORS } from "../server.ts";
-import { type Shape, VERY_WIDE, WIDE, wideRows } from "../wide-rows.ts";
+import { type Shape, VERY_WIDE, WIDE, wideFiles, wideRows } from "../wide-rows.ts";
 
 const FILE_ROWS = 500_000;
 const [MERGES, MERGED_KEYS] = [8, 10];
@@ -20,16 +20,6 @@ interface Merge {
   readonly bytes: Uint8Array;
   /** Of its rows, counted through the table's files. */
   readonly numbers: readonly number[];
-}
-
-/** Files of one row group each, as pyarrow and Spark write files of this size. */
-async function filesOf(data: Data, shape: Shape, count: number, rows: number): Promise<string[]> {
-  const paths = [];
-  for (let index = 0; index < count; index++) {
-    const query = wideRows(shape, `FROM range(${index * rows}, ${(index + 1) * rows})`);
-    paths.push(await data.file(query, undefined, rows));
-  }
-  return paths;
 }
 
 /** Each has keys of its own, all over a table of `rows` rows. */
@@ -98,7 +88,7 @@ export async function* wideMerges(data: Data): AsyncIterable<Row> {
     ["1,000,000 rows of 30 columns", WIDE, FILE_ROWS, MERGES],
     ["20,000 rows of 1,200 columns", VERY_WIDE, 10_000, 2],
   ] as const) {
-    const files = await filesOf(data, shape, 2, fileRows);
+    const files = await wideFiles(data, shape, 2, fileRows);
     const merges = await mergesOf(data, shape, 2 * fileRows, count, MERGED_KEYS);
     const expected = await checksumAfter(data, files, merges);
     for (const format of FORMATS) {
@@ -124,7 +114,7 @@ export async function* wideMerges(data: Data): AsyncIterable<Row> {
 }
 
 export async function* farBehind(data: Data): AsyncIterable<Row> {
-  const files = await filesOf(data, WIDE, 8, FILE_ROWS);
+  const files = await wideFiles(data, WIDE, 8, FILE_ROWS);
   const merges = await mergesOf(data, WIDE, 8 * FILE_ROWS, WINNERS + 2, 1);
   const [near, far, ...winners] = merges as [Merge, Merge, ...Merge[]];
   const expected = await checksumAfter(data, files, merges);

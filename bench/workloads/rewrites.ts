@@ -2,60 +2,102 @@ import { rm, stat } from "node:fs/promises";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import { type Data, rowsOf } from "../data.ts";
 import { figure, median, type Row } from "../report.ts";
-import { Server } from "../server.ts";
-import { onLakegate, onPeer, type Statement } from "../statements.ts";
+import { type Run, Server } from "../server.ts";
+import { onLakegate, onPeer, type Statement, type Workload } from "../statements.ts";
+import { UUID_NUMBER, WIDE, wideFiles } from "../wide-rows.ts";
 
 const [FILES, ROWS, TOUCHED] = [4, 5_000_000, 50_000];
+const WIDE_ROWS = 1_000_000;
 const REPEATS = 3;
-const WHERE = `id < ${TOUCHED}`;
 
-async function medianOf(measure: () => Promise<number>): Promise<number> {
-  const times = [];
-  for (let repeat = 0; repeat < REPEATS; repeat++) times.push(await measure());
-  return median(times);
+async function medianOf(measure: () => Promise<Run>): Promise<Run> {
+  const runs = [];
+  for (let repeat = 0; repeat < REPEATS; repeat++) runs.push(await measure());
+  return {
+    wallMs: median(runs.map(({ wallMs }) => wallMs)),
+    cpuMs: median(runs.map(({ cpuMs }) => cpuMs)),
+    latenciesMs: [],
+  };
+}
+
+/** One statement on a new copy-on-write Delta table, beside delta-rs. */
+async function race(
+  data: Data,
+  name: string,
+  workload: Workload,
+  target: number,
+  schema?: string,
+): Promise<Row> {
+  const theirs = await medianOf(() => onPeer(data, "delta", workload, 1));
+  const ours = await Server.during({ warehouse: await data.newFolder() }, (server) =>
+    medianOf(async () =>
+      onLakegate(server, await server.table("delta", workload.files, {}, schema), workload, 1),
+    ),
+  );
+  const describe = ({ wallMs, cpuMs }: Run): string => `${figure(wallMs)} ms, ${figure(cpuMs)} ms CPU`;
+  return {
+    workload: `Delta: ${name}`,
+    lakegate: describe(ours),
+    comparedWith: `delta-rs: ${describe(theirs)}`,
+    result: `${figure(theirs.wallMs / ours.wallMs)}× as fast`,
+    target: `${target}×`,
+    isMet: theirs.wallMs >= target * ours.wallMs,
+  };
 }
 
 export async function* largeStatements(data: Data): AsyncIterable<Row> {
-  const files = await data.scattered(FILES, ROWS);
-  const half = TOUCHED / 2;
-  const upserted = `SELECT range AS id FROM range(${half}) UNION ALL FROM range(${ROWS}, ${ROWS + half})`;
-  const cases: [Statement, string][] = [
-    [
-      { kind: "delete", where: WHERE, value: 1 },
-      `SELECT range AS id, 0 AS val FROM range(${TOUCHED}, ${ROWS})`,
-    ],
-    [
-      { kind: "update", where: WHERE, value: 1 },
-      `SELECT range AS id, (${WHERE})::INT AS val FROM range(${ROWS})`,
-    ],
-    [
-      { kind: "merge", where: "", value: 1, file: await data.file(rowsOf(upserted, 1)) },
-      `SELECT range AS id, (id < ${half} OR id >= ${ROWS})::INT AS val FROM range(${ROWS + half})`,
-    ],
-  ];
-  const bareMs = await medianOf(async () => {
-    const started = performance.now();
-    for (const file of files) await data.file(`FROM ${readParquet([file])} WHERE NOT ${WHERE}`);
-    return performance.now() - started;
-  });
-  for (const [statement, result] of cases) {
-    const workload = { files, statements: [statement], expected: await data.checksum(result) };
-    const theirs = await medianOf(async () => (await onPeer(data, "delta", workload, 1)).wallMs);
-    const ours = await Server.during({ warehouse: await data.newFolder() }, (server) =>
-      medianOf(
-        async () => (await onLakegate(server, await server.table("delta", files), workload, 1)).wallMs,
+  const ordered = [];
+  for (let from = 0; from < ROWS; from += ROWS / FILES)
+    ordered.push(
+      await data.file(
+        rowsOf(`SELECT range AS id FROM range(${from}, ${from + ROWS / FILES})`),
+        undefined,
+        122_880,
       ),
     );
-    const isDelete = statement.kind === "delete";
-    yield {
-      workload: `Delta: copy-on-write ${statement.kind.toUpperCase()} of 1% of 5M rows`,
-      lakegate: `${figure(ours)} ms`,
-      comparedWith: `delta-rs: ${figure(theirs)} ms${isDelete ? `; a bare DuckDB copy: ${figure(bareMs)} ms` : ""}`,
-      result: `${figure(theirs / ours)}× as fast${isDelete ? `; ${figure(ours / bareMs)}× the copy's time` : ""}`,
-      target: isDelete ? "1×; 1.3×" : "1×",
-      isMet: ours <= theirs && (!isDelete || ours <= 1.3 * bareMs),
-    };
+  const [first, half] = [1_700_000, TOUCHED / 2];
+  const where = `id >= ${first} AND id < ${first + TOUCHED}`;
+  const all = `SELECT range AS id FROM range(${ROWS})`;
+  const upserted = `SELECT range AS id FROM range(${first}, ${first + half}) UNION ALL FROM range(${ROWS}, ${ROWS + half})`;
+  const cases = {
+    delete: [{}, `SELECT id, 0 AS val FROM (${all}) WHERE NOT (${where})`],
+    update: [{}, `SELECT id, (${where})::INT AS val FROM (${all})`],
+    merge: [
+      { file: await data.file(rowsOf(upserted, 1)) },
+      `SELECT range AS id, (id IN (${upserted}))::INT AS val FROM range(${ROWS + half})`,
+    ],
+  } as const;
+  const placings = [
+    ["together", ordered, { delete: 4, merge: 4 }],
+    ["scattered", await data.scattered(FILES, ROWS), { delete: 1.5, update: 1, merge: 2 }],
+  ] as const;
+  for (const [placing, files, targets] of placings) {
+    for (const [kind, target] of Object.entries(targets) as [Statement["kind"], number][]) {
+      const [more, result] = cases[kind];
+      const workload = {
+        files,
+        statements: [{ kind, where, value: 1, ...more }],
+        expected: await data.checksum(result),
+      };
+      yield await race(data, `${kind.toUpperCase()} of 1% of 5M rows, ${placing}`, workload, target);
+    }
   }
+}
+
+export async function* wideUpdate(data: Data): AsyncIterable<Row> {
+  const files = await wideFiles(data, WIDE, 2, WIDE_ROWS / 2);
+  const where = "i1 = 7";
+  const expected = await data.checksum(
+    `SELECT ${UUID_NUMBER} AS id, (${where})::INT AS val FROM (FROM ${readParquet(files)})`,
+  );
+  const workload = { files, statements: [{ kind: "update", where, value: 1 } as const], expected };
+  yield await race(
+    data,
+    "UPDATE of one column in 30, in 1% of 1M rows, in every row group",
+    workload,
+    4,
+    WIDE.schema,
+  );
 }
 
 export async function* largeFile(data: Data): AsyncIterable<Row> {

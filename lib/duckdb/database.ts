@@ -57,10 +57,12 @@ export class Database {
     });
     const database = new Database(instance, scratch, memoryLimitBytes);
     const folders = [scratch, ...options.allowedFolders].map(sqlString).join(", ");
+    // Its files are local, and to prefetch would hold each column chunk whole.
     await database.session(({ connection }) =>
       connection.run(`
         SET GLOBAL TimeZone = 'UTC';
         SET GLOBAL Calendar = 'gregorian';
+        SET GLOBAL disable_parquet_prefetching = true;
         SET allowed_directories = [${folders}];
         SET enable_external_access = false;
         SET lock_configuration = true`),

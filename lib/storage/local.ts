@@ -22,7 +22,8 @@ import { LakegateError } from "../errors.ts";
 import { compareScalars } from "../table/value.ts";
 import { BriefCalls } from "./brief-calls.ts";
 import { attempt, codeOf } from "./failure.ts";
-import type { ListOptions, LocalCopy, ObjectInfo, Storage } from "./storage.ts";
+import { localBytesOf } from "./pieces.ts";
+import type { ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "./storage.ts";
 
 const TEMPORARY_PREFIX = ".lakegate-tmp-";
 const MISSING = ["ENOENT", "ENOTDIR", "EISDIR", "ENAMETOOLONG"];
@@ -105,6 +106,10 @@ export class LocalStorage implements Storage {
       }
       await sync(dirname(location));
     });
+  }
+
+  compose(source: string, pieces: readonly Piece[], location: string): Promise<void> {
+    return this.put(location, localBytesOf(pieces, source));
   }
 
   async delete(location: string): Promise<void> {

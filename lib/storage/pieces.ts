@@ -4,7 +4,8 @@ import { LakegateError } from "../errors.ts";
 import type { Piece, Range, Storage } from "./storage.ts";
 
 /** The most that one read asks for. */
-export const MAX_READ_BYTES = 8 * 2 ** 20;
+const MAX_READ_BYTES = 8 * 2 ** 20;
+const LOCAL_READ_BYTES = 2 * 2 ** 20;
 const READS_IN_FLIGHT = 8;
 
 export type ReadRange = (offset: number, length: number) => Promise<Uint8Array | undefined>;
@@ -64,11 +65,35 @@ export async function* bytesOf(pieces: readonly Piece[], source: ReadRange): Asy
     const { offset, length, localPath } = piece;
     const bytes = await (localPath === undefined ? source : localRangesOf(localPath))(offset, length);
     if (bytes?.length === length) return bytes;
-    throw new LakegateError("STORAGE_UNAVAILABLE", "a file was removed or cut short while it was read");
+    throw cutShort();
   };
   const share = ({ length }: Piece): number => Math.max(length, MAX_READ_BYTES / READS_IN_FLIGHT);
   const parts = pieces.flatMap((piece) => divided(piece, MAX_READ_BYTES));
   for (const run of runsOf(parts, 2 * MAX_READ_BYTES, share)) yield* await Promise.all(run.map(read));
+}
+
+/** The same, if the source is on this machine. Each chunk is good until the next, since fresh memory costs more than the copy. */
+export async function* localBytesOf(pieces: readonly Piece[], source: string): AsyncGenerator<Uint8Array> {
+  const buffer = Buffer.allocUnsafe(LOCAL_READ_BYTES);
+  for (const piece of pieces) {
+    if (piece instanceof Uint8Array) {
+      yield piece;
+      continue;
+    }
+    const file = await open(piece.localPath ?? source);
+    try {
+      for (const { offset, length } of divided(piece, buffer.length)) {
+        if ((await file.read(buffer, 0, length, offset)).bytesRead < length) throw cutShort();
+        yield buffer.subarray(0, length);
+      }
+    } finally {
+      await file.close();
+    }
+  }
+}
+
+function cutShort(): LakegateError {
+  return new LakegateError("STORAGE_UNAVAILABLE", "a file was removed or cut short while it was read");
 }
 
 /** Writes an object from pieces, in whichever way the store is best at. */

@@ -80,6 +80,14 @@ export function highestOf(positions: Positions): number {
   return reading(positions, (bitmap) => (bitmap.isEmpty ? -1 : bitmap.maximum()));
 }
 
+/** Its ends, if there are some and they leave no gap. */
+export function runOf(positions: Positions): { first: number; last: number } | undefined {
+  return reading(positions, (bitmap) => {
+    const [first, last] = [bitmap.minimum(), bitmap.maximum()];
+    return !bitmap.isEmpty && last - first + 1 === bitmap.size ? { first, last } : undefined;
+  });
+}
+
 /** In ascending order. */
 export function toArray(positions: Positions): Uint32Array {
   return reading(positions, (bitmap) => bitmap.toUint32Array());

@@ -191,7 +191,7 @@ export async function carry(
 ): Promise<TableRows> {
   const path = workspace.scratchPath(".parquet");
   const [[rowCount] = []] = await workspace.rows(
-    `COPY (${query}) TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '8MB')`,
+    `COPY (${query}) TO ${sqlString(path)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '8MB', DICTIONARY_SIZE_LIMIT 1024, WRITE_BLOOM_FILTER false)`,
   );
   return rowCount ? { parts: [await workspace.toPart(path)], rowCount: Number(rowCount), origins } : NO_ROWS;
 }

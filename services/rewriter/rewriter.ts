@@ -61,8 +61,6 @@ export class Rewriter implements TaskRunner {
   readonly #facilities: Facilities;
   /** Tasks that need much of the memory run one at a time. */
   readonly #heavy = new Turns(1);
-  #started = 0;
-  #running = 0;
 
   constructor({ database, ...options }: RewriterOptions) {
     this.#database = database;
@@ -79,15 +77,15 @@ export class Rewriter implements TaskRunner {
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
-    const attempt = () => this.#attempt(kind, input, signal);
-    if (this.#takesMuchMemory(kind, input)) return this.#heavy.run(signal, attempt);
-    const alone = this.#running === 0 ? this.#started + 1 : undefined;
+    const attempt = (isFrugal: boolean) => () => this.#attempt(kind, input, signal, isFrugal);
     try {
-      return await attempt();
+      return await (this.#takesMuchMemory(kind, input)
+        ? this.#heavy.run(signal, attempt(false))
+        : attempt(false)());
     } catch (error) {
-      if (!isOutOfMemory(error) || alone === this.#started) throw error;
+      if (!isOutOfMemory(error)) throw error;
       // Tasks share the memory, so it may fit without the others that were too large together.
-      return this.#heavy.run(signal, attempt);
+      return this.#heavy.run(signal, attempt(true));
     }
   }
 
@@ -103,20 +101,11 @@ export class Rewriter implements TaskRunner {
     kind: Kind,
     input: TaskInput<Kind>,
     signal: AbortSignal,
+    isFrugal: boolean,
   ): Promise<TaskOutput<Kind>> {
     this.#facilities.caches.dropUnused();
-    this.#started++;
-    this.#running++;
-    return this.#inSession(kind, input, signal).finally(() => this.#running--);
-  }
-
-  #inSession<Kind extends TaskKind>(
-    kind: Kind,
-    input: TaskInput<Kind>,
-    signal: AbortSignal,
-  ): Promise<TaskOutput<Kind>> {
     return this.#database.session(async (session) => {
-      const workspace = new Workspace(this.#facilities, session, signal);
+      const workspace = new Workspace(this.#facilities, session, signal, isFrugal);
       try {
         // A scan checks only the columns that it reads.
         if ("layout" in input && !ON_POSITIONS.has(kind) && kind !== "scan")

@@ -31,6 +31,8 @@ export interface CountedTable {
 export class Workspace {
   readonly facilities: Facilities;
   readonly signal: AbortSignal;
+  /** The task has run out of memory once, and now gives up speed and compression to need less. */
+  readonly isFrugal: boolean;
   readonly #session: Session;
   readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
   readonly #copies: LocalCopy[] = [];
@@ -41,7 +43,8 @@ export class Workspace {
   #inlineBytes = 0;
   #tables = 0;
 
-  constructor(facilities: Facilities, session: Session, signal: AbortSignal) {
+  constructor(facilities: Facilities, session: Session, signal: AbortSignal, isFrugal: boolean) {
+    this.isFrugal = isFrugal;
     this.facilities = facilities;
     this.#session = session;
     this.signal = signal;

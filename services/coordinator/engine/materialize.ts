@@ -1,4 +1,4 @@
-import { allFinished, groupBy, sumBy } from "../../../lib/collections.ts";
+import { allFinished, groupBy, runsOf, sumBy } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
 import type { FileEdits, Label, MaskedFile } from "../../../lib/table/change.ts";
 import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../../lib/table/file.ts";
@@ -18,6 +18,10 @@ export interface Materialized {
 }
 
 type Rewrite = Omit<TaskInput<"rewrite">, "layout">;
+
+const SMALL_FILE_BYTES = 128 * 1024;
+const MAX_LONE_SMALL_FILES = 16;
+const SMALL_FILES_PER_TASK = 100;
 
 /** Writes the files that turn fragments into edits. `sources` are the files that its new rows may have lain in. */
 export async function materialize(
@@ -46,8 +50,11 @@ export async function materialize(
     origin === null || paths.has(origin) ? origin : first,
   );
   const [sourcesOf, rowsOf] = [sourceFinder(sources), narrowerOf(rows)];
-  const rewriteOf = (sourceFile: string | null, files: Rewrite["files"]): Rewrite => {
-    const origins = originsFor.get(sourceFile) ?? [];
+  const rewriteOf = (some: Fragments["thinned"]): Rewrite => {
+    const files = some.map(({ file, positions }) => ({ file: referenceTo(file), without: positions }));
+    const origins = (some.length > 0 ? some.map(({ file }) => file.path) : [null]).flatMap(
+      (path) => originsFor.get(path) ?? [],
+    );
     return {
       files,
       rows: origins.length > 0 ? rowsOf(origins) : NO_ROWS,
@@ -55,13 +62,11 @@ export async function materialize(
       sourceFiles: sourcesOf(origins),
     };
   };
-  const rewrites = copied.map(({ file, positions }) =>
-    rewriteOf(file.path, [{ file: referenceTo(file), without: positions }]),
-  );
+  const rewrites = rewrittenTogether(copied).map(rewriteOf);
 
   const masking = mask(job, layout, mode === "merge-on-read" ? thinned : []);
   const rewriting = runRewrites(job, layout, rewrites);
-  const inserting = runRewrites(job, layout, originsFor.has(null) ? [rewriteOf(null, [])] : []);
+  const inserting = runRewrites(job, layout, originsFor.has(null) ? [rewriteOf([])] : []);
   const feeding = changeFiles(job, layout, fragments, label);
   await allFinished<unknown>([masking, rewriting, inserting, feeding]);
   const [{ masked, removed }, replacements] = [await masking, await rewriting];
@@ -74,6 +79,17 @@ export async function materialize(
     },
     rewritten: summarize(copied.length, replacements),
   };
+}
+
+/** A task costs more than a small file does, so many of those share tasks. In each, a partition's become one file. */
+function rewrittenTogether(thinned: Fragments["thinned"]): Fragments["thinned"][] {
+  const small = thinned.filter(({ file }) => file.sizeBytes <= SMALL_FILE_BYTES && !file.partition.texts);
+  const shared = new Set(small.length > MAX_LONE_SMALL_FILES ? small : []);
+  const byPartition = [...groupBy(shared, ({ file }) => mixingKey(file.partition)).values()].flat();
+  return [
+    ...thinned.filter((each) => !shared.has(each)).map((each) => [each]),
+    ...runsOf(byPartition, SMALL_FILES_PER_TASK),
+  ];
 }
 
 /** Finds the files that rows of these origins lay in. None are needed where no partition has a text of its own. */

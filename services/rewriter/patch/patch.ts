@@ -13,7 +13,7 @@ import type { Slice } from "../read/slice.ts";
 import type { Workspace } from "../workspace.ts";
 import { newPath } from "../write/data-files.ts";
 import { dictionaryOptions } from "../write/dictionaries.ts";
-import { ROW_GROUP_OPTION } from "../write/format.ts";
+import { rowGroupOption } from "../write/format.ts";
 import { splitByPartition } from "../write/partitions.ts";
 import { declarationOf, decodesAs, isRequired, type Target, targetsOf } from "./copyable.ts";
 import { type Encoded, encode, fieldsOf, formOf, ordinary } from "./encode.ts";
@@ -52,9 +52,7 @@ export async function patch(workspace: Workspace, input: Input, slice: Slice): P
   const plan = planPatch(layout, contents, targets, change);
   if (!plan || !(await stayInPartition(workspace, input, rows, slice))) return undefined;
   const oldCount = sumBy(contents.groups, ({ rowCount }) => rowCount);
-  const newCount = rows.hasNewRows
-    ? Number((await workspace.rows(`SELECT count(*) FROM ${await rows.newRows([])}`))[0]?.[0])
-    : 0;
+  const newCount = await rows.countNew(change.updated);
   // A patch is one file, so it takes in no more rows than it had.
   if (newCount > oldCount) return undefined;
 
@@ -76,7 +74,9 @@ export async function patch(workspace: Workspace, input: Input, slice: Slice): P
   const restCount = rowCount - sumBy(groups, (group) => group.rowCount);
   if (restCount > 0) {
     const query = await rows.within(plan.rewritten, storedOrdinary(patching, targets), true);
-    const rest = await encodeExactly(patching, targets, query, restCount, { options: [ROW_GROUP_OPTION] });
+    const rest = await encodeExactly(patching, targets, query, restCount, {
+      options: [rowGroupOption(workspace)],
+    });
     if (!rest) return undefined;
     const first = plan.rewritten[0]?.from ?? oldCount;
     const place = plan.kept.filter(({ group }) => group.start < first).length;

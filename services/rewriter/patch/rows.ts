@@ -1,5 +1,5 @@
 import { sqlString } from "../../../lib/duckdb/sql.ts";
-import { NO_POSITIONS, type Positions } from "../../../lib/table/positions.ts";
+import { countOf, NO_POSITIONS, type Positions } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { readCarriedFrom } from "../carried.ts";
@@ -40,6 +40,15 @@ export class RowsAfter {
     const { file } = this.#slice;
     const query = `SELECT 0 AS _slice, _position FROM ${await this.newRows([])} WHERE _position IS NOT NULL`;
     return (await collectPositions(this.#workspace, query, [file])).get(file.path) ?? NO_POSITIONS;
+  }
+
+  /** How many new rows there are, given the positions that they take over. */
+  async countNew(updated: Positions): Promise<number> {
+    const areUpdates =
+      this.changedIds && this.#input.origins.every((origin) => origin === this.#slice.file.path);
+    if (!this.hasNewRows || areUpdates) return countOf(updated);
+    const [[count] = []] = await this.#workspace.rows(`SELECT count(*) FROM ${await this.newRows([])}`);
+    return Number(count);
   }
 
   /** One that takes the place of no row of this file has no position. There must be some. */

@@ -6,7 +6,7 @@ import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
-import { countOf, within } from "../../../lib/table/positions.ts";
+import { countOf, runOf, within } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName } from "../columns.ts";
@@ -171,6 +171,9 @@ async function positionFilter(workspace: Workspace, group: readonly OpenSlice[])
   if (sets.every((positions) => countOf(positions) === 0)) return keep === "only" ? "false" : inSpan;
   // With one file the place is the position itself, which lets DuckDB skip row groups.
   const place = group.length === 1 ? position : placeSql("file_index", position);
+  const run = group.length === 1 && sets[0] && runOf(sets[0]);
+  if (run)
+    return `${inSpan} AND ${place} ${keep === "only" ? "" : "NOT"} BETWEEN ${run.first} AND ${run.last}`;
   // A correlated subquery would hold all of the file's rows in memory.
   return `${inSpan} AND ${place} ${keep === "only" ? "IN" : "NOT IN"} ${await readPlaces(workspace, sets)}`;
 }

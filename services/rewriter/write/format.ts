@@ -5,10 +5,13 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 import { exactShape, fieldIds } from "./stored-form.ts";
 
-/** Rows wait in memory until their row group is full, in each thread. It is also what a later change writes again. */
-export const ROW_GROUP_OPTION = "ROW_GROUP_SIZE_BYTES '48MB'";
 /** A page is reshaped on the main thread, so it must take only a moment. */
 const RESHAPED_PAGE_BYTES = 2 ** 20;
+
+/** Rows wait in memory until their row group is full, in each thread. It is also what a later change writes again. */
+export function rowGroupOption({ isFrugal }: Workspace): string {
+  return `ROW_GROUP_SIZE_BYTES '${isFrugal ? 8 : 48}MB'`;
+}
 
 /** The hidden columns of a file that keeps its rows' lineage. */
 export function lineageOf({ lineage }: Layout): Field[] {

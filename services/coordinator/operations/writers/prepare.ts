@@ -50,8 +50,10 @@ export function prepare(given: PrepareCall): Promise<Prepared> {
   const readVersion = request.statement.value ? request.statement.value.readVersion : request.readVersion;
   // A resend would otherwise do the work twice, and queue behind its own reservation.
   return writer.preparing.run(wanted.epoch, () =>
-    prepareOnce(given, wanted, readVersion).catch((thrown: unknown) => {
+    prepareOnce(given, wanted, readVersion).catch(async (thrown: unknown) => {
       const error = toLakegateError(thrown);
+      // Whoever takes a writer over removes the files that its last holder was still staging.
+      if (error.metadata.missing !== undefined) writer.heldBy(await writer.read(), request.fence);
       if (error.status === "ABORTED")
         table.conflicts.record({ requestId: "", writer: writer.name, readVersion }, error);
       throw error;
