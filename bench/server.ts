@@ -105,12 +105,16 @@ export class Server {
     for (const [index, file] of files.entries()) {
       const path = givenPath(index);
       await ((await stat(file)).size > 100e6 ? link : copyFile)(file, join(table.location, path));
-      await this.client.commits.commit({
-        table: table.name,
-        fragments: [{ kind: { case: "addFile", value: { path } } }],
-      });
+      await this.add(table, path);
     }
     return table;
+  }
+
+  async add({ name }: Table, path: string): Promise<void> {
+    await this.client.commits.commit({
+      table: name,
+      fragments: [{ kind: { case: "addFile", value: { path } } }],
+    });
   }
 
   async version({ name }: Table): Promise<bigint> {
@@ -138,7 +142,7 @@ export class Server {
   }
 
   /** Reads the table with the peer of its format, and fails unless it holds what it should. */
-  async check({ name }: Table, expected: Checksum): Promise<void> {
+  async check({ name }: Table, expected: Checksum, s3?: Record<string, string>): Promise<void> {
     const { location, metadataLocation } = present(
       (await this.client.tables.getTable({ table: name })).table,
       "a table",
@@ -146,7 +150,7 @@ export class Server {
     const args = metadataLocation
       ? { format: "iceberg", location: metadataLocation }
       : { format: "delta", location };
-    deepStrictEqual(await peer("check", args), expected, `the rows of ${name}`);
+    deepStrictEqual(await peer("check", { ...args, s3 }), expected, `the rows of ${name}`);
   }
 }
 

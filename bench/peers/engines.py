@@ -1,6 +1,7 @@
 """delta-rs and PyIceberg behind one interface, each with the settings that suit it best."""
 
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -126,7 +127,13 @@ def read_delta(location: str) -> pa.Table:
 def read_iceberg(metadata_location: str) -> pa.Table:
     from pyiceberg.table import StaticTable
 
-    return StaticTable.from_metadata(metadata_location).scan(selected_fields=("id", "val")).to_arrow()
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    properties = {"s3.endpoint": endpoint, "s3.region": os.environ["AWS_REGION"]} if endpoint else {}
+    return (
+        StaticTable.from_metadata(metadata_location, properties)
+        .scan(selected_fields=("id", "val"))
+        .to_arrow()
+    )
 
 
 def checksum(rows: pa.Table) -> list[int]:

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import random
 import shutil
 import sys
@@ -24,7 +25,9 @@ def versions() -> Json:
     return {name: version(name) for name in ("deltalake", "pyiceberg")}
 
 
-def check(format: str, location: str) -> list[int]:
+def check(format: str, location: str, s3: dict[str, str] | None = None) -> list[int]:
+    """`s3` has the `AWS_*` variables of a table in an object store."""
+    os.environ.update({**s3, "AWS_ALLOW_HTTP": "true"} if s3 else {})
     return checksum(read_delta(location) if format == "delta" else read_iceberg(location))
 
 

@@ -29,7 +29,7 @@ export function rowOf(id: number): Row {
     pad,
     `${id}.50`,
     `2026-03-01T09:00:${10 + (id % 50)}.000000Z`,
-    `2026-03-${10 + (id % 20)}`,
+    id === 7000 ? "1500-03-01" : `2026-03-${10 + (id % 20)}`,
     id % 9 === 0 ? null : Array.from({ length: id % 3 }, (_, at) => `tag ${at}`),
     id % 11 === 0 ? null : { a: id, b: id % 2 ? "odd" : null },
     id % 4 === 0 ? [] : [["k", id]],
@@ -52,7 +52,7 @@ export class Patched {
   readonly table: TestTable;
   rows = Array.from({ length: ROW_COUNT }, (_, id) => rowOf(id));
 
-  private constructor(table: TestTable) {
+  constructor(table: TestTable) {
     this.table = table;
   }
 

@@ -211,6 +211,35 @@ describe("behind a proxy that injects faults", () => {
     },
   );
 
+  test.each([
+    ["the store copies its long ranges", [], 2],
+    ["it is sent whole to a store that copies no parts", [refuses(501, "NotImplemented")], 0],
+  ])("an object is made from pieces of another: %s", async (_, answers, fewestCopies) => {
+    const content = randomBytes(24 * 2 ** 20);
+    await direct.putObject({ ...addressOf("a é"), Body: content });
+    inject(/UploadPartCopy/, ...answers);
+    const half = content.length / 2;
+    const pieces = [Buffer.from("new"), { offset: half, length: half }, { offset: 1, length: half }];
+    await storage.compose(`${root}/a é`, pieces, `${root}/b`);
+    const expected = Buffer.concat([pieces[0], content.subarray(half), content.subarray(1, half + 1)]);
+    expect(expected.equals(await storage.read(`${root}/b`))).toBe(true);
+    expect(count(/UploadPartCopy/)).toBeGreaterThanOrEqual(fewestCopies);
+  });
+
+  test("pieces of an object are fetched once, and again when someone else replaces it", async () => {
+    const pieces = async () => {
+      const copy = await storage.borrowPieces(`${root}/a`, [Buffer.from(">"), { offset: 1, length: 2 }]);
+      return copy && readFile(copy.path, "utf8").finally(copy.release);
+    };
+    await direct.putObject({ ...addressOf("a"), Body: "first" });
+    expect([await pieces(), await pieces(), count(/^GET/)]).toEqual([">ir", ">ir", 1]);
+    await direct.putObject({ ...addressOf("a"), Body: "second" });
+    expect([await pieces(), await storage.isDistant(`${root}/a`)]).toEqual([">ec", true]);
+    expect([String(await borrowed("a")), await storage.isDistant(`${root}/a`)]).toEqual(["second", false]);
+    await direct.deleteObject(addressOf("a"));
+    expect(await pieces()).toBeUndefined();
+  });
+
   test("local paths still reach the disk", async () => {
     await storage.put(join(scratch, "local"), Buffer.from("here"));
     expect(await readFile(join(scratch, "local"), "utf8")).toBe("here");

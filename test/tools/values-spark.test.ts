@@ -1,7 +1,9 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { Random } from "../simulation/world/random.ts";
 import { expectEveryTypeKept } from "../support/every-type.ts";
+import { SEED } from "../support/expressions.ts";
 import {
   DELTA_COPY,
   DELTA_VECTORS,
@@ -12,6 +14,7 @@ import {
   type TestTable,
 } from "../support/lake.ts";
 import { alter, optimize } from "../support/lifecycle.ts";
+import { expectPatchesReadRight } from "../support/patches-spark.ts";
 import { LEGACY, type Settings, startSparkTables, storedAs, TOKYO } from "../support/spark-tables.ts";
 import { valuesQuery } from "../support/spark-values.ts";
 

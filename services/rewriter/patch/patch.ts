@@ -14,7 +14,7 @@ import type { Workspace } from "../workspace.ts";
 import { newPath } from "../write/data-files.ts";
 import { dictionaryOptions } from "../write/dictionaries.ts";
 import { rowGroupOption } from "../write/format.ts";
-import { splitByPartition } from "../write/partitions.ts";
+import { keepsPartitions, splitByPartition } from "../write/partitions.ts";
 import { declarationOf, decodesAs, isRequired, type Target, targetsOf } from "./copyable.ts";
 import { type Encoded, encode, fieldsOf, formOf, ordinary } from "./encode.ts";
 import { type KeptGroup, planPatch } from "./plan.ts";
@@ -103,13 +103,11 @@ async function stayInPartition(
   rows: RowsAfter,
   { file }: Slice,
 ): Promise<boolean> {
-  const { layout, origins, sourceFiles } = input;
+  const { layout, sourceFiles } = input;
   const sources = distinctFields(
     layout.spec.fields.flatMap(({ sourceId }) => findPathById(layout.fields, sourceId)?.slice(0, 1) ?? []),
   );
-  if (!rows.hasNewRows || sources.length === 0) return true;
-  const areUpdates = origins.every((origin) => origin === file.path);
-  if (areUpdates && rows.changedIds && !sources.some(({ id }) => rows.changedIds?.has(id))) return true;
+  if (sources.length === 0 || keepsPartitions(input)) return true;
   // Rows that came from elsewhere, or moved, may spell the partition otherwise.
   if (sourceFiles) return false;
   const { partitions } = await splitByPartition(workspace, layout, await rows.newRows(sources), undefined);

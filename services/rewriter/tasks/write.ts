@@ -10,6 +10,7 @@ import type { Workspace } from "../workspace.ts";
 import { assigned, guard, insertDefault } from "../write/checks.ts";
 import { writeDataFiles } from "../write/data-files.ts";
 import { dictionaryOptions } from "../write/dictionaries.ts";
+import { keepsPartitions } from "../write/partitions.ts";
 import { originSql, withSources } from "../write/sources.ts";
 
 export async function write(
@@ -46,14 +47,14 @@ export async function rewrite(workspace: Workspace, input: TaskInput<"rewrite">)
       FROM ${await readCarriedFrom(workspace, layout, input.rows, origins)}`);
   }
   // Changed rows may have left their partition, and a file of an older spec may span several of today's.
-  const partition = origins.length === 0 ? sharedPartition(sources, layout.spec) : undefined;
+  const stay = keepsPartitions(input);
+  const partition = stay ? sharedPartition(sources, layout.spec) : undefined;
+  const partitionByOrigin = stay ? new Map(sources.map((file) => [file.path, file.partition])) : undefined;
   const union = `(${queries.join(" UNION ALL ")})`;
-  const { query, sourceFiles } = withSources(
-    union,
-    partition ? [] : [...sources, ...(input.sourceFiles ?? [])],
-  );
+  const { query, sourceFiles } = withSources(union, stay ? [] : [...sources, ...(input.sourceFiles ?? [])]);
   return writeDataFiles(workspace, layout, query, {
     partition,
+    partitionByOrigin,
     sourceFiles,
     keepsLineage: true,
     copyOptions: only ? await dictionaryOptions(workspace, layout, only.file) : [],

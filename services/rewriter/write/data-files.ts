@@ -9,7 +9,7 @@ import { physicalName } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 import { formatOptions, inExactShape, lineageOf, rowGroupOption } from "./format.ts";
-import { PARTITION_COLUMN, splitByPartition } from "./partitions.ts";
+import { PARTITION_COLUMN, splitByOrigin, splitByPartition } from "./partitions.ts";
 import type { SourcedRows } from "./sources.ts";
 import { returnedStatistics, statisticsPaths, toMap } from "./statistics.ts";
 import { storedColumns, storedFields } from "./stored-form.ts";
@@ -17,6 +17,8 @@ import { storedColumns, storedFields } from "./stored-form.ts";
 export interface WriteOptions {
   /** The partition of every row, where that is known. */
   readonly partition?: Partition | undefined;
+  /** Or that of the rows of each `_origin`. */
+  readonly partitionByOrigin?: ReadonlyMap<string, Partition> | undefined;
   /** Otherwise: where the rows lay before, by their `_source_file`. */
   readonly sourceFiles?: SourcedRows["sourceFiles"];
   /** The query also has `_row_id` and `_row_version`, which the files keep if the table tracks rows. */
@@ -39,7 +41,9 @@ export async function writeDataFiles(
   const known = layout.spec.fields.length === 0 ? { spec: layout.spec, values: [] } : options.partition;
   const { from, partitions } = known
     ? { from: query, partitions: [known] }
-    : await splitByPartition(workspace, layout, query, options.sourceFiles);
+    : options.partitionByOrigin
+      ? splitByOrigin(query, options.partitionByOrigin)
+      : await splitByPartition(workspace, layout, query, options.sourceFiles);
   const fields = storedFields(layout);
   const lineage = options.keepsLineage ? lineageOf(layout) : [];
   const isSplit = partitions.length > 1;
@@ -54,7 +58,10 @@ export async function writeDataFiles(
     ...formatOptions(layout, fields, lineage),
     `RETURN_STATS, ${rowGroupOption(workspace)}, FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
     ...(options.copyOptions ?? []),
-    ...(isSplit ? [`PARTITION_BY (${PARTITION_COLUMN})`] : []),
+    // A folder for each partition would double what a small file costs.
+    ...(isSplit
+      ? [`PARTITION_BY (${PARTITION_COLUMN}), HIVE_FILE_PATTERN false, FILENAME_PATTERN '{uuid}'`]
+      : []),
   ];
   const written = await workspace.rows(`
     COPY (SELECT ${columns.join(", ")} FROM ${from} ${options.orderBy ? `ORDER BY ${options.orderBy}` : ""})

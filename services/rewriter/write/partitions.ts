@@ -1,10 +1,15 @@
 import type { DuckDBValue } from "@duckdb/node-api";
+import { groupBy } from "../../../lib/collections.ts";
+import { sqlIntegers } from "../../../lib/duckdb/sql.ts";
+import { sqlUnnest } from "../../../lib/duckdb/types.ts";
 import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
-import { LakegateError } from "../../../lib/errors.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
 import { column, transformed } from "../../../lib/expression/build.ts";
-import { type Partition, type PartitionField, withTextsOf } from "../../../lib/table/partition.ts";
+import { STRING } from "../../../lib/expression/types.ts";
+import { mixingKey, type Partition, type PartitionField, withTextsOf } from "../../../lib/table/partition.ts";
 import { findPathById, isFloating } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { sqlOf } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import type { SourcedRows } from "./sources.ts";
@@ -51,4 +56,31 @@ export async function splitByPartition(
     from: rows.length > 1 ? `${query} JOIN ${found} ON ${on}` : query,
     partitions: rows.map(toPartition),
   };
+}
+
+/** The same without a look at the rows, where their `_origin` tells. */
+export function splitByOrigin(
+  query: string,
+  byOrigin: ReadonlyMap<string, Partition>,
+): { from: string; partitions: Partition[] } {
+  const groups = [...groupBy(byOrigin, ([, partition]) => mixingKey(partition)).values()];
+  const origins = groups.flatMap((group) => group.map(([origin]) => origin));
+  const numbers = groups.flatMap((group, index) => group.map(() => index));
+  const table = `SELECT ${sqlUnnest(origins, STRING)} AS _origin, ${sqlIntegers(numbers)} AS ${PARTITION_COLUMN}`;
+  return {
+    from: `${query} JOIN (${table}) USING (_origin)`,
+    partitions: groups.map((group) => present(group[0], "a file")[1]),
+  };
+}
+
+/** Whether each row of a rewrite stays in the partition of the file that it lay in, as far as the input shows. */
+export function keepsPartitions({ layout, files, rows, origins }: TaskInput<"rewrite">): boolean {
+  const paths = new Set(files.map(({ file }) => file.path));
+  const sourceIds = layout.spec.fields.map(({ sourceId }) => findPathById(layout.fields, sourceId)?.[0]?.id);
+  return (
+    files.every(({ file }) => file.partition.spec.id === layout.spec.id) &&
+    origins.every((origin) => origin !== null && paths.has(origin)) &&
+    (origins.length === 0 ||
+      rows.parts.every(({ changedIds }) => changedIds?.every((id) => !sourceIds.includes(id))))
+  );
 }
