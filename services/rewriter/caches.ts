@@ -42,7 +42,8 @@ export class Caches {
     const ofContents = {
       ...whileUsed,
       maxSize: MAX_CONTENTS_BYTES,
-      sizeCalculation: ({ footerBytes }: Contents, key: string) => DECODED.growth * footerBytes + DECODED.readBytes + key.length,
+      sizeCalculation: ({ footerBytes }: Contents, key: string) =>
+        DECODED.growth * footerBytes + DECODED.readBytes + key.length,
     };
     [this.contents, this.forms] = [new LRUCache(ofContents), new LRUCache(ofContents)];
     this.deleted = new LRUCache({
@@ -56,6 +57,7 @@ export class Caches {
     const nowMs = this.#environment.now();
     if (Math.abs(nowMs - this.#sweptMs) < SWEEP_EVERY_MS) return;
     this.#sweptMs = nowMs;
-    for (const cache of [this.footerByFile, this.columnSizes, this.contents, this.forms, this.deleted]) cache.purgeStale();
+    for (const cache of [this.footerByFile, this.columnSizes, this.contents, this.forms, this.deleted])
+      cache.purgeStale();
   }
 }

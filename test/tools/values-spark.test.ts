@@ -236,3 +236,11 @@ test("Spark's own Parquet files, as rows and as a job's files, give the values t
   expect(await sql(`SELECT * FROM lake.${iceberg.name}`)).toEqual(expected);
   expect(await iceberg.rows()).toEqual(expected);
 });
+
+test.each([DELTA_COPY, ICEBERG_COPY])(
+  "$name: Spark reads its own file right when chunks of it were copied",
+  async (variant) => {
+    for (let round = 0; round < Number(process.env.LAKEGATE_TEST_ROUNDS ?? 1); round++)
+      await expectPatchesReadRight(tables, variant, new Random(SEED + round));
+  },
+);

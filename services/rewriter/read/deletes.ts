@@ -1,5 +1,6 @@
 import { readParquet, sqlString } from "../../../lib/duckdb/sql.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
+import type { Expression } from "../../../lib/expression/tree.ts";
 import { sha256 } from "../../../lib/sha256.ts";
 import { confine } from "../../../lib/storage/location.ts";
 import type { Deletes, FileReference } from "../../../lib/table/file.ts";
@@ -104,18 +105,19 @@ export async function slicesOf(
 }
 
 /** The same for all their live rows. */
-export function readLive(
+export async function readLive(
   workspace: Workspace,
   layout: Layout,
   files: readonly FileReference[],
   fields?: readonly Field[],
+  where?: Expression,
 ): Promise<string> {
-  return readRows(
+  const slices = await slicesOf(
     workspace,
     layout,
     files.map((file) => ({ file })),
-    fields,
   );
+  return readSlices(workspace, layout, slices, fields, where);
 }
 
 export async function physicalRowCount(

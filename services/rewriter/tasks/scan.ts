@@ -30,7 +30,7 @@ export async function scan(
   const list = columns.map(
     ({ name, value }, at) => `${sqlOf(value)} AS ${hasTwins ? `c${at}` : sqlIdentifier(name)}`,
   );
-  const query = `SELECT ${list.join(", ")} FROM ${await readLive(workspace, layout, files, fields)} WHERE ${sqlOf(where)}`;
+  const query = `SELECT ${list.join(", ")} FROM ${await readLive(workspace, layout, files, fields, where)} WHERE ${sqlOf(where)}`;
   return toSmallParts(workspace, query, hasTwins ? names : undefined);
 }
 
