@@ -61,6 +61,8 @@ export class Rewriter implements TaskRunner {
   readonly #facilities: Facilities;
   /** Tasks that need much of the memory run one at a time. */
   readonly #heavy = new Turns(1);
+  #started = 0;
+  #running = 0;
 
   constructor({ database, ...options }: RewriterOptions) {
     this.#database = database;
@@ -77,15 +79,15 @@ export class Rewriter implements TaskRunner {
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
-    const attempt = (isFrugal: boolean) => () => this.#attempt(kind, input, signal, isFrugal);
+    const attempt = () => this.#attempt(kind, input, signal);
+    if (this.#takesMuchMemory(kind, input)) return this.#heavy.run(signal, attempt);
+    const alone = this.#running === 0 ? this.#started + 1 : undefined;
     try {
-      return await (this.#takesMuchMemory(kind, input)
-        ? this.#heavy.run(signal, attempt(false))
-        : attempt(false)());
+      return await attempt();
     } catch (error) {
-      if (!isOutOfMemory(error)) throw error;
+      if (!isOutOfMemory(error) || alone === this.#started) throw error;
       // Tasks share the memory, so it may fit without the others that were too large together.
-      return this.#heavy.run(signal, attempt(true));
+      return this.#heavy.run(signal, attempt);
     }
   }
 
@@ -101,11 +103,20 @@ export class Rewriter implements TaskRunner {
     kind: Kind,
     input: TaskInput<Kind>,
     signal: AbortSignal,
-    isFrugal: boolean,
   ): Promise<TaskOutput<Kind>> {
     this.#facilities.caches.dropUnused();
+    this.#started++;
+    this.#running++;
+    return this.#inSession(kind, input, signal).finally(() => this.#running--);
+  }
+
+  #inSession<Kind extends TaskKind>(
+    kind: Kind,
+    input: TaskInput<Kind>,
+    signal: AbortSignal,
+  ): Promise<TaskOutput<Kind>> {
     return this.#database.session(async (session) => {
-      const workspace = new Workspace(this.#facilities, session, signal, isFrugal);
+      const workspace = new Workspace(this.#facilities, session, signal);
       try {
         // A scan checks only the columns that it reads.
         if ("layout" in input && !ON_POSITIONS.has(kind) && kind !== "scan")

@@ -31,8 +31,6 @@ export interface CountedTable {
 export class Workspace {
   readonly facilities: Facilities;
   readonly signal: AbortSignal;
-  /** The task has run out of memory once, and now gives up speed and compression to need less. */
-  readonly isFrugal: boolean;
   readonly #session: Session;
   readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
   readonly #copies: LocalCopy[] = [];
@@ -43,8 +41,7 @@ export class Workspace {
   #inlineBytes = 0;
   #tables = 0;
 
-  constructor(facilities: Facilities, session: Session, signal: AbortSignal, isFrugal: boolean) {
-    this.isFrugal = isFrugal;
+  constructor(facilities: Facilities, session: Session, signal: AbortSignal) {
     this.facilities = facilities;
     this.#session = session;
     this.signal = signal;

@@ -36,7 +36,7 @@ afterAll(async () => {
 });
 
 const pad = "array_to_string(list_transform(range(20), lambda part: md5(id || ' ' || part)), '')";
-const query = `SELECT range AS id, id % 1000 AS n, {a: id} AS s, ${pad} AS pad FROM range(${ROWS})`;
+const query = `SELECT range AS id, id % 1000 AS n, if(random() < 2, {a: id}, NULL) AS s, ${pad} AS pad FROM range(${ROWS})`;
 const data = await Data.open(folder);
 const file = await readFile(await data.file(query, undefined, GROUP_ROWS));
 

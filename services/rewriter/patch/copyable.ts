@@ -100,10 +100,10 @@ export function decodesAs(written: SchemaNode, declared: SchemaNode): boolean {
   );
 }
 
-/** The column itself may be required in one and optional in the other. */
+/** A primitive column may be required in one and optional in the other. DuckDB can be made to write either. */
 function hasSameLevels(left: SchemaNode, right: SchemaNode): boolean {
   const levelsOf = (node: SchemaNode): unknown => [
-    repetitionOf(node) === REPETITION.repeated,
+    node.children.length > 0 ? repetitionOf(node) : repetitionOf(node) === REPETITION.repeated,
     pathsBelow(node).map((path) => path.slice(1).map(repetitionOf)),
   ];
   return isDeepStrictEqual(levelsOf(left), levelsOf(right));

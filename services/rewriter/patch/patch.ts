@@ -13,7 +13,7 @@ import type { Slice } from "../read/slice.ts";
 import type { Workspace } from "../workspace.ts";
 import { newPath } from "../write/data-files.ts";
 import { dictionaryOptions } from "../write/dictionaries.ts";
-import { rowGroupOption } from "../write/format.ts";
+import { ROW_GROUP_OPTION } from "../write/format.ts";
 import { keepsPartitions, splitByPartition } from "../write/partitions.ts";
 import { declarationOf, decodesAs, isRequired, type Target, targetsOf } from "./copyable.ts";
 import { type Encoded, encode, fieldsOf, formOf, ordinary } from "./encode.ts";
@@ -75,7 +75,7 @@ export async function patch(workspace: Workspace, input: Input, slice: Slice): P
   if (restCount > 0) {
     const query = await rows.within(plan.rewritten, storedOrdinary(patching, targets), true);
     const rest = await encodeExactly(patching, targets, query, restCount, {
-      options: [rowGroupOption(workspace)],
+      options: [ROW_GROUP_OPTION],
     });
     if (!rest) return undefined;
     const first = plan.rewritten[0]?.from ?? oldCount;

@@ -8,7 +8,7 @@ import { partitionFolder } from "../../../lib/table/partition-text.ts";
 import { physicalName } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
-import { formatOptions, inExactShape, lineageOf, rowGroupOption } from "./format.ts";
+import { formatOptions, inExactShape, lineageOf, ROW_GROUP_OPTION } from "./format.ts";
 import { PARTITION_COLUMN, splitByOrigin, splitByPartition } from "./partitions.ts";
 import type { SourcedRows } from "./sources.ts";
 import { returnedStatistics, statisticsPaths, toMap } from "./statistics.ts";
@@ -56,7 +56,7 @@ export async function writeDataFiles(
   ];
   const settings = [
     ...formatOptions(layout, fields, lineage),
-    `RETURN_STATS, ${rowGroupOption(workspace)}, FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
+    `RETURN_STATS, ${ROW_GROUP_OPTION}, FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
     ...(options.copyOptions ?? []),
     // A folder for each partition would double what a small file costs.
     ...(isSplit

@@ -9,9 +9,7 @@ import { exactShape, fieldIds } from "./stored-form.ts";
 const RESHAPED_PAGE_BYTES = 2 ** 20;
 
 /** Rows wait in memory until their row group is full, in each thread. It is also what a later change writes again. */
-export function rowGroupOption({ isFrugal }: Workspace): string {
-  return `ROW_GROUP_SIZE_BYTES '${isFrugal ? 8 : 48}MB'`;
-}
+export const ROW_GROUP_OPTION = "ROW_GROUP_SIZE_BYTES '48MB'";
 
 /** The hidden columns of a file that keeps its rows' lineage. */
 export function lineageOf({ lineage }: Layout): Field[] {
