@@ -90,7 +90,8 @@ export class Patched {
     else if (kind === 3) await update({ "s.a": "-1" }, (row) => row.with(S, { a: -1, b: row[S]?.b ?? null }));
     else if (kind === 4) {
       const merged = this.rows.filter(meets).map((row) => row.with(NOTE, "merged"));
-      await this.table.merge(merged);
+      const rows = await this.table.input(merged, SCHEMA);
+      await this.table.lake.client.statements.merge({ table: this.table.name, rows, on: ["id"] });
       this.rows = this.rows.map((row) => (meets(row) ? row.with(NOTE, "merged") : row));
     } else {
       await this.table.delete(where);
