@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { Isolation } from "../../lib/gen/lakegate/v1/common_pb.ts";
 import { Faults, PUBLISH, task } from "../support/faults.ts";
@@ -164,6 +165,21 @@ test("epochs of two writers keep their order across a restart", async () => {
     [2, "y"],
     [3, "c"],
   ]);
+});
+
+test("an epoch that commits while the table's writers are still being read does not wait for itself", async () => {
+  const table = await newTable(DELTA_COPY, [ROWS]);
+  const job = await Holder.open(table);
+  await job.prepare(1, update(1, "'x'"));
+  await lake.restart();
+  const loading = faults.pause((method, location) => method === "list" && location.endsWith("/writers"));
+  const committing = job.commit(1);
+  await loading.reached;
+  // Time for it to get as far as it can without that list.
+  await setTimeout(500);
+  loading.resume();
+  await committing;
+  expect(await table.rows()).toContainEqual([1, "x"]);
 });
 
 test("once its reservation has lapsed, an epoch holds nobody back and can meet a conflict", async () => {

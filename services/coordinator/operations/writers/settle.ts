@@ -163,6 +163,8 @@ async function publish(decided: Decided): Promise<void> {
       return waitMs !== undefined;
     },
   };
+  // Its reservation may still be on its way back, and the epoch would then wait for it.
+  await writersOf(table).ready();
   const { step, version, newFiles } = await run(
     newJob(table, call.signal),
     operation,
