@@ -83,7 +83,8 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
       expect(await summary(table)).toEqual([ROWS - 2, ROWS - 6 + 1100]);
     });
 
-    test.runIf(variant.format === "delta")("is held to a constraint on another column", async () => {
+    if (variant.format !== "delta") return;
+    test("is held to a constraint on another column", async () => {
       const table = await newTable();
       await alter(table, [{ addConstraint: { name: "above", condition: "n > low" } }]);
       expect((await refusal(table.update("id = 1", { n: "-5" }))).reason).toBe("CONSTRAINT_VIOLATED");

@@ -26,6 +26,7 @@ test("no operation leaves the roots, by its spelling or through a link", async (
       const call = name === "adopt" ? storage.adopt(`${root}/file`, location) : storage[name](location);
       await expect(call, `${name} ${location}`).rejects.toThrow("LOCATION_NOT_ALLOWED");
     }
+    await expect(storage.compose(`${root}/file`, [], location)).rejects.toThrow("LOCATION_NOT_ALLOWED");
   }
   expect(await readdir(beside)).toEqual(["file"]);
 });

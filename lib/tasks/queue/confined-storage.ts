@@ -25,8 +25,8 @@ export function confinedStorage(storage: Storage, roots: readonly string[]): Sto
     delete: async (location) => storage.delete(await allow(location)),
     deleteFolder: async (folder) => storage.deleteFolder(await allow(folder)),
     borrow: async (location) => storage.borrow(await allow(location)),
-    isDistant: async (location) => storage.isDistant?.(await allow(location)) ?? false,
-    borrowPieces: async (source, pieces) => storage.borrowPieces?.(await allow(source), pieces),
+    isDistant: (location) => allow(location).then((real) => storage.isDistant?.(real) ?? false),
+    borrowPieces: (source, pieces) => allow(source).then((real) => storage.borrowPieces?.(real, pieces)),
     compose: async (source, pieces, location) =>
       compose(storage, await allow(source), pieces, await allow(location)),
     adopt: async (localPath, location) => storage.adopt(localPath, await allow(location)),
