@@ -76,6 +76,11 @@ export class Workspace {
     return this.#borrow(location, path, ifMissing);
   }
 
+  /** Whether a path that `open` gave is the object itself, and no copy. */
+  isInPlace(localPath: string): boolean {
+    return this.#borrowed.has(localPath);
+  }
+
   /** Whether to open the file would fetch all of it. */
   async isDistant(table: string, path: string): Promise<boolean> {
     const { storage } = this.facilities;

@@ -7,7 +7,12 @@ import {
 } from "@duckdb/node-api";
 import { readParquet } from "../../../lib/duckdb/sql.ts";
 import { isInLegacyCalendar, type LegacyCalendar, legacyCalendarOf } from "../../../lib/parquet/calendar.ts";
-import { type FileMetadata, parseFooter, readLocalFooterBytes } from "../../../lib/parquet/footer.ts";
+import {
+  type FileMetadata,
+  parseFooter,
+  readFooterBytes,
+  readLocalFooterBytes,
+} from "../../../lib/parquet/footer.ts";
 import {
   REPETITION,
   repetitionOf,
@@ -17,6 +22,7 @@ import {
   storedTypeOf,
 } from "../../../lib/parquet/schema.ts";
 import { encodeStruct } from "../../../lib/parquet/thrift.ts";
+import { rangesOf } from "../../../lib/storage/pieces.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 import { resolveZone } from "./calendar.ts";
@@ -27,6 +33,16 @@ export async function readMetadata(path: string): Promise<FileMetadata> {
   // Whose fault that is depends on the task, as it does for DuckDB's errors.
   if (!metadata) throw new Error(`${path} does not end in a whole Parquet footer`);
   return metadata;
+}
+
+/** The same through storage, which reads a little of its own files at less cost. */
+export async function readOpenMetadata(
+  workspace: Workspace,
+  path: string,
+  sizeBytes: number,
+): Promise<FileMetadata> {
+  const read = workspace.isInPlace(path) && rangesOf(workspace.facilities.storage, path);
+  return (read && parseFooter(await readFooterBytes(read, sizeBytes))) || readMetadata(path);
 }
 
 /** The schema of a local Parquet file. Only by Spark's rules does its calendar count. */

@@ -13,7 +13,7 @@ import { columnName } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { footerKey } from "./contents.ts";
 import { type Excerpt, excerptOf, positionSql } from "./excerpts.ts";
-import { footerOf, fromFiles, readMetadata } from "./footer.ts";
+import { footerOf, fromFiles, readOpenMetadata } from "./footer.ts";
 import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
 import type { Slice } from "./slice.ts";
@@ -110,7 +110,11 @@ async function openSlices(
     const key = excerpt ? undefined : footerKey(layout, slice.file);
     const known = key && footerByFile.get(key);
     return [
-      { slice: { ...slice, path, groups: excerpt?.groups }, key, found: known || (await readMetadata(path)) },
+      {
+        slice: { ...slice, path, groups: excerpt?.groups },
+        key,
+        found: known || (await readOpenMetadata(workspace, path, slice.file.sizeBytes)),
+      },
     ];
   });
   const open = [];
