@@ -67,6 +67,15 @@ async function commitMany(
   };
 }
 
+/** What gRPC allows at best: as many calls, each answered from memory. */
+async function bareCalls(server: Server): Promise<Run> {
+  const { name } = await server.table("delta");
+  const call = (): Promise<unknown> => server.client.commits.listConflicts({ table: name });
+  const run = (): Promise<Run> => server.measure(deal(Array(5_000).fill(call), IN_FLIGHT));
+  await run();
+  return run();
+}
+
 async function peerCommits(data: Data, format: FormatName): Promise<Run> {
   const args = {
     format,
@@ -93,7 +102,7 @@ export async function* commits(data: Data): AsyncIterable<Row> {
   for (const format of FORMATS) {
     const theirs = await peerCommits(data, format);
     const [name, peerName] = [FORMAT_NAMES[format], PEER_NAMES[format]];
-    const [unary, streamed, serial] = await Server.during(
+    const [unary, bare, streamed, serial] = await Server.during(
       { warehouse: await data.newFolder() },
       async (server) => {
         const many = (commit?: Commit): Promise<Run> =>
@@ -102,23 +111,24 @@ export async function* commits(data: Data): AsyncIterable<Row> {
         await many();
         return [
           await many(),
+          await bareCalls(server),
           await onStream(server.client, many),
           await commitMany(server, data, format, 1_000, 1),
         ];
       },
     );
-    for (const [how, run] of [
-      ["on one `CommitStream`", streamed],
-      ["as `Commit` calls", unary],
+    for (const [how, run, target] of [
+      ["on one `CommitStream`", streamed, 10],
+      ["as `Commit` calls", unary, 25],
     ] as const) {
       const ratio = perSecond(run) / bestRate(theirs);
       yield {
         workload: `${name}: 5,000 commits of written files, 64 in flight ${how}`,
-        lakegate: describeRate(run),
+        lakegate: describeRate(run) + (run === unary ? `; calls that do no work: ${describeRate(bare)}` : ""),
         comparedWith: `${peerName}: ${figure(bestRate(theirs))}/s at best; ${describeRate(theirs)} over ${figure(theirs.latenciesMs.length)}`,
         result: `${figure(ratio)}×`,
-        target: "10×",
-        isMet: ratio >= 10,
+        target: `${target}×`,
+        isMet: ratio >= target,
       };
     }
     const [ours, peers] = [median(serial.latenciesMs), median(theirs.latenciesMs)];

@@ -2,7 +2,8 @@ import { deepStrictEqual, strictEqual } from "node:assert";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import type { Table } from "../../clients/typescript/index.ts";
+import { connect, type Table } from "../../clients/typescript/index.ts";
+import { deferred } from "../../lib/deferred.ts";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import { type Checksum, type Data, rowsOf } from "../data.ts";
 import { figure, median, type Row } from "../report.ts";
@@ -11,6 +12,8 @@ import { Server } from "../server.ts";
 const [LARGE_FILES, ROWS_PER_FILE] = [6, 700_000];
 const [FEW_IDLE, MANY_IDLE] = [4, 50];
 const SCANS = 6;
+/** The two sides take turns, so that a change in the machine's load meets both. */
+const ROUNDS = 3;
 const [KEYS, ROWS_PER_EPOCH] = [10_000, 100];
 /** A server that uses less CPU than this in a second has nothing left to do. */
 const QUIET_CPU_MS = 20;
@@ -28,10 +31,6 @@ function largeFiles(data: Data): Promise<string[]> {
 
 async function asRows(file: string) {
   return { source: { case: "parquet", value: await readFile(file) } } as const;
-}
-
-async function scanned(server: Server, { name }: Table, keep?: Uint8Array[]): Promise<void> {
-  for await (const { parquet } of server.client.tables.scan({ table: name })) keep?.push(parquet);
 }
 
 async function checksumOf(data: Data, parts: readonly Uint8Array[]): Promise<Checksum> {
@@ -74,32 +73,51 @@ export async function* idleScans(data: Data): AsyncIterable<Row> {
   };
 }
 
+/** Runs `work` while callers on a connection of their own scan the table again and again. */
+async function amongScans<Result>(
+  server: Server,
+  { name }: Table,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const [client, over, flowing] = [connect(server.address), new AbortController(), deferred()];
+  const { signal } = over;
+  const scans = Promise.all(
+    range(SCANS).map(async () => {
+      for (;;) for await (const _ of client.tables.scan({ table: name }, { signal })) flowing.resolve();
+    }),
+  );
+  try {
+    // Until they are cancelled, the scans end only by failing.
+    return (await Promise.race([flowing.promise.then(work), scans])) as Result;
+  } finally {
+    over.abort();
+    client.close();
+    await untilQuiet(server);
+  }
+}
+
 export async function* appendAmongScans(data: Data): AsyncIterable<Row> {
   const files = await largeFiles(data);
   for (const [rowCount, repeats] of [
-    [100, 41],
-    [500_000, 9],
+    [100, 20],
+    [500_000, 3],
   ] as const) {
     const query = noisyRows(0, rowCount);
     const rows = await asRows(await data.file(query));
     const [alone, among] = await Server.during({ warehouse: await data.newFolder() }, async (server) => {
       const [read, written] = [await server.table("delta", files), await server.table("delta")];
       const append = (): Promise<unknown> => server.client.statements.append({ table: written.name, rows });
-      const timed = async (): Promise<number> =>
-        median((await server.measure([range(repeats).map(() => append)])).latenciesMs);
+      const timed = async (): Promise<readonly number[]> =>
+        (await server.measure([range(repeats).map(() => append)])).latenciesMs;
       await timed();
-      const quiet = await timed();
-      let isOver = false;
-      const scans = range(SCANS).map(async () => {
-        while (!isOver) await scanned(server, read);
-      });
-      await setTimeout(2_000);
-      const busy = await timed();
-      isOver = true;
-      await Promise.all(scans);
+      const [quiet, busy]: [number[], number[]] = [[], []];
+      for (let round = 0; round < ROUNDS; round++) {
+        quiet.push(...(await timed()));
+        busy.push(...(await amongScans(server, read, timed)));
+      }
       const once = await data.checksum(query);
-      await server.check(written, once.map((sum) => 3 * repeats * sum) as Checksum);
-      return [quiet, busy];
+      await server.check(written, once.map((sum) => (1 + 2 * ROUNDS) * repeats * sum) as Checksum);
+      return [median(quiet), median(busy)];
     });
     yield {
       workload: `An append of ${figure(rowCount)} rows while six scans run on another table`,
@@ -136,7 +154,10 @@ async function scanAfter(server: Server, data: Data, epochs: number): Promise<nu
   strictEqual(keyFiles, epochs - 1, "every later epoch's keys apply to the first file");
   await untilQuiet(server);
   const parts: Uint8Array[] = [];
-  const { cpuMs } = await server.measure([[() => scanned(server, table, parts)]]);
+  const scan = async (): Promise<void> => {
+    for await (const { parquet } of server.client.tables.scan({ table: table.name })) parts.push(parquet);
+  };
+  const { cpuMs } = await server.measure([[scan]]);
   const latest = `SELECT id, max(val) AS val FROM (${queries.join(" UNION ALL ")}) GROUP BY id`;
   deepStrictEqual(await checksumOf(data, parts), await data.checksum(latest));
   return cpuMs;
