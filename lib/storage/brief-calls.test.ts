@@ -34,14 +34,11 @@ test.runIf(process.platform === "linux")("only a local disk is read from the eve
   expect(await (await callsOn(NFS)).call()).toBe("pool");
 });
 
-test.runIf(process.platform === "linux").each([
-  [0, 256],
-  [0.5, 4],
-])("calls of %d ms leave the event loop after %d in one turn", async (tookMs, count) => {
-  const { call } = await callsOn(EXT4);
+test.runIf(process.platform === "linux")("a long run of calls lets the event loop turn", async () => {
+  const { call, clock } = await callsOn(EXT4);
   const places = [];
-  while (places.length < 300) places.push(await call(tookMs));
-  expect([places.indexOf("pool"), places.lastIndexOf("here")]).toEqual([count, count - 1]);
+  for (; places.length < 6; clock.nowMs += 5) places.push(await call());
+  expect(places).toEqual(["here", "here", "here", "here", "pool", "pool"]);
   await setImmediate();
   expect(await call()).toBe("here");
 });

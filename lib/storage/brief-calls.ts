@@ -5,8 +5,8 @@ import { relativeTo } from "./location.ts";
 const LOCAL_FILE_SYSTEMS = new Set([
   0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52010, 0x01021994, 0x794c7630,
 ]);
-/** After this many in one turn of the event loop, or this much time in them, the rest go to the thread pool. */
-const PER_TURN = { calls: 256, ms: 2 };
+/** This long after the first call in a turn of the event loop, the rest go to the thread pool, so that the turn ends. */
+const TURN_MS = 20;
 /** A call that takes longer has waited for the disk. */
 const SLOW_MS = 1;
 /** After such a call, all go to the thread pool for this many times as long as it took. */
@@ -19,7 +19,7 @@ const PAUSE_FACTOR = 20;
 export class BriefCalls {
   readonly #now: () => number;
   readonly #roots: string[] = [];
-  #inTurn: { calls: number; ms: number } | undefined;
+  #turnEndMs: number | undefined;
   #pausedUntilMs = 0;
 
   constructor(now = (): number => performance.now()) {
@@ -33,28 +33,29 @@ export class BriefCalls {
       this.#roots.push(root);
   }
 
-  /** Runs one of two forms of the same call on `path`. */
-  async run<Result>(path: string, blocking: () => Result, pooled: () => Promise<Result>): Promise<Result> {
+  /** Runs one of two forms of the same call on `path`. The first gives undefined if the call is not brief after all. */
+  async run<Result>(
+    path: string,
+    blocking: () => Result | undefined,
+    pooled: () => Promise<Result>,
+  ): Promise<Result> {
     const startedMs = this.#now();
     if (startedMs < this.#pausedUntilMs || !this.#roots.some((root) => relativeTo(root, path) !== undefined))
       return pooled();
-    const inTurn = this.#inTurn ?? this.#startTurn();
-    if (inTurn.calls >= PER_TURN.calls || inTurn.ms >= PER_TURN.ms) return pooled();
+    if (startedMs >= (this.#turnEndMs ?? this.#startTurn(startedMs))) return pooled();
     try {
-      return blocking();
+      return blocking() ?? pooled();
     } finally {
       const tookMs = this.#now() - startedMs;
-      inTurn.calls++;
-      inTurn.ms += tookMs;
       if (tookMs > SLOW_MS) this.#pausedUntilMs = startedMs + PAUSE_FACTOR * tookMs;
     }
   }
 
-  #startTurn(): { calls: number; ms: number } {
+  #startTurn(nowMs: number): number {
     setImmediate(() => {
-      this.#inTurn = undefined;
+      this.#turnEndMs = undefined;
     });
-    this.#inTurn = { calls: 0, ms: 0 };
-    return this.#inTurn;
+    this.#turnEndMs = nowMs + TURN_MS;
+    return this.#turnEndMs;
   }
 }

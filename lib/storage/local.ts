@@ -4,10 +4,12 @@ import {
   closeSync,
   createReadStream,
   fstat,
+  fstatSync,
   fsync,
   open,
   openSync,
   read,
+  readFileSync,
   readSync,
   realpathSync,
   statSync,
@@ -43,7 +45,12 @@ export class LocalStorage implements Storage {
 
   read(location: string, range?: { offset: number; length: number }): Promise<Uint8Array | undefined> {
     return unlessMissing("read", location, () => {
-      if (!range) return fs.readFile(location);
+      if (!range)
+        return this.briefCalls.run(
+          location,
+          () => readIfSmall(location),
+          () => fs.readFile(location),
+        );
       const pooled = (): Promise<Buffer> => readRange(location, range);
       if (range.length > SMALL_READ_BYTES) return pooled();
       return this.briefCalls.run(location, () => readRangeNow(location, range), pooled);
@@ -167,9 +174,23 @@ async function readRange(
   }
 }
 
+function readIfSmall(path: string): Buffer | undefined {
+  const file = openWithoutWaiting(path);
+  try {
+    const stats = fstatSync(file);
+    return stats.isFile() && stats.size <= SMALL_READ_BYTES ? readFileSync(file) : undefined;
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** A named pipe would hold the event loop until someone wrote to it. */
+function openWithoutWaiting(path: string): number {
+  return openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+}
+
 function readRangeNow(path: string, { offset, length }: { offset: number; length: number }): Buffer {
-  // A named pipe would otherwise hold the event loop until someone wrote to it.
-  const file = openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+  const file = openWithoutWaiting(path);
   try {
     const buffer = Buffer.alloc(Math.max(1, length));
     return buffer.subarray(0, Math.min(readSync(file, buffer, 0, buffer.length, offset), length));
