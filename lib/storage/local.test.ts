@@ -64,13 +64,18 @@ test("writes that fail or lose leave no temporary file", async () => {
   expect(await fs.readdir(root, { recursive: true })).toEqual(["folder", "folder/a"]);
 });
 
-test("a file on another file system is adopted by copying", async () => {
-  await fs.writeFile(`${root}/scratch`, "rows");
-  vi.mocked(fs.rename).mockRejectedValueOnce(failure("EXDEV", "rename"));
-  await storage.adopt(`${root}/scratch`, `${root}/t/a`);
-  expect(await fs.readdir(root, { recursive: true })).toEqual(["t", "t/a"]);
-  expect(await fs.readFile(`${root}/t/a`, "utf8")).toBe("rows");
-});
+test.each([{}, { isTransient: true }])(
+  "a file on another file system is adopted by copying: %o",
+  async (options) => {
+    await fs.writeFile(`${root}/scratch`, "rows");
+    vi.mocked(fs.rename).mockImplementation((from, to) =>
+      from === `${root}/scratch` ? Promise.reject(failure("EXDEV", "rename")) : real.rename(from, to),
+    );
+    await storage.adopt(`${root}/scratch`, `${root}/t/a`, options);
+    expect(await fs.readdir(root, { recursive: true })).toEqual(["t", "t/a"]);
+    expect(await fs.readFile(`${root}/t/a`, "utf8")).toBe("rows");
+  },
+);
 
 test.each([
   ["has no hard links", () => Promise.reject(failure("EPERM", "link")), /without hard links/],

@@ -25,7 +25,7 @@ import { compareScalars } from "../table/value.ts";
 import { BriefCalls } from "./brief-calls.ts";
 import { attempt, codeOf } from "./failure.ts";
 import { localBytesOf } from "./pieces.ts";
-import type { ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "./storage.ts";
+import type { AdoptOptions, ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "./storage.ts";
 
 const TEMPORARY_PREFIX = ".lakegate-tmp-";
 const MISSING = ["ENOENT", "ENOTDIR", "EISDIR", "ENAMETOOLONG"];
@@ -131,8 +131,9 @@ export class LocalStorage implements Storage {
     return (await this.stat(location)) && { path: location, release: () => {} };
   }
 
-  adopt(localPath: string, location: string): Promise<void> {
+  adopt(localPath: string, location: string, options: AdoptOptions = {}): Promise<void> {
     return attempt("write", location, async () => {
+      if (options.isTransient) return inFolder(dirname(location), () => move(localPath, location));
       // Before it has its name, or a power cut could leave half a checkpoint under that name.
       await sync(localPath);
       try {
@@ -196,6 +197,16 @@ function readRangeNow(path: string, { offset, length }: { offset: number; length
     return buffer.subarray(0, Math.min(readSync(file, buffer, 0, buffer.length, offset), length));
   } finally {
     closeSync(file);
+  }
+}
+
+async function move(from: string, to: string): Promise<void> {
+  try {
+    await fs.rename(from, to);
+  } catch (error) {
+    if (codeOf(error) !== "EXDEV") throw error;
+    await fs.copyFile(from, to, fs.constants.COPYFILE_EXCL);
+    await fs.unlink(from);
   }
 }
 

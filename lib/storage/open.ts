@@ -97,7 +97,7 @@ function routed(at: (location: string) => Storage): Storage {
     isDistant: async (location) => at(location).isDistant?.(location) ?? false,
     borrowPieces: async (source, pieces) => at(source).borrowPieces?.(source, pieces),
     compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
-    adopt: async (localPath, location) => at(location).adopt(localPath, location),
+    adopt: async (localPath, location, options) => at(location).adopt(localPath, location, options),
     canonical: async (location) => at(location).canonical(location),
   };
 }

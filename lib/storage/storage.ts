@@ -14,6 +14,11 @@ export interface ListOptions {
   readonly recursive?: boolean;
 }
 
+export interface AdoptOptions {
+  /** It has a new name and is of no use after a crash, so the write need be neither atomic nor durable. */
+  readonly isTransient?: boolean;
+}
+
 /** An object as a file on this machine, until it is released. */
 export interface LocalCopy {
   readonly path: string;
@@ -54,7 +59,7 @@ export interface Storage {
   /** As `put`, where the store has a better way than to read the pieces and write them. */
   compose?(source: string, pieces: readonly Piece[], location: string): Promise<void>;
   /** Moves a file from this machine into storage. */
-  adopt(localPath: string, location: string): Promise<void>;
+  adopt(localPath: string, location: string, options?: AdoptOptions): Promise<void>;
   /** The location with every link followed. It need not exist. */
   canonical(location: string): Promise<string>;
 }

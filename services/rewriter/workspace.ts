@@ -5,7 +5,7 @@ import type { Environment } from "../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../lib/errors.ts";
 import { confine, joinLocation } from "../../lib/storage/location.ts";
 import { compose, type ReadRange, rangesOf } from "../../lib/storage/pieces.ts";
-import type { LocalCopy, Piece, Storage } from "../../lib/storage/storage.ts";
+import type { AdoptOptions, LocalCopy, Piece, Storage } from "../../lib/storage/storage.ts";
 import { MAX_INLINE_BYTES, type Part } from "../../lib/tasks/rows.ts";
 import type { ArrowConverter } from "./arrow/converter.ts";
 import type { Caches } from "./caches.ts";
@@ -117,10 +117,10 @@ export class Workspace {
     return (await this.toInlinePart(localPath)) ?? this.toStagedPart(localPath);
   }
 
-  async toStagedPart(localPath: string): Promise<Part> {
+  async toStagedPart(localPath: string, options?: AdoptOptions): Promise<Part> {
     const location = joinLocation(this.facilities.stagingFolder, this.facilities.environment.uuid());
     this.#written.push(location);
-    await this.facilities.storage.adopt(localPath, location);
+    await this.facilities.storage.adopt(localPath, location, options);
     return { kind: "staged", location };
   }
 

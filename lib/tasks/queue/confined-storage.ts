@@ -29,7 +29,7 @@ export function confinedStorage(storage: Storage, roots: readonly string[]): Sto
     borrowPieces: (source, pieces) => allow(source).then((real) => storage.borrowPieces?.(real, pieces)),
     compose: async (source, pieces, location) =>
       compose(storage, await allow(source), pieces, await allow(location)),
-    adopt: async (localPath, location) => storage.adopt(localPath, await allow(location)),
+    adopt: async (localPath, location, options) => storage.adopt(localPath, await allow(location), options),
     // It opens nothing, and its caller has a better name for a link that leaves a table.
     canonical: (location) => storage.canonical(location),
   };

@@ -12,6 +12,8 @@ import type { Workspace } from "../workspace.ts";
 /** Under the 4 MiB that gRPC clients accept by default. Only a single larger row makes a larger part. */
 const MAX_PART_BYTES = 3.5 * 2 ** 20;
 const SMALL_FILES = "FORMAT parquet, RETURN_STATS, ROW_GROUP_SIZE_BYTES '2MB', FILE_SIZE_BYTES '1MB'";
+/** Syncing them would make every commit's own sync wait for the disk. */
+const UNSYNCED = { isTransient: true };
 
 export async function scan(
   workspace: Workspace,
@@ -50,7 +52,7 @@ export async function toSmallParts(
   for (const file of filled.length > 0 ? filled : written.slice(0, 1)) {
     for await (const path of smallFiles(workspace, file)) {
       if (names) await renameColumns(path, names);
-      parts.push(await (isSmall ? workspace.toPart(path) : workspace.toStagedPart(path)));
+      parts.push(await (isSmall ? workspace.toPart(path) : workspace.toStagedPart(path, UNSYNCED)));
     }
   }
   return parts;
