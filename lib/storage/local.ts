@@ -9,7 +9,6 @@ import {
   open,
   openSync,
   read,
-  readFileSync,
   readSync,
   realpathSync,
   statSync,
@@ -179,7 +178,10 @@ function readIfSmall(path: string): Buffer | undefined {
   const file = openWithoutWaiting(path);
   try {
     const stats = fstatSync(file);
-    return stats.isFile() && stats.size <= SMALL_READ_BYTES ? readFileSync(file) : undefined;
+    if (!stats.isFile() || stats.size > SMALL_READ_BYTES) return undefined;
+    // Not a part of Node's shared buffer, which whoever keeps the bytes would keep whole.
+    const buffer = Buffer.allocUnsafeSlow(stats.size);
+    return readSync(file, buffer, 0, stats.size, 0) === stats.size ? buffer : undefined;
   } finally {
     closeSync(file);
   }
