@@ -13,10 +13,15 @@ function parseNumber(text: string): number | bigint | LosslessNumber {
   return String(value) === text ? value : new LosslessNumber(text);
 }
 
+/** The parser builds a string by appending, which V8 keeps as a chain of 32 bytes for each character. A copy is flat. */
+function flattened(_key: string, value: unknown): unknown {
+  return typeof value === "string" ? JSON.parse(JSON.stringify(value)) : value;
+}
+
 /** Parses without rounding. `source` names the text in the error. */
 export function parseJson(text: string, reason: Reason, source: string): unknown {
   try {
-    return parse(text, null, parseNumber);
+    return parse(text, flattened, parseNumber);
   } catch (error) {
     throw new LakegateError(reason, `${source} is not JSON: ${messageOf(error)}`);
   }
