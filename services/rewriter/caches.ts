@@ -8,7 +8,7 @@ import type { Footer } from "./read/stored-field.ts";
 const MAX_FILES = 50_000;
 const MAX_SCHEMAS = 1_000;
 const MAX_COLUMN_SIZES_BYTES = 16 * 2 ** 20;
-const MAX_CONTENTS_BYTES = 16 * 2 ** 20;
+const MAX_FORMS_BYTES = 16 * 2 ** 20;
 /** A decoded footer takes about this many times its bytes, and keeps the read that it came from. */
 const DECODED = { growth: 25, readBytes: 16 * 1024 };
 const MAX_POSITIONS_BYTES = 32 * 2 ** 20;
@@ -23,7 +23,6 @@ export class Caches {
   readonly footerByFile: LRUCache<string, Footer>;
   readonly footerBySignature = new LRUCache<string, Footer>({ max: MAX_SCHEMAS });
   readonly columnSizes: LRUCache<string, ColumnSizes>;
-  readonly contents: LRUCache<string, Contents>;
   /** The columns as Lakegate declares them, by the fields that a table's files store. */
   readonly forms: LRUCache<string, Contents>;
   readonly deleted: LRUCache<string, Positions>;
@@ -39,13 +38,12 @@ export class Caches {
       maxSize: MAX_COLUMN_SIZES_BYTES,
       sizeCalculation: ({ columns, rowCounts }) => (columns.length + 1) * (8 * rowCounts.length + 128),
     });
-    const ofContents = {
+    this.forms = new LRUCache({
       ...whileUsed,
-      maxSize: MAX_CONTENTS_BYTES,
+      maxSize: MAX_FORMS_BYTES,
       sizeCalculation: ({ footerBytes }: Contents, key: string) =>
         DECODED.growth * footerBytes + DECODED.readBytes + key.length,
-    };
-    [this.contents, this.forms] = [new LRUCache(ofContents), new LRUCache(ofContents)];
+    });
     this.deleted = new LRUCache({
       ...whileUsed,
       maxSize: MAX_POSITIONS_BYTES,
@@ -57,7 +55,6 @@ export class Caches {
     const nowMs = this.#environment.now();
     if (Math.abs(nowMs - this.#sweptMs) < SWEEP_EVERY_MS) return;
     this.#sweptMs = nowMs;
-    for (const cache of [this.footerByFile, this.columnSizes, this.contents, this.forms, this.deleted])
-      cache.purgeStale();
+    for (const cache of [this.footerByFile, this.columnSizes, this.forms, this.deleted]) cache.purgeStale();
   }
 }

@@ -1,8 +1,10 @@
 import { readFile, stat, writeFile } from "node:fs/promises";
 import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
+import { LRUCache } from "lru-cache";
 import type { Session } from "../../lib/duckdb/database.ts";
 import type { Environment } from "../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../lib/errors.ts";
+import type { Contents } from "../../lib/parquet/contents.ts";
 import { confine, joinLocation } from "../../lib/storage/location.ts";
 import { compose, type ReadRange, rangesOf } from "../../lib/storage/pieces.ts";
 import type { AdoptOptions, LocalCopy, Piece, Storage } from "../../lib/storage/storage.ts";
@@ -31,6 +33,8 @@ export interface CountedTable {
 export class Workspace {
   readonly facilities: Facilities;
   readonly signal: AbortSignal;
+  /** No later task gets them: a name may then stand for another file, and these decide which bytes are read. */
+  readonly contents = new LRUCache<string, Contents>({ max: 8 });
   readonly #session: Session;
   readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
   readonly #copies: LocalCopy[] = [];

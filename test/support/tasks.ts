@@ -54,6 +54,10 @@ export class TaskBench {
       spec: SPEC,
       columnLookup: "name",
       fileRules: "spark",
+      writtenFieldIds: "none",
+      compression: "snappy",
+      targetFileSizeBytes: 2 ** 27,
+      statisticsFieldIds: [],
     };
     return this.#rewriter.run(kind, { layout, ...input }, new AbortController().signal);
   }

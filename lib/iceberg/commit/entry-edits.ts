@@ -124,14 +124,13 @@ function obsoleteDeletes(base: IcebergSnapshot, { removed, masked }: TableChange
   }
   const unused = new Map([...deletes.shared.values()].flat().map((entry) => [entryKey(entry), entry]));
   const types = fieldTypes(base.state.metadata);
-  for (const [key, candidate] of unused) {
-    for (const file of filesInReach(files, [candidate], types)) {
-      if (removedPaths.has(file.path)) continue;
-      const getsVector = maskedPaths.has(file.path) && base.layout.deleteEncoding === "puffin";
-      const held = file.deleteEntries.filter((entry) => !getsVector || contentOf(entry) === EQUALITY_DELETES);
-      for (const entry of held) unused.delete(entryKey(entry));
-      if (!unused.has(key)) break;
+  for (const file of filesInReach(files, [...unused.values()], types)) {
+    if (removedPaths.has(file.path)) continue;
+    const getsVector = maskedPaths.has(file.path) && base.layout.deleteEncoding === "puffin";
+    for (const entry of file.deleteEntries) {
+      if (!getsVector || contentOf(entry) === EQUALITY_DELETES) unused.delete(entryKey(entry));
     }
+    if (unused.size === 0) break;
   }
   return [...targets.flatMap((path) => deletes.scoped.get(path) ?? []), ...unused.values()];
 }

@@ -4,7 +4,7 @@ import { assemble, type Blueprint, type Donor } from "../../../lib/parquet/assem
 import { type Column, chunksOf, type RowGroup } from "../../../lib/parquet/contents.ts";
 import type { NewFile } from "../../../lib/table/file.ts";
 import { mixingKey, sharedPartition } from "../../../lib/table/partition.ts";
-import { countOf } from "../../../lib/table/positions.ts";
+import { countOf, difference } from "../../../lib/table/positions.ts";
 import { findPathById } from "../../../lib/table/schema.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { distinctFields } from "../columns.ts";
@@ -49,6 +49,8 @@ export async function patch(workspace: Workspace, input: Input, slice: Slice): P
   const form = await formOf(workspace, layout);
   const targets = targetsOf(layout, file, contents, fieldsOf(layout), form.columns);
   const change = { gone, updated: await rows.updated(), changedIds: rows.changedIds ?? new Set<number>() };
+  // A rebase by value may have found a row's equal in another place.
+  if (countOf(difference(change.updated, gone)) > 0) return undefined;
   const plan = planPatch(layout, contents, targets, change);
   if (!plan || !(await stayInPartition(workspace, input, rows, slice))) return undefined;
   const oldCount = sumBy(contents.groups, ({ rowCount }) => rowCount);

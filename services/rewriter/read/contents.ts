@@ -27,7 +27,7 @@ export async function contentsOf(
   file: FileReference,
 ): Promise<Contents | undefined> {
   if ((file.encoding ?? "parquet") !== "parquet") return undefined;
-  const [cache, key] = [workspace.facilities.caches.contents, footerKey(layout, file)];
+  const [cache, key] = [workspace.contents, footerKey(layout, file)];
   const contents =
     cache.get(key) ?? parseContents(await fetchFooter(workspace, layout, file), file.sizeBytes);
   if (contents) cache.set(key, contents);
