@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { CommitState } from "../../clients/typescript/index.ts";
-import { systemEnvironment } from "../../lib/environment.ts";
+import { sleep, systemEnvironment } from "../../lib/environment.ts";
 import { Faults, fails, PUBLISH } from "../support/faults.ts";
 import {
   DELTA_COPY,
@@ -290,7 +290,10 @@ describe("no failed step is passed over", () => {
     for (let step = 0; step < 9; step++) {
       skippedMs += 20_000;
       for (const timer of [...timers]) if (timer.atMs <= now() && timers.delete(timer)) timer.callback();
-      await expect.poll(async () => (await lapses()).some((atMs) => atMs > now() + 50_000)).toBe(true);
+      // The next renewal is set only when the old hold is gone.
+      const areFresh = async () => (await lapses()).map((atMs) => atMs > now() + 50_000);
+      await expect.poll(areFresh, { timeout: 30_000 }).toEqual([true]);
+      await sleep(systemEnvironment, 50);
     }
     stalled.resume();
     await altering;
