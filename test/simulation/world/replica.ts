@@ -1,4 +1,4 @@
-import { create } from "@bufbuild/protobuf";
+import { create, fromBinary } from "@bufbuild/protobuf";
 import type { Database } from "../../../lib/duckdb/database.ts";
 import { toLakegateError } from "../../../lib/errors.ts";
 import { Locations } from "../../../lib/storage/allowed-locations.ts";
@@ -116,9 +116,11 @@ async function callRpc(
   const binding = services.find(({ handlers }) => method in handlers);
   if (!binding) throw new Error(`no service has the method ${method}`);
   const handler = binding.handlers[method] as (request: object, call: object) => Promise<object>;
-  const reply = await handler(create(binding.service.method[method].input, request), { signal });
+  const { input, output } = binding.service.method[method];
+  const reply = await handler(create(input, request), { signal });
   if (!(Symbol.asyncIterator in reply)) return reply;
   const messages = [];
-  for await (const message of reply as AsyncIterable<object>) messages.push(message);
+  for await (const message of reply as AsyncIterable<object>)
+    messages.push(message instanceof Uint8Array ? fromBinary(output, message) : message);
   return messages;
 }
