@@ -1,6 +1,6 @@
 import { sumBy } from "../collections.ts";
 import { CHUNK, CHUNK_METADATA, decodeFooter, FILE, MAGIC, ROW_GROUP } from "./footer.ts";
-import { type SchemaNode, type StoredColumn, schemaTree, storedColumns } from "./schema.ts";
+import { leavesOf, type SchemaNode, type StoredColumn, schemaTree, storedColumns } from "./schema.ts";
 import type { Struct } from "./thrift.ts";
 
 /** In a column chunk: that it lies in another file, or is encrypted. */
@@ -25,7 +25,6 @@ export interface Column extends StoredColumn {
 export interface Contents {
   readonly footer: Struct;
   readonly footerBytes: number;
-  readonly sizeBytes: number;
   readonly columns: readonly Column[];
   /** Those that have rows. */
   readonly groups: readonly RowGroup[];
@@ -38,7 +37,7 @@ export function parseContents(bytes: Uint8Array | undefined, sizeBytes: number):
   let [leafCount, rowCount] = [0, 0];
   const columns = storedColumns(schemaTree(footer.structs(FILE.schema))).map((column) => {
     const from = leafCount;
-    leafCount += pathsBelow(column.node).length;
+    leafCount += leavesOf(column.node).length;
     return { ...column, from, to: leafCount };
   });
   const groups = footer.structs(FILE.rowGroups).flatMap((struct) => {
@@ -63,7 +62,7 @@ export function parseContents(bytes: Uint8Array | undefined, sizeBytes: number):
     groups.every(
       (group) => group.rowCount > 0 && group.chunks.length === leafCount && group.chunks.every(isInFile),
     );
-  return isSound ? { footer, footerBytes: bytes.length, sizeBytes, columns, groups } : undefined;
+  return isSound ? { footer, footerBytes: bytes.length, columns, groups } : undefined;
 }
 
 /** A chunk's pages. Some writers give an offset of 0 for no dictionary. */

@@ -72,6 +72,11 @@ export function storedColumns(root: SchemaNode): StoredColumn[] {
   return root.children.map((node) => toColumn(node));
 }
 
+/** The primitives at or below the node, in the order of their chunks. */
+export function leavesOf(node: SchemaNode): SchemaNode[] {
+  return node.children.length === 0 ? [node] : node.children.flatMap(leavesOf);
+}
+
 export function repetitionOf({ element }: SchemaNode): number | undefined {
   return element.number(ELEMENT.repetition);
 }

@@ -8,6 +8,7 @@ import { CHUNK, CHUNK_METADATA, type FileMetadata, ROW_GROUP, STATISTICS } from 
 import { lookupFor } from "./lookup.ts";
 import {
   ELEMENT,
+  leavesOf,
   PHYSICAL,
   type SchemaNode,
   type StoredColumn,
@@ -30,8 +31,6 @@ export function footerStatistics(
   isFreeOfNaN: (fieldId: number, ofChunks: readonly (Struct | undefined)[]) => boolean,
 ): Map<number, ColumnStatistics> {
   const root = schemaTree(metadata.elements);
-  const leavesOf = (node: SchemaNode): SchemaNode[] =>
-    node.children.length === 0 ? [node] : node.children.flatMap(leavesOf);
   const places = new Map(leavesOf(root).map((node, index) => [node, index]));
   const groups = rowGroups.map((group) => ({
     rowCount: group.number(ROW_GROUP.rowCount),

@@ -1,4 +1,5 @@
 import { groupBy } from "../collections.ts";
+import { unsupported } from "../errors.ts";
 import { mixingKey, type Partition, partitionKey, withTextsOf } from "./partition.ts";
 import { type ColumnPath, leafOf } from "./schema.ts";
 import type { Scalar } from "./value.ts";
@@ -134,4 +135,12 @@ export function inPartitionsOf<File extends Pick<DataFile, "partition">>(
     ...file,
     partition: withTextsOf(file.partition, formerIn.get(partitionKey(file.partition)) ?? []),
   }));
+}
+
+export function assertParquet({
+  path,
+  encoding = "parquet",
+}: Pick<FileReference, "path" | "encoding">): void {
+  if (encoding !== "parquet")
+    throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
 }

@@ -5,7 +5,7 @@ import { mustMatch } from "../../../lib/expression/prune.ts";
 import { whereOf } from "../../../lib/expression/selection.ts";
 import { DeletesKind, type PlanScanRequest } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { isAbsolute } from "../../../lib/storage/location.ts";
-import { type DataFile, deletedRowCount, referenceTo } from "../../../lib/table/file.ts";
+import { assertParquet, type DataFile, deletedRowCount, referenceTo } from "../../../lib/table/file.ts";
 import { isQuickToTest } from "../../../lib/table/file-search.ts";
 import { isLocalTime } from "../../../lib/table/partition.ts";
 import type { Positions } from "../../../lib/table/positions.ts";
@@ -66,9 +66,8 @@ function refuseLocalTime({ partition }: DataFile): false {
 }
 
 function resolve(file: DataFile, deleted: Positions | undefined, matchesWholly: boolean): Plan {
-  const { path, encoding = "parquet", partition, firstRowId } = file;
-  if (encoding !== "parquet")
-    throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
+  const { path, partition, firstRowId } = file;
+  assertParquet(file);
   if (isAbsolute(path) || path.split("/").includes(".."))
     throw new LakegateError("PATH_OUTSIDE_TABLE", `${path} is not inside the table`);
   const constants = partition.spec.fields.flatMap(({ sourceId, transform, type }, index) => {

@@ -5,6 +5,7 @@ import { FILE, propertiesOf } from "../../../lib/parquet/footer.ts";
 import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
 import {
   ELEMENT,
+  leavesOf,
   PHYSICAL,
   REPETITION,
   repetitionOf,
@@ -16,6 +17,7 @@ import type { FileReference } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import { lineageOf } from "../write/format.ts";
 import { storedParts } from "../write/stored-form.ts";
 
 /** The one order of statistics that every reader knows. */
@@ -71,8 +73,8 @@ export function targetsOf(
   });
 }
 
-export function isLineage({ lineage }: Layout, field: Field): boolean {
-  return field === lineage?.rowId || field === lineage?.rowVersion;
+export function isLineage(layout: Layout, field: Field): boolean {
+  return lineageOf(layout).includes(field);
 }
 
 export function isRequired({ old }: Target): boolean {
@@ -91,7 +93,6 @@ export function declarationOf(target: Target): SchemaNode {
 
 /** Whether a chunk that was written under one declaration decodes under the other. */
 export function decodesAs(written: SchemaNode, declared: SchemaNode): boolean {
-  const leavesOf = (node: SchemaNode): SchemaNode[] => pathsBelow(node).flatMap((path) => path.slice(-1));
   const leaves = leavesOf(declared);
   return (
     repetitionOf(written) === repetitionOf(declared) &&

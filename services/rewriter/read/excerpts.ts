@@ -19,6 +19,7 @@ import { toArray } from "../../../lib/table/positions.ts";
 import { columnPaths, type Field, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
+import { lineageOf } from "../write/format.ts";
 import { contentsOf } from "./contents.ts";
 import type { Slice } from "./slice.ts";
 
@@ -96,7 +97,7 @@ function columnsOf(layout: Layout, contents: Contents, fields: readonly Field[])
   const lookup = lookupFor(layout, contents);
   const found = new Set([
     ...fields.map((field) => lookup(columns, field)),
-    ...Object.values(layout.lineage ?? {}).map((field) => byName(columns, field)),
+    ...lineageOf(layout).map((field) => byName(columns, field)),
   ]);
   const wanted = columns.filter((column) => found.has(column));
   if (wanted.length > 0) return wanted;

@@ -2,14 +2,14 @@ import { sumBy } from "../../../lib/collections.ts";
 import { readLocalFooterBytes } from "../../../lib/parquet/footer.ts";
 import { lookupFor } from "../../../lib/parquet/lookup.ts";
 import { type ColumnSizes, parseColumnSizes } from "../../../lib/parquet/sizes.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import { assertParquet, type FileReference } from "../../../lib/table/file.ts";
 import { toArray } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 import { fetchFooter, footerKey } from "./contents.ts";
 import type { Slice } from "./slice.ts";
-import { assertParquet, openParquet } from "./slices.ts";
+import { openParquet } from "./slices.ts";
 
 /** Of a data file in an object store, only the footer is fetched. */
 export async function columnSizes(

@@ -1,10 +1,10 @@
 import { groupBy } from "../../../lib/collections.ts";
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
-import { present, type Reason, unsupported } from "../../../lib/errors.ts";
+import { present, type Reason } from "../../../lib/errors.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import { assertParquet, type FileReference } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
 import { countOf, runOf, within } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
@@ -78,14 +78,6 @@ export function openParquet(
 ): Promise<string> {
   assertParquet(file);
   return workspace.open(layout.location, file.path, ifMissing);
-}
-
-export function assertParquet({
-  path,
-  encoding = "parquet",
-}: Pick<FileReference, "path" | "encoding">): void {
-  if (encoding !== "parquet")
-    throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
 }
 
 async function openSlices(

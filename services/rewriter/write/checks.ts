@@ -1,5 +1,11 @@
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
-import { type ColumnPath, childrenOf, type Field, formatType, leafOf } from "../../../lib/table/schema.ts";
+import {
+  type ColumnPath,
+  childrenOf,
+  declaredTypeOf,
+  type Field,
+  leafOf,
+} from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { RowCheck } from "../../../lib/tasks/rows.ts";
 import type { Assignment } from "../../../lib/tasks/statement.ts";
@@ -60,11 +66,10 @@ function hasWrongLength({ type, maxLength }: Field, sql: string): string | undef
 }
 
 function declaredLength(field: Field): string {
-  const declared = ({ type, maxLength, isPadded }: Field): string[] => {
-    if (type.kind === "fixed") return [formatType(type)];
-    if (maxLength === undefined) return childrenOf(type).flatMap(declared);
-    return [`${isPadded ? "char" : "varchar"}(${maxLength})`];
-  };
+  const declared = (each: Field): string[] =>
+    each.type.kind === "fixed" || each.maxLength !== undefined
+      ? [declaredTypeOf(each)]
+      : childrenOf(each.type).flatMap(declared);
   return ` (${[...new Set(declared(field))].join(", ")})`;
 }
 
