@@ -1,4 +1,8 @@
+import { setImmediate, setTimeout } from "node:timers/promises";
+import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
+import { parseRedisUrl } from "../../lib/config/redis-url.ts";
+import { RedisLink } from "../../lib/tasks/queue/redis.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { testCluster } from "../support/cluster.ts";
 import { DELTA_COPY, type Lake } from "../support/lake.ts";
@@ -18,7 +22,7 @@ function worksThrough(lake: Lake, redis: TestRedis): Promise<void> {
   });
 }
 
-test("over TLS with a password from the environment; a wrong one stops the start and is not repeated", async () => {
+async function tlsPort() {
   const authority = await certificateAuthority(await temporaryFolder());
   const { certFile, keyFile } = await authority.issue("redis", "IP:127.0.0.1");
   const [port] = await freePorts(1);
@@ -28,6 +32,33 @@ test("over TLS with a password from the environment; a wrong one stops the start
     `tls-key-file ${keyFile}`,
     "tls-auth-clients no",
   ];
+  return { authority, port, config };
+}
+
+test("a connection that fails twice, by its certificate and by being closed, does not end the process", async () => {
+  const { port, config } = await tlsPort();
+  await testCluster({ config });
+  const uncaught = [];
+  const note = (error) => uncaught.push(error.code);
+  process.on("uncaughtException", note);
+  onTestFinished(() => process.off("uncaughtException", note));
+  const settings = parseRedisUrl(`rediss://127.0.0.1:${port}`);
+  const link = await RedisLink.open(settings, "handshake", { logger: pino({ level: "silent" }) });
+  onTestFinished(() => link.close());
+  for (let round = 0; round < 200; round++) {
+    // As BullMQ makes its connections.
+    const copy = link.client.duplicate().on("error", () => {});
+    for (let turn = 0; turn < round % 20; turn++) await setImmediate();
+    copy.disconnect();
+    // Blocks, so that the server's certificate and its alert arrive together.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    await setTimeout(1);
+  }
+  expect(uncaught).toEqual([]);
+});
+
+test("over TLS with a password from the environment; a wrong one stops the start and is not repeated", async () => {
+  const { authority, port, config } = await tlsPort();
   const cluster = await testCluster({ password, config });
   const options = {
     redis: `rediss://127.0.0.1:${port}`,

@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { isIP, type Socket } from "node:net";
 import { Redis, type RedisOptions } from "ioredis";
 import type { RedisAddress } from "../../config/redis-url.ts";
 import type { Environment } from "../../environment.ts";
@@ -19,6 +19,18 @@ const MAX_RECONNECT_DELAY_MS = 500;
 /** A refusal counts for this long, which is longer than any pause between two tries. */
 const REFUSAL_MS = 3_000;
 const REFUSED_LOGIN = /^(WRONGPASS|NOAUTH)/;
+
+// ioredis hears only a socket's first error, and a second one would end the process. A TLS socket can have two, such
+// as a refused certificate and the server's alert. This also reaches the connections that BullMQ and Sentinel make.
+Object.defineProperty(Redis.prototype, "stream", {
+  configurable: true,
+  get(this: { heardStream?: Socket }): Socket | undefined {
+    return this.heardStream;
+  },
+  set(this: { heardStream?: Socket | undefined }, stream: Socket | undefined): void {
+    this.heardStream = stream?.on("error", () => {});
+  },
+});
 
 /** A process's connections to Redis. They come back by themselves after any break. */
 export class RedisLink {
