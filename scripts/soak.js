@@ -19,6 +19,7 @@ if (!(minutes > 0 && pauseMs >= 1)) {
 const KILL_INTERVAL_MS = 60_000;
 const MAINTENANCE_INTERVAL_MS = 10_000;
 const MEMORY_SAMPLES = 120;
+const SAMPLES_IN_A_REPORT = 5;
 const CALL_TIMEOUT_MS = 120_000;
 const MAX_TRIES = 20;
 /** The last quarter's median may pass the third's by this factor. Caches fill during the first half. */
@@ -72,6 +73,14 @@ async function repeat(meanPauseMs, work) {
   while (await pause()) await work();
 }
 
+async function sampleMemory() {
+  const { resident, heap } = await survivor.memory();
+  if (samples.push({ resident, heap }) % SAMPLES_IN_A_REPORT === 0)
+    console.log(
+      `${tally.calls} calls: ${Math.round(resident)} MiB resident, ${Math.round(heap)} MiB of heap`,
+    );
+}
+
 async function killVictim() {
   await victim.kill();
   tally.kills++;
@@ -102,7 +111,7 @@ try {
     ...tables.flatMap((table) => writes.map((write) => repeat(pauseMs, () => table[write]()))),
     ...tables.map((table) => repeat(MAINTENANCE_INTERVAL_MS, () => table.maintain())),
     repeat(KILL_INTERVAL_MS, killVictim),
-    repeat((minutes * 60_000) / MEMORY_SAMPLES, async () => samples.push(await survivor.memory())),
+    repeat((minutes * 60_000) / MEMORY_SAMPLES, sampleMemory),
   ]);
   console.log(tally);
   for (const table of tables)

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { hasReason } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
+import { callForEach } from "../../storage/parallel.ts";
 import { decodeRecord, encodeRecord } from "../../storage/record-chain.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
@@ -39,12 +40,13 @@ export async function departuresIn(
   { snapshots, offMain }: Archive,
   sinceMs = -Infinity,
 ): Promise<Departure[]> {
-  const departures: Departure[] = [];
+  const recent = snapshots.filter((snapshot) => snapshot["timestamp-ms"] >= sinceMs);
+  const departures: Departure[] = await callForEach(recent, undefined, async (snapshot) => ({
+    atMs: snapshot["timestamp-ms"],
+    paths: await removedBy(reader, snapshot).catch(ifSwept([])),
+  }));
   const seen = new Set<string>();
   for (const snapshot of snapshots) {
-    const atMs = snapshot["timestamp-ms"];
-    if (atMs >= sinceMs)
-      departures.push({ atMs, paths: await removedBy(reader, snapshot).catch(ifSwept([])) });
     // A rollback leaves files behind without any snapshot that removes them.
     if (!offMain?.ids.includes(snapshot["snapshot-id"]) || offMain.atMs < sinceMs) continue;
     for (const listed of await reader.list(snapshot).catch(ifSwept([]))) {

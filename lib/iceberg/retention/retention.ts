@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { allFinished } from "../../collections.ts";
 import { confine, joinLocation } from "../../storage/location.ts";
+import { callForEach } from "../../storage/parallel.ts";
 import type { ExpiryOptions, PendingCommit, PublishOutcome, Retention } from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
@@ -72,18 +73,21 @@ export class IcebergRetention implements Retention {
     const needed = new LivePaths(asIceberg(head).contents.manifests);
     const unretained = new Set(this.#unretained(metadata, sinceMs));
     const inTable = snapshotsById(metadata);
-    for (const snapshot of metadata.snapshots.filter((each) => !unretained.has(each))) {
+    const retained = metadata.snapshots.filter((each) => !unretained.has(each));
+    await callForEach(retained, undefined, async (snapshot) => {
       await needed.addSnapshot(reader, snapshot);
       if (!inTable.has(snapshot["parent-snapshot-id"]) && snapshot["timestamp-ms"] >= sinceMs)
         needed.add(await removedBy(reader, snapshot));
-    }
+    });
     for (const each of [metadata, ...others]) {
       const statistics = [...each.statistics, ...each["partition-statistics"]];
       needed.add(statistics.map((file) => reader.paths.pathOf(file["statistics-path"])));
     }
     for (const other of others) {
-      for (const snapshot of other.snapshots)
-        await needed.addSnapshot(new ManifestReader(storage, root, other), snapshot).catch(ifSwept(false));
+      const its = new ManifestReader(storage, root, other);
+      await callForEach(other.snapshots, undefined, (each) =>
+        needed.addSnapshot(its, each).catch(ifSwept(false)),
+      );
     }
     await this.#addArchived(needed, reader, metadata, sinceMs);
     for await (const { paths } of new DepartureRecords(storage, root).since(sinceMs)) needed.add(paths);
@@ -95,14 +99,20 @@ export class IcebergRetention implements Retention {
     for (const entry of (await archives.list()).filter(({ untilMs }) => untilMs >= sinceMs)) {
       const archive = await archives.read(entry);
       const lastUseMs = lastUses(archive);
-      /** Those whose files are all in a child that has been read. */
-      const covered = new Set<bigint | undefined>();
-      for (const snapshot of archive.snapshots.toReversed()) {
-        const { "snapshot-id": id, "parent-snapshot-id": parentId, summary } = snapshot;
-        if ((lastUseMs.get(id) ?? Infinity) < sinceMs) continue;
-        const isAdded = covered.has(id) || (await needed.addSnapshot(reader, snapshot).catch(ifSwept(false)));
-        if (isAdded && summary?.operation === "append" && summary[RECORD_KEY]) covered.add(parentId);
-      }
+      const used = archive.snapshots.filter(
+        (each) => (lastUseMs.get(each["snapshot-id"]) ?? Infinity) >= sinceMs,
+      );
+      /** Whether a child that has all of a snapshot's files could be read. */
+      const covered = new Map<bigint | undefined, Promise<boolean>>();
+      const add = async (snapshot: SnapshotJson): Promise<boolean> =>
+        (await covered.get(snapshot["snapshot-id"])) ||
+        needed.addSnapshot(reader, snapshot).catch(ifSwept(false));
+      await callForEach(used.toReversed(), undefined, (snapshot) => {
+        const { "parent-snapshot-id": parentId, summary } = snapshot;
+        const isAdded = add(snapshot);
+        if (summary?.operation === "append" && summary[RECORD_KEY]) covered.set(parentId, isAdded);
+        return isAdded;
+      });
     }
   }
 
@@ -196,11 +206,14 @@ export class IcebergRetention implements Retention {
 /** Gathers the data and delete files of snapshots. Each manifest is read once, and those that are `known` not at all. */
 class LivePaths {
   readonly paths = new Set<string>();
-  readonly #seen = new Set<string>();
+  readonly #readings = new Map<string, Promise<void>>();
   readonly #limit = pLimit(MAX_PARALLEL_READS);
 
   constructor(known: readonly Manifest[]) {
-    for (const manifest of known) this.#addManifest(manifest);
+    for (const manifest of known) {
+      this.#addManifest(manifest);
+      this.#readings.set(manifest.record.manifest_path, Promise.resolve());
+    }
   }
 
   add(paths: readonly string[]): void {
@@ -208,15 +221,18 @@ class LivePaths {
   }
 
   async addSnapshot(reader: ManifestReader, snapshot: SnapshotJson): Promise<true> {
-    const unseen = (await reader.list(snapshot)).filter((listed) => !this.#seen.has(listed.manifest_path));
-    await allFinished(
-      unseen.map((listed) => this.#limit(async () => this.#addManifest(await reader.manifest(listed)))),
-    );
+    const readings = (await reader.list(snapshot)).map((listed) => {
+      const reading =
+        this.#readings.get(listed.manifest_path) ??
+        this.#limit(async () => this.#addManifest(await reader.manifest(listed)));
+      this.#readings.set(listed.manifest_path, reading);
+      return reading;
+    });
+    await allFinished(readings);
     return true;
   }
 
   #addManifest({ record, entries }: Manifest): void {
-    this.#seen.add(record.manifest_path);
     if (record.content === DATA) for (const path of entries.keys()) this.paths.add(path);
     else for (const { path } of entries.values()) this.paths.add(path);
   }

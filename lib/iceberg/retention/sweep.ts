@@ -1,5 +1,6 @@
 import type { Environment } from "../../environment.ts";
 import { confine, isAbsolute } from "../../storage/location.ts";
+import { callForEach } from "../../storage/parallel.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { Catalog } from "../catalog/catalog.ts";
 import { ManifestReader } from "../manifest/reader.ts";
@@ -79,7 +80,7 @@ export async function release(
     }
     await new DepartureRecords(storage, root).add(departures.flat(), environment.uuid());
     const waiting = await mayShareManifests(archives, reader, staying, entries);
-    await deleteManifests(storage, reader, heads, waiting, gone.flat());
+    await deleteManifests(storage, reader, heads, waiting, gone);
     for (const entry of entries) if (mayRemove(entry, environment)) await archives.remove(entry);
   }
 }
@@ -113,25 +114,31 @@ async function deleteManifests(
   reader: ManifestReader,
   heads: Heads,
   waiting: readonly SnapshotJson[],
-  gone: readonly SnapshotJson[],
+  gone: readonly (readonly SnapshotJson[])[],
 ): Promise<void> {
   const { paths } = reader;
   const { keptIds, inUse } = await manifestsInUse(reader, heads, waiting);
   const remove = async (uri: string | undefined): Promise<void> => {
     const path = uri === undefined ? "" : paths.pathOf(uri);
     if (isAbsolute(path) || !path.endsWith(".avro") || inUse.has(path)) return;
+    inUse.add(path);
     const found = await confine(storage, paths.root, path);
     // Behind a link lies a file that may have other names and other owners.
     if (found.path === path) await storage.delete(found.location);
-    inUse.add(path);
   };
-  for (const snapshot of gone) {
-    if (keptIds.has(snapshot["snapshot-id"])) continue;
-    for (const manifest of await reader.list(snapshot).catch(ifSwept([]))) {
-      const adder = manifest.added_snapshot_id;
-      if (adder !== undefined && !keptIds.has(adder)) await remove(manifest.manifest_path);
-    }
-    await remove(snapshot["manifest-list"]);
+  for (const archived of gone) {
+    const snapshots = archived.filter((snapshot) => !keptIds.has(snapshot["snapshot-id"]));
+    const manifests = new Set<string>();
+    await callForEach(snapshots, undefined, async (snapshot) => {
+      for (const { added_snapshot_id: adder, manifest_path: uri } of await reader
+        .list(snapshot)
+        .catch(ifSwept([])))
+        if (adder !== undefined && !keptIds.has(adder)) manifests.add(uri);
+    });
+    // Only the lists name the manifests, and the last list shows that its archive has yet to be swept.
+    const lists = snapshots.map((snapshot) => snapshot["manifest-list"]);
+    for (const uris of [manifests, lists.slice(0, -1), lists.slice(-1)])
+      await callForEach(uris, undefined, remove);
   }
 }
 
