@@ -58,7 +58,7 @@ test("tasks that run out of memory together each run once more, one after the ot
   await fail("a", OUT_OF_MEMORY);
   await fail("b", new Error("its second try"));
   expect([await first, await second]).toEqual([
-    "the rows need more memory than a rewriter has",
+    "the rows need more memory than a rewriter has: see --memory-limit-mb",
     "its second try",
   ]);
 });

@@ -12,7 +12,7 @@ const DAMAGED_FILE =
 const OUR_COLUMN = / when casting from source column \w+$/;
 const ON_A_VALUE = "an expression fails on a value that only readers of the table may see";
 const UNREADABLE = "not a readable Parquet file";
-const OUT_OF_MEMORY = "the rows need more memory than a rewriter has";
+const OUT_OF_MEMORY = "the rows need more memory than a rewriter has: see --memory-limit-mb";
 const MAX_DETAIL_CHARACTERS = 1_000;
 
 /** SQL that fails its query with this reason. `moreSql` gives text to add, for callers who may read the table. */

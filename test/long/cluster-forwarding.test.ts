@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
+import { readdir, writeFile } from "node:fs/promises";
 import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { credentials } from "@grpc/grpc-js";
@@ -261,4 +261,27 @@ test("over mutual TLS the owner checks the caller's own token or certificate, an
   expect((await refusal(client(owner, visitor, claim).tables.getTable({ table }))).message).toContain(
     "not a coordinator's",
   );
+});
+
+test("a forwarded scan that is not read ends with STREAM_IDLE, and the owner drops its rows", async () => {
+  const cluster = await testCluster();
+  const [owner, other] = [await cluster.coordinator(), await cluster.coordinator({ streamIdleSeconds: 2 })];
+  const table = await owner.table(DELTA_COPY);
+  await python.run(
+    `
+    import random
+    texts = [random.Random(id).randbytes(500).hex() for id in range(100_000)]
+    pq.write_table(pa.table({"id": range(100_000), "v": texts}), args)`,
+    join(table.location, "large.parquet"),
+  );
+  await table.commit({ fragments: [fragment.add("large.parquet")] });
+  const replies = other.client.tables.scan({ table: table.name })[Symbol.asyncIterator]();
+  await replies.next();
+  const staged = () => readdir(join(cluster.warehouse, "_lakegate", "staging"));
+  expect(await staged()).not.toEqual([]);
+  await expect.poll(staged, { timeout: 60_000 }).toEqual([]);
+  const readOn = async () => {
+    while (!(await replies.next()).done);
+  };
+  expect((await refusal(readOn())).reason).toBe("STREAM_IDLE");
 });

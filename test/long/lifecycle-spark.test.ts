@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { sumBy } from "../../lib/collections.ts";
+import { MAX_PLAIN_ENTRIES } from "../../lib/iceberg/manifest/packed-chunk.ts";
 import { DELTA_VECTORS, ICEBERG_POSITIONS, ICEBERG_VECTORS, Lake } from "../support/lake.ts";
 import { alter, changes, NOTHING_OLD, optimize, restore, vacuum } from "../support/lifecycle.ts";
 import { sortRows } from "../support/python.ts";
@@ -98,3 +100,24 @@ test("Spark enforces a constraint that Lakegate added", async () => {
     /CHECK constraint positive/,
   );
 });
+
+test.each([ICEBERG_POSITIONS, ICEBERG_VECTORS])(
+  "Spark reads and rewrites the manifests of a table so large that they are copied in chunks ($name)",
+  async (variant) => {
+    const count = MAX_PLAIN_ENTRIES + 200;
+    const rows = Array.from({ length: count }, (_, id) => [id, id]);
+    const table = await lake.table(variant, [rows], { schema: "id int, p int", partitionBy: ["p"] });
+    await lake.restart();
+    await table.delete("p IN (7, 1000) OR p BETWEEN 128 AND 377");
+    await table.update("p = 4000", { id: "-1" });
+    const name = `iceberg.${table.name}`;
+    const files = `select count(*), sum(partition.p) from ${name}.data_files`;
+    const kept = rows.filter(([p]) => p !== 7 && p !== 1000 && (p < 128 || p > 377));
+    const expected = [[kept.length, sumBy(kept, ([p]) => p)]];
+    const some = `select id from ${name} where p in (6, 7, 127, 128, 378, 4000)`;
+    expect([await spark.sql(files), await spark.sql(some)]).toEqual([expected, [[-1], [6], [127], [378]]]);
+    await spark.sql(`call iceberg.system.rewrite_manifests('${table.name}')`);
+    expect(await spark.sql(files)).toEqual(expected);
+    expect((await table.files()).length).toBe(kept.length);
+  },
+);

@@ -1,6 +1,7 @@
+import { statSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, expect, test } from "vitest";
-import { fragment, Lake, VARIANTS } from "../support/lake.ts";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { fragment, Lake, refusal, VARIANTS } from "../support/lake.ts";
 import { optimize } from "../support/lifecycle.ts";
 import { python } from "../support/python.ts";
 
@@ -52,3 +53,24 @@ test.each([...VARIANTS, FED])(
     ]);
   },
 );
+
+test("rows too long for the memory limit are refused by name, and an update that skips them works", async () => {
+  const small = await Lake.start({ memoryLimitMb: 128 });
+  onTestFinished(() => small.stop());
+  const table = await small.table(VARIANTS[0], [], { schema: "id bigint, n bigint, text string" });
+  await python.run(
+    `
+    import random
+    texts = [random.Random(id).randbytes(100_000).hex() for id in range(1500)]
+    pq.write_table(pa.table({"id": range(1500), "n": [0] * 1500, "text": texts}), args, write_batch_size=8)`,
+    join(table.location, "a.parquet"),
+  );
+  const sizeBytes = BigInt(statSync(join(table.location, "a.parquet")).size);
+  await table.commit({ fragments: [fragment.add("a.parquet", { sizeBytes, rowCount: 1500n })] });
+  expect(await refusal(table.delete("id % 10 = 0"))).toMatchObject({
+    reason: "LIMIT_EXCEEDED",
+    message: expect.stringContaining("--memory-limit-mb"),
+  });
+  expect([await table.version(), await table.filesOnDisk()]).toEqual([1n, ["a.parquet"]]);
+  expect((await table.update("id < 7", { n: "1" })).rowsUpdated).toBe(7n);
+});
