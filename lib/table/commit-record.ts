@@ -30,6 +30,8 @@ const memberSchema = z.object({
       keyColumns: z.array(z.string()),
     })
     .optional(),
+  /** Of a part of a transaction across tables: by table id, a version after which each table holds its own part. */
+  partOf: z.object({ id: z.string(), after: z.record(z.string(), version) }).optional(),
   /** The writer's own files that a rebase left out. */
   unusedFiles: z.array(z.string()).optional(),
 });
@@ -44,6 +46,8 @@ const recordSchema = z.object({
   /** Asks other coordinators to change no file for this long, or until a version `releases` the id. */
   reserves: z.object({ id: z.string(), durationMs: count }).optional(),
   releases: z.array(z.string()).optional(),
+  /** The transaction across tables for which the table is held, until its next version. */
+  announces: z.string().optional(),
   members: z.array(memberSchema),
 });
 
