@@ -28,6 +28,8 @@ export type Reply = Outcome & { readonly replayed: boolean };
 
 export interface WriteWork {
   readonly operation: string;
+  /** Its rows are a table's, so one try may find other rows than the next, whatever its read version. */
+  readonly hasSourceTable?: boolean;
   digest?(): string;
   run(job: Job, member: CommitMember): Promise<Outcome>;
 }
@@ -53,7 +55,7 @@ export async function serveWrite(
     const reply =
       requestId === ""
         ? { ...(await runOnce()), replayed: false }
-        : await table.inFlight.run(requestId, () => once(table, request, member, call, runOnce));
+        : await table.inFlight.run(requestId, () => once(table, request, member, call, runOnce, work));
     await table.sequencer.guarded();
     return reply;
   });
@@ -130,6 +132,7 @@ async function once(
   member: CommitMember,
   { signal }: Call,
   runOnce: () => Promise<Outcome>,
+  { hasSourceTable }: WriteWork,
 ): Promise<Reply> {
   const { ledger, sequencer } = table;
   const replayed = async (): Promise<Reply | undefined> => {
@@ -157,13 +160,13 @@ async function once(
   }
   try {
     reply ??= { ...(await runOnce()), replayed: false };
-    if (firstSentAt && readVersion === undefined && !ledger.find(requestId)) {
+    if (firstSentAt && (readVersion === undefined || hasSourceTable) && !ledger.find(requestId)) {
       await fenceEarlierTries(UNCHANGED);
       if (ledger.find(requestId)?.member.operation !== UNCHANGED) reply = (await replayed()) ?? reply;
     }
   } catch (error) {
     if (hasReason(error, "OUTCOME_UNKNOWN") || signal.aborted) throw error;
-    if (firstSentAt && mayDifferByTry(error, readVersion)) await fenceEarlierTries(REFUSED);
+    if (firstSentAt && mayDifferByTry(error, readVersion, hasSourceTable)) await fenceEarlierTries(REFUSED);
     else if (toLakegateError(error).status !== "UNAVAILABLE") await sequencer.newest();
     reply = await replayed();
     if (!reply) {
@@ -189,8 +192,9 @@ function replay({ version, member }: Receipt, sent: CommitMember): Reply {
 }
 
 /** Any other refusal is one that every try of the request meets. */
-function mayDifferByTry(error: unknown, readVersion: bigint | undefined): boolean {
-  const { reason, metadata } = toLakegateError(error);
+function mayDifferByTry(error: unknown, readVersion: bigint | undefined, hasSourceTable = false): boolean {
+  const { reason, status, metadata } = toLakegateError(error);
+  if (hasSourceTable && status !== "UNAVAILABLE" && reason !== "TABLE_REDIRECTED") return true;
   if (metadata.fallback === "timeout" || metadata.fallback === "error") return true;
   if (hasReason(error, "SNAPSHOT_TOO_OLD", "WRITER_PREPARED")) return true;
   // A change of definition can be undone before an earlier try looks.

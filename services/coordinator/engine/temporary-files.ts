@@ -50,6 +50,11 @@ export class TemporaryFiles {
     return this.#locations.has(joinLocation(this.#table, path));
   }
 
+  /** Whether these last as long as this work does. */
+  hasParts(parts: readonly Part[]): boolean {
+    return parts.every((part) => part.kind !== "staged" || this.#locations.has(part.location));
+  }
+
   /** Leaves a file to the vacuum that has claimed it. False if neither this work nor an owner wrote it. */
   forget(path = ""): boolean {
     return (
