@@ -61,6 +61,8 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       part: Part;
       more?: readonly Part[];
       encoding: "parquet" | "arrow";
+      /** Their columns, if a scan wrote them. */
+      fields?: readonly Field[];
       assignedTo: readonly Field[];
     };
     output: InputRows;
@@ -154,6 +156,8 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       files: readonly FileReference[];
       where: Expression;
       columns: readonly Selected[];
+      /** For another task: one file of any size, whose columns have no names to go by, and where it may lie. */
+      whole?: "staged" | "anywhere";
     };
     output: Part[];
   };

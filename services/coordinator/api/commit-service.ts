@@ -8,6 +8,7 @@ import {
 } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import { commitFragments } from "../operations/fragments/commit.ts";
+import { sourceTablesOf } from "../operations/source-tables.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { OpenTables } from "../tables/open-tables.ts";
 import { mayResend } from "./bind.ts";
@@ -22,7 +23,9 @@ const MAX_IN_FLIGHT_PER_STREAM = 1_024;
 
 export function commitService(tables: OpenTables, logger: Logger): CommitHandlers {
   const commit: CommitHandlers["commit"] = (request, call) =>
-    tables.use(request, async (table) => toResponse(await commitFragments(table, request, call)));
+    tables.use(request, async (table) =>
+      toResponse(await commitFragments(table, request, call, sourceTablesOf(tables))),
+    );
 
   return {
     commit,

@@ -14,9 +14,9 @@ export async function withUpload<Result>(
   chunks: AsyncIterable<Uint8Array>,
   use: (upload: Upload) => Promise<Result>,
 ): Promise<Result> {
-  const { part } = first;
-  if (part.kind !== "inline")
+  if (!("part" in first) || first.part.kind !== "inline")
     throw new LakegateError("BAD_REQUEST", "an upload's rows are parquet or arrowIpc");
+  const { part } = first;
   const hash = createHash("sha256").update(part.bytes);
   let sizeBytes = part.bytes.length;
   async function* content(start: Uint8Array): AsyncIterable<Uint8Array> {

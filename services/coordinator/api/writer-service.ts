@@ -11,6 +11,7 @@ import {
 import type { Call } from "../engine/context.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { rawRows, type Upload } from "../operations/input.ts";
+import { sourceTablesOf } from "../operations/source-tables.ts";
 import { abortPrepared, commitPrepared } from "../operations/writers/decide.ts";
 
 import { describeWriter, dropWriter, openWriter } from "../operations/writers/names.ts";
@@ -43,7 +44,16 @@ export function writerService({ tables, context }: Catalog): Handlers<typeof Wri
       const { name, head } = table;
       const assertNamed = (): Promise<void> =>
         tables.use({ table: name, tableId: head.tableId }, async () => {});
-      const { replayed, epoch } = await prepare({ table, writer, request, upload, call, assertNamed });
+      const sources = sourceTablesOf(tables);
+      const { replayed, epoch } = await prepare({
+        table,
+        writer,
+        request,
+        upload,
+        sources,
+        call,
+        assertNamed,
+      });
       if (epoch === "committed") return { replayed, committed: true };
       return { replayed, reservedUntil: toTimestamp(epoch.reservedUntilMs) };
     });
@@ -66,7 +76,7 @@ export function writerService({ tables, context }: Catalog): Handlers<typeof Wri
       const start = await use(request, async (writer) => {
         checkedPrepare(request, undefined);
         writer.heldBy(await writer.read(), request.fence);
-        return rawRows(writer.table.location, rowsOf(request));
+        return rawRows(writer.table.location, rowsOf(request), sourceTablesOf(tables));
       });
       return withUpload(context, start, chunksOf(messages), (upload) => runPrepare(request, call, upload));
     },

@@ -1,6 +1,6 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
-import { LakegateError } from "../../../lib/errors.ts";
+import { LakegateError, present } from "../../../lib/errors.ts";
 import { and } from "../../../lib/expression/build.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
 import { parseColumnPath, parsePredicate } from "../../../lib/expression/parse.ts";
@@ -13,20 +13,24 @@ import type { Isolation, Snapshot } from "../../../lib/table/snapshot.ts";
 import type { InputRows, Part, Read } from "../../../lib/tasks/rows.ts";
 import type { Job } from "../engine/table.ts";
 import { predicateRead, WHOLE_TABLE } from "../rules/tiers.ts";
+import { type SourceTables, TableSource } from "./source-tables.ts";
 
 // The parts of a request that commits and statements share, checked against a snapshot.
 
 /** A caller's rows, not yet looked at. */
-export interface RawRows {
+export type RawRows = SentRows | TableSource;
+
+export interface SentRows {
   readonly part: Part;
   readonly encoding: "parquet" | "arrow";
   /** Parquet files of the same schema. */
   readonly more?: readonly Part[];
 }
 
-export function rawRows(tableLocation: string, rows: Rows | undefined): RawRows {
+export function rawRows(tableLocation: string, rows: Rows | undefined, sources: SourceTables): RawRows {
   const source = rows?.source;
   if (source?.case === undefined) throw new LakegateError("BAD_REQUEST", "the request has no rows");
+  if (source.case === "fromTable") return new TableSource(source.value, sources);
   if (source.case === "stagedPath") {
     return { part: { kind: "table", table: tableLocation, path: source.value }, encoding: "parquet" };
   }
@@ -36,9 +40,20 @@ export function rawRows(tableLocation: string, rows: Rows | undefined): RawRows 
   };
 }
 
-/** `assignedTo` are the columns that take the values of their namesakes among the rows. */
-export async function describeRows(job: Job, raw: RawRows, assignedTo: readonly Field[]): Promise<InputRows> {
-  const rows = await job.table.context.tasks.run("describe", { ...raw, assignedTo }, job.signal);
+/** `assignedTo` are the columns of `base` that take the values of their namesakes among the rows. */
+export async function describeRows(
+  job: Job,
+  base: Snapshot,
+  raw: RawRows,
+  assignedTo: readonly Field[],
+): Promise<InputRows> {
+  const { tasks } = job.table.context;
+  if (raw instanceof TableSource) {
+    const { parts, fields } = await raw.scan(job, base);
+    const files = { part: present(parts[0], "a part"), more: parts.slice(1) };
+    return tasks.run("describe", { ...files, encoding: "parquet", fields, assignedTo }, job.signal);
+  }
+  const rows = await tasks.run("describe", { ...raw, assignedTo }, job.signal);
   if (raw.encoding === "arrow") job.temporaryFiles.addParts(rows.parts);
   return rows;
 }
@@ -88,6 +103,7 @@ export async function readsOf(
   base: Snapshot,
   readSet: ReadSet | undefined,
   removesRows: boolean,
+  sources: SourceTables,
 ): Promise<Read[]> {
   if (readSet ? readSet.wholeTable : removesRows) return [WHOLE_TABLE];
   const { predicates = [], keySets = [] } = readSet ?? {};
@@ -110,7 +126,19 @@ export async function readsOf(
     const columns = keySet.columns.map((name) => parseColumnPath(name, fields));
     assertWithin(keySet.moreStagedPaths.length, LIMITS.files, "files in a key set");
     const more = keySet.moreStagedPaths.map((path) => ({ kind: "table", table: location, path }) as const);
-    const rows = await describeRows(job, { ...rawRows(location, keySet.rows), more }, keyFields(columns));
+    const raw = rawRows(location, keySet.rows, sources);
+    if (raw instanceof TableSource) {
+      if (more.length > 0)
+        throw new LakegateError("BAD_REQUEST", "a key set takes fromTable or moreStagedPaths, not both");
+      const read = raw.readOf(job, base);
+      if (read) reads.push(read);
+    }
+    const rows = await describeRows(
+      job,
+      base,
+      raw instanceof TableSource ? raw : { ...raw, more },
+      keyFields(columns),
+    );
     assertWithin(rows.rowCount, LIMITS.keySetRows, "rows in a key set");
     reads.push(narrowed(await keysRead(job, columns, rows, true), keySet.where, parse));
   }
@@ -118,7 +146,7 @@ export async function readsOf(
 }
 
 export interface Upload {
-  readonly raw: RawRows;
+  readonly raw: SentRows;
   /** The SHA-256 of the bytes, in hexadecimal. */
   readonly hash: string;
 }

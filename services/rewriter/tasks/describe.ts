@@ -29,8 +29,8 @@ export async function describe(workspace: Workspace, input: TaskInput<"describe"
   ];
   const paths = [];
   for (const part of parts) paths.push(await workspace.openPart(part));
-  const fields = await fieldsOfInput(workspace, paths);
-  if (more.length > 0) await assertOneSchema(workspace, paths);
+  const fields = input.fields ?? (await fieldsOfInput(workspace, paths));
+  if (more.length > 0 && !input.fields) await assertOneSchema(workspace, paths);
   const [[rowCount, bytes] = []] = await workspace.rows(`
     SELECT sum(row_group_num_rows) FILTER (column_id = 0), sum(total_uncompressed_size)
     FROM parquet_metadata(${sqlFileList(paths)})`);

@@ -12,12 +12,13 @@ import type { Workspace } from "../workspace.ts";
 /** Under the 4 MiB that gRPC clients accept by default. Only a single larger row makes a larger part. */
 const MAX_PART_BYTES = 3.5 * 2 ** 20;
 const SMALL_FILES = "FORMAT parquet, RETURN_STATS, ROW_GROUP_SIZE_BYTES '2MB', FILE_SIZE_BYTES '1MB'";
+const WHOLE_FILE = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '8MB', WRITE_BLOOM_FILTER false";
 /** Syncing them would make every commit's own sync wait for the disk. */
 const UNSYNCED = { isTransient: true };
 
 export async function scan(
   workspace: Workspace,
-  { layout, files, where, columns }: TaskInput<"scan">,
+  { layout, files, where, columns, whole }: TaskInput<"scan">,
 ): Promise<Part[]> {
   const ids = new Set(
     [...columns.map(({ value }) => value), where]
@@ -30,10 +31,14 @@ export async function scan(
   const names = columns.map(({ name }) => name);
   const hasTwins = new Set(names.map((name) => name.toLowerCase())).size < names.length;
   const list = columns.map(
-    ({ name, value }, at) => `${sqlOf(value)} AS ${hasTwins ? `c${at}` : sqlIdentifier(name)}`,
+    ({ name, value }, at) => `${sqlOf(value)} AS ${hasTwins || whole ? `c${at}` : sqlIdentifier(name)}`,
   );
   const query = `SELECT ${list.join(", ")} FROM ${await readLive(workspace, layout, files, fields, where)} WHERE ${sqlOf(where)}`;
-  return toSmallParts(workspace, query, hasTwins ? names : undefined);
+  if (!whole) return toSmallParts(workspace, query, hasTwins ? names : undefined);
+  const path = workspace.scratchPath(".parquet");
+  await workspace.connection.run(`COPY (${query}) TO ${sqlString(path)} (${WHOLE_FILE})`);
+  const inline = whole === "anywhere" ? await workspace.toInlinePart(path) : undefined;
+  return [inline ?? (await workspace.toStagedPart(path, UNSYNCED))];
 }
 
 /** A query's rows as at least one Parquet file, each of which fits a message. `names` replace the query's own. */

@@ -3,13 +3,18 @@ import { fieldsOf, type Layer, type Rpc, streamsReplies, streamsRequests } from 
 import type { Caller } from "./caller.ts";
 import { withoutValues } from "./redaction.ts";
 import { rightFor } from "./rights.ts";
+import { sourceNamesIn } from "./source-names.ts";
 
 const EVERY_TABLE = "*";
 
-/** Refuses a caller without the RPC's right on the request's table, before the table is even looked up. */
+/**
+ * Refuses a caller without the RPC's right on the request's tables, or the right to read those that it takes rows from,
+ * before any of them is even looked up.
+ */
 export const guard: Layer = (method, next) => {
   // They name no table, and their handlers go by what the caller may read.
   if (["ListTables", "ListNamespaces", "GetNamespace"].includes(method.name)) return next;
+  const sourceNames = sourceNamesIn(method.input);
   const start = (request: unknown, rpc: Rpc, check: Check) =>
     next(
       streamsRequests(method) ? check.each(request as AsyncIterable<object>) : check.one(request as object),
@@ -17,7 +22,7 @@ export const guard: Layer = (method, next) => {
     );
   if (streamsReplies(method)) {
     return async function* (request, rpc) {
-      const check = new Check(method, rpc.caller);
+      const check = new Check(method, rpc.caller, sourceNames);
       try {
         yield* start(request, rpc, check) as AsyncIterable<object>;
       } catch (error) {
@@ -26,7 +31,7 @@ export const guard: Layer = (method, next) => {
     };
   }
   return async (request, rpc) => {
-    const check = new Check(method, rpc.caller);
+    const check = new Check(method, rpc.caller, sourceNames);
     try {
       return await (start(request, rpc, check) as Promise<object>);
     } catch (error) {
@@ -35,16 +40,23 @@ export const guard: Layer = (method, next) => {
   };
 };
 
+/** The names in a request for several tables. */
+function tablesOf({ tables }: { tables?: readonly (string | { table: string })[] }): string[] | undefined {
+  return tables?.map((each) => (typeof each === "string" ? each : each.table));
+}
+
 /** Checks the messages of one call. */
 class Check {
   readonly #method: DescMethod;
   readonly #caller: Caller;
+  readonly #sourceNames: (request: object) => string[];
   #isFirst = true;
   #mayRead = true;
 
-  constructor(method: DescMethod, caller: Caller) {
+  constructor(method: DescMethod, caller: Caller, sourceNames: (request: object) => string[]) {
     this.#method = method;
     this.#caller = caller;
+    this.#sourceNames = sourceNames;
   }
 
   one(request: object): object {
@@ -52,11 +64,14 @@ class Check {
     // An upload's chunks name no table, and belong to its first message.
     if (table === undefined && !this.#isFirst) return request;
     this.#isFirst = false;
-    this.#caller.require(rightFor(this.#method.name), table ?? EVERY_TABLE);
+    const listed = tablesOf(request);
+    const names = listed && table === undefined ? listed : [table ?? EVERY_TABLE, ...(listed ?? [])];
+    for (const name of names) this.#caller.require(rightFor(this.#method.name), name);
+    for (const name of this.#sourceNames(request)) this.#caller.require("read", name);
     if (newName) this.#caller.require("admin", newName);
     // Whoever chooses a table's folder could choose another table's.
     if (location || destination) this.#caller.require("admin", EVERY_TABLE);
-    this.#mayRead &&= this.#caller.may("read", table ?? EVERY_TABLE);
+    this.#mayRead &&= names.every((name) => this.#caller.may("read", name));
     return request;
   }
 

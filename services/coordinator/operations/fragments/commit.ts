@@ -17,6 +17,7 @@ import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { digestOf } from "../digest.ts";
 import { isolationOf, readsOf } from "../input.ts";
+import { hasSourceTable, type SourceTables } from "../source-tables.ts";
 import { type SortedFragments, sortFragments, toFragments } from "./fragments.ts";
 
 /** What a request says about a transaction whose files the writer made itself. */
@@ -29,16 +30,22 @@ const OPERATIONS = new Map<number, RowOperation>([
   [RowOperationName.MERGE, "merge"],
 ]);
 
-export function commitFragments(table: OpenTable, request: CommitRequest, call: Call): Promise<Reply> {
+export function commitFragments(
+  table: OpenTable,
+  request: CommitRequest,
+  call: Call,
+  sources: SourceTables,
+): Promise<Reply> {
   return serveWrite(table, request, call, {
     operation: "commit",
     digest: () => digestOf(request),
+    hasSourceTable: hasSourceTable(request),
     async run(job, member) {
       const base = await readSnapshot(job, request.readVersion);
       return run(job, {
         base,
         isBlind: true,
-        plan: (inner, read) => planFragments(inner, read, request, member),
+        plan: (inner, read) => planFragments(inner, read, request, member, sources),
       });
     },
   });
@@ -49,6 +56,7 @@ export async function planFragments(
   base: Snapshot,
   request: WriterTransaction,
   member: CommitMember,
+  sources: SourceTables,
 ): Promise<Transaction> {
   const sorted = sortFragments(request.fragments);
   const takesRows = sorted.removed.length + sorted.deletions.length > 0;
@@ -65,7 +73,7 @@ export async function planFragments(
     throw new LakegateError("BAD_REQUEST", `${request.operation} is not an operation`);
   const policy = base.policy(operation ?? "delete");
   const isolation = isolationOf(request.isolation, operation ? policy.isolation : "serializable");
-  const reads = await readsOf(job, base, request.readSet, removesRows);
+  const reads = await readsOf(job, base, request.readSet, removesRows, sources);
   const fragments = await toFragments(job, base, sorted);
   if (sorted.isCompaction) {
     const { removed, added } = present((await netChanges(job, base.layout, [fragments]))[0], "a net change");

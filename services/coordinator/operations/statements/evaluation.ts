@@ -29,9 +29,9 @@ function deleteCondition({ statement }: Plan): Expression | undefined {
   return !statement?.source && clause?.action === "delete" ? clause.condition : undefined;
 }
 
-/** Whether the plan would lose something by sharing a working set: files that it drops unopened, or its own. */
+/** Whether the plan would lose something by sharing a working set: files that it drops unopened, its own, or its snapshot. */
 export function runsAlone(plan: Plan, files: readonly DataFile[]): boolean {
-  if (plan.label === "overwrite") return true;
+  if (plan.label === "overwrite" || plan.sourceRead) return true;
   const condition = deleteCondition(plan);
   if (!condition) return false;
   return (

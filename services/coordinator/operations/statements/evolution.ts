@@ -28,7 +28,7 @@ export async function alterationsFor(
   base: Snapshot,
 ): Promise<Alteration[]> {
   assertAllowed(base, false);
-  const rows = await describeRows(job, raw, []);
+  const rows = await describeRows(job, base, raw, []);
   const paths = storedPaths(rows.fields, base.layout.fields);
   const stored = paths ? onlyPaths(rows.fields, paths) : rows.fields;
   const tooNarrow = new Set<string>();
@@ -45,7 +45,7 @@ export async function alterationsFor(
     const exact = paths ? onlyPaths(fields, copiedInto(widenable, set)) : fields;
     if (exact.length === 0) return alterations;
     try {
-      await describeRows(job, raw, exact);
+      await describeRows(job, base, raw, exact);
       return alterations;
     } catch (error) {
       // A type is widened only for a value that needs it: data frames hold every integer in 64 bits.

@@ -56,7 +56,7 @@ export function planMerge(request: MergeShape, raw: RawRows): Planner {
       snapshot,
       messages.some(({ action }) => action !== MergeAction.INSERT),
     );
-    const rows = await describeRows(job, raw, [
+    const rows = await describeRows(job, snapshot, raw, [
       ...keyFields(columns),
       ...(messages.some(copiesSource) ? fields : []),
     ]);

@@ -29,14 +29,17 @@ import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
 import { resolveNewFiles } from "../fragments/new-files.ts";
 import { describeRows, type RawRows } from "../input.ts";
+import type { TableSource } from "../source-tables.ts";
 import { completeAssignments } from "./derived.ts";
 
-/** A statement checked against a table's definition. It holds for every snapshot with that definition. */
+/** A statement checked against a table's definition. Without a `sourceRead`, it holds for every snapshot with that. */
 export interface Plan {
   readonly label: Label;
   /** Whose write mode and isolation apply. */
   readonly policy: RowOperation;
   readonly reads: readonly Read[];
+  /** The one of `reads` that gave it its rows, if those are the table's own. */
+  readonly sourceRead?: Read | undefined;
   /** What it does to stored rows. An append does nothing to them. */
   readonly statement?: RowStatement | undefined;
   /** Its new rows, where they do not depend on the stored ones and so are written once. */
@@ -46,6 +49,18 @@ export interface Plan {
 }
 
 export type Planner = (job: Job, snapshot: Snapshot) => Promise<Plan>;
+
+/** A statement that takes its rows from its own table has read them. */
+export function readingSource(planner: Planner, source: TableSource): Planner {
+  return async (job, snapshot) => {
+    const plan = await planner(job, snapshot);
+    const sourceRead = source.readOf(job, snapshot);
+    if (!sourceRead) return plan;
+    // Only an append that read nothing is blind.
+    const label = plan.label === "append" ? "merge" : plan.label;
+    return { ...plan, label, reads: [...plan.reads, sourceRead], sourceRead };
+  };
+}
 
 function onRows(
   condition: Expression,
@@ -145,7 +160,7 @@ export async function writeRows(
 ): Promise<NewFile[]> {
   const { layout } = snapshot;
   assertAllowed(snapshot, false);
-  const rows = await describeRows(job, raw, layout.fields);
+  const rows = await describeRows(job, snapshot, raw, layout.fields);
   assertNoExtraColumns(evolvesSchema ? withTypes(rows.fields) : rows.fields, layout.fields);
   const input = {
     layout,

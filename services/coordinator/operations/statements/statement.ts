@@ -24,12 +24,20 @@ import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import { Candidates } from "../../tables/candidates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { isolationOf, type RawRows, readsOf } from "../input.ts";
+import { hasSourceTable, type SourceTables, TableSource } from "../source-tables.ts";
 import { alteredSafely } from "../writers/protection.ts";
 import { type Batched, type Checked, planBatch } from "./batch.ts";
 import { evaluate, runsAlone, soleResult } from "./evaluation.ts";
 import { alterationsFor, type Evolution } from "./evolution.ts";
 import { mergeEvolution, planMerge } from "./merge.ts";
-import { type Planner, planAppend, planDelete, planOverwrite, planUpdate } from "./planners.ts";
+import {
+  type Planner,
+  planAppend,
+  planDelete,
+  planOverwrite,
+  planUpdate,
+  readingSource,
+} from "./planners.ts";
 
 /** Statements without a file to open share this name for one, if their rows are this few. */
 const NO_FILE = "";
@@ -44,6 +52,7 @@ export interface StatementRequest {
 export interface Work {
   readonly planner: Planner;
   readonly evolution?: Evolution | undefined;
+  readonly source?: TableSource | undefined;
 }
 
 export type AnyStatement =
@@ -54,14 +63,25 @@ export type AnyStatement =
   | { case: "update"; value: UpdateRequest };
 
 /** How to plan a statement. `rowsOf` is asked only by one that has rows. */
-export function workOf({ case: kind, value }: AnyStatement, rowsOf: () => RawRows): Work {
-  if (kind === "delete") return { planner: planDelete(value) };
-  if (kind === "update") return { planner: planUpdate(value) };
-  if (kind === "overwrite" && value.files) {
-    if (value.rows) throw new LakegateError("BAD_REQUEST", "an overwrite takes rows or files, not both");
-    return { planner: planOverwrite(value, value.files) };
+export function workOf(statement: AnyStatement, rowsOf: () => RawRows): Work {
+  if (statement.case === "delete") return { planner: planDelete(statement.value) };
+  if (statement.case === "update") return { planner: planUpdate(statement.value) };
+  if (statement.case === "overwrite" && statement.value.files) {
+    if (statement.value.rows)
+      throw new LakegateError("BAD_REQUEST", "an overwrite takes rows or files, not both");
+    return { planner: planOverwrite(statement.value, statement.value.files) };
   }
   const raw = rowsOf();
+  const work = workWithRows(statement, raw);
+  return raw instanceof TableSource
+    ? { ...work, planner: readingSource(work.planner, raw), source: raw }
+    : work;
+}
+
+function workWithRows(
+  { case: kind, value }: Exclude<AnyStatement, { case: "delete" | "update" }>,
+  raw: RawRows,
+): Work {
   if (kind === "overwrite") return { planner: planOverwrite(value, raw) };
   const planner = kind === "append" ? planAppend(raw, value.evolveSchema) : planMerge(value, raw);
   if (!value.evolveSchema) return { planner };
@@ -73,15 +93,29 @@ export function runStatement(
   table: OpenTable,
   request: WriteRequest & StatementRequest,
   call: Call,
-  { operation, digest, ...work }: Work & { readonly operation: string; digest(): string },
+  {
+    operation,
+    digest,
+    sources,
+    ...work
+  }: Work & { readonly operation: string; readonly sources: SourceTables; digest(): string },
 ): Promise<Reply> {
   return serveWrite(table, request, call, {
     operation,
     digest,
+    hasSourceTable: hasSourceTable(request),
     run: async (job, member) =>
       run(
         job,
-        new Statement(job, table, request, work, member, await readSnapshot(job, request.readVersion)),
+        new Statement(
+          job,
+          table,
+          request,
+          work,
+          member,
+          await readSnapshot(job, request.readVersion),
+          sources,
+        ),
       ),
   });
 }
@@ -98,6 +132,7 @@ export class Statement implements Operation, Batched {
   readonly #table: OpenTable;
   readonly #request: StatementRequest;
   readonly #work: Work;
+  readonly #sources: SourceTables;
   #checked: Checked | undefined;
   #earlierReads: Validation | undefined;
 
@@ -109,6 +144,7 @@ export class Statement implements Operation, Batched {
     work: Work,
     member: CommitMember,
     base: Snapshot | undefined,
+    sources: SourceTables,
   ) {
     isolationOf(request.isolation, "serializable");
     if (request.readSet && request.readVersion === undefined)
@@ -117,9 +153,10 @@ export class Statement implements Operation, Batched {
     this.#table = table;
     this.#request = request;
     this.#work = work;
+    this.#sources = sources;
     this.member = member;
     this.base = base;
-    this.isBlind = member.operation === "append";
+    this.isBlind = member.operation === "append" && !work.source?.isOwn(table);
   }
 
   get checked(): Checked {
@@ -143,7 +180,8 @@ export class Statement implements Operation, Batched {
   }
 
   async scope(head: Snapshot): Promise<Need | undefined> {
-    if (this.isBlind) return undefined;
+    // Rows from the table itself would be read here, and again on the snapshot that it gets.
+    if (this.isBlind || (!this.base && this.#work.source?.isOwn(this.#table))) return undefined;
     const { plan, reads, alterations, files, against } = await this.#check(this.base ?? head);
     if (alterations.length > 0 || definitionConflict(against, head)) return undefined;
     const opened = await files.at(head);
@@ -191,13 +229,16 @@ export class Statement implements Operation, Batched {
     const isWhole =
       known?.plan.addsCallersFiles || known?.plan.added.every((file) => job.temporaryFiles.has(file));
     const hasSameIds = known?.alterations.length === 0 || known?.against.lastFieldId === base.lastFieldId;
-    if (known && isWhole && hasSameIds && !definitionConflict(known.against, base)) return known;
+    const hasSameRows = !known?.plan.sourceRead || known.against === base;
+    if (known && isWhole && hasSameIds && hasSameRows && !definitionConflict(known.against, base))
+      return known;
     const { planner, evolution } = this.#work;
     const alterations = evolution ? await alterationsFor(job, this.#table.entry.format, evolution, base) : [];
     const definition = alterations.length > 0 ? job.table.log.altered(base, alterations) : base;
-    const alsoRead = await readsOf(job, definition, this.#request.readSet, false);
+    const alsoRead = await readsOf(job, definition, this.#request.readSet, false, this.#sources);
     const plan = await planner(job, definition);
-    const files = new Candidates(job, or(joinLists(plan.reads.map(({ cover }) => cover))));
+    const covers = plan.reads.filter((read) => read !== plan.sourceRead).map(({ cover }) => cover);
+    const files = new Candidates(job, or(joinLists(covers)));
     this.#checked = { against: base, alterations, plan, reads: [...plan.reads, ...alsoRead], files };
     return this.#checked;
   }

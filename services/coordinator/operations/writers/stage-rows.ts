@@ -12,6 +12,7 @@ import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { describeRows, type RawRows } from "../input.ts";
+import { TableSource } from "../source-tables.ts";
 import { completeAssignments } from "../statements/derived.ts";
 import { writeRows } from "../statements/planners.ts";
 import { definitionOf, type EpochContent } from "./content.ts";
@@ -42,13 +43,14 @@ export function adding(base: Snapshot, added: readonly NewFile[]): EpochContent 
 /** Writes an epoch's rows as data files, and the keys that it deletes as files of keys. It opens no stored row. */
 export async function stageRows(job: Job, base: Snapshot, changes: Changes): Promise<EpochContent> {
   const { raw, keyColumns, operationColumn, dedupInserts } = changes;
+  if (raw instanceof TableSource) assertStageable(job, raw, operationColumn);
   if (keyColumns.length === 0) {
     if (operationColumn === undefined) return adding(base, await writeRows(job, base, raw));
     throw new LakegateError("BAD_REQUEST", "operationColumn needs a writer that was opened with keyColumns");
   }
   const { layout } = base;
   const keyFields = keyFieldsOf(layout, keyColumns);
-  const rows = await describeRows(job, raw, layout.fields);
+  const rows = await describeRows(job, base, raw, layout.fields);
   const operation = operationColumn === undefined ? undefined : operationField(rows, operationColumn);
   // A table may keep the operation in a column of that name.
   const stored = rows.fields.filter((field) => field !== operation || findField(layout.fields, field.name));
@@ -68,8 +70,26 @@ export async function stageRows(job: Job, base: Snapshot, changes: Changes): Pro
   };
   const { added, keys, counts } = await job.table.context.tasks.run("foldChanges", input, job.signal);
   job.temporaryFiles.addFiles([...added, ...keys]);
+  if (raw instanceof TableSource && sumBy(added, (file) => file.rowCount) < rows.rowCount)
+    throw new LakegateError(
+      "DUPLICATE_SOURCE_KEY",
+      "the rows of fromTable hold a key twice, and have no order to decide by",
+    );
   const content = { ...adding(base, added), counts, deletesSkipped: dedupInserts ? 0 : counts.rowsInserted };
   return deletingKeys(base, content, keyFields, keys);
+}
+
+function assertStageable({ table }: Job, source: TableSource, operationColumn: string | undefined): void {
+  if (operationColumn !== undefined)
+    throw new LakegateError(
+      "BAD_REQUEST",
+      "operationColumn needs rows in order, and those of fromTable have none; prepare a merge instead",
+    );
+  if (source.isOwn(table))
+    throw new LakegateError(
+      "BAD_REQUEST",
+      "an epoch of rows reads nothing of its table, so fromTable needs a version here; or prepare a statement",
+    );
 }
 
 /** Makes an epoch of a job's own files replace the rows that have their keys. */

@@ -9,6 +9,7 @@ import { countsOf, NO_FRAGMENTS, ownFiles, type Transaction } from "../../rules/
 import type { OpenTable } from "../../tables/open-table.ts";
 import { planFragments } from "../fragments/commit.ts";
 import { type RawRows, rawRows, type Upload } from "../input.ts";
+import type { SourceTables } from "../source-tables.ts";
 import { Statement, type Work, workOf } from "../statements/statement.ts";
 import type { EpochContent } from "./content.ts";
 import { fragmentsOf, partsNamed } from "./parts.ts";
@@ -25,6 +26,7 @@ export interface PrepareCall {
   readonly writer: Writer;
   readonly request: PrepareRequest;
   readonly upload: Upload | undefined;
+  readonly sources: SourceTables;
   readonly call: Call;
   /** Throws if the table has lost its name. */
   assertNamed(): Promise<void>;
@@ -47,10 +49,10 @@ type EpochStatement = Exclude<PrepareRequest["statement"], { case: undefined }>;
 
 /** Does an epoch's row work, up to the data files. */
 export async function stage(job: Job, base: Snapshot, staging: Staging): Promise<Staged> {
-  const { table, writer, request, id, record, dedupInserts } = staging;
+  const { table, writer, request, id, record, dedupInserts, sources } = staging;
   const { statement, operationColumn } = request;
   const epoch = Number(request.epoch);
-  const raw = (): RawRows => staging.upload?.raw ?? rawRows(table.location, rowsOf(request));
+  const raw = (): RawRows => staging.upload?.raw ?? rawRows(table.location, rowsOf(request), sources);
   const changes = {
     keyColumns: record.keyColumns,
     operationColumn,
@@ -66,11 +68,16 @@ export async function stage(job: Job, base: Snapshot, staging: Staging): Promise
   const member = { operation: EPOCH_OPERATION };
   // An epoch commits later than it is planned, so a statement is tied to `base` as if that were its read version.
   const planned = statement.case
-    ? await new Statement(job, table, statement.value, workOfEpoch(statement, raw), member, base).plan(
+    ? await new Statement(
         job,
+        table,
+        statement.value,
+        workOfEpoch(statement, raw),
+        member,
         base,
-      )
-    : await planFragments(job, base, { ...request, fragments }, member);
+        sources,
+      ).plan(job, base)
+    : await planFragments(job, base, { ...request, fragments }, member, sources);
   const transaction = await withDataFiles(job, planned);
   const { added, removed, thinned } = transaction.fragments;
   const adds = adding(base, added);

@@ -39,15 +39,21 @@ export async function storeReads(
 
 export async function loadReads(
   job: Job,
-  { layout }: Snapshot,
+  base: Snapshot,
   stored: StoredReads,
   added: readonly NewFile[],
 ): Promise<Read[]> {
+  const { layout } = base;
   const { fields, location } = layout;
   const parse = (text: string): Expression => parsePredicate(text, { target: fields });
   const reads = stored.predicates.map((text) => predicateRead(text, parse(text)));
   for (const { columns, path, encoding, nullsMatch, where } of stored.keySets) {
-    const rows = await describeRows(job, { part: { kind: "table", table: location, path }, encoding }, []);
+    const rows = await describeRows(
+      job,
+      base,
+      { part: { kind: "table", table: location, path }, encoding },
+      [],
+    );
     const paths = columns.map((name) => parseColumnPath(name, fields));
     reads.push(narrowed(await keysRead(job, paths, rows, nullsMatch), where, parse));
   }
