@@ -17,6 +17,9 @@ function callOf(node: Call, operands: readonly string[]): string {
   const firstType = node.operands[0]?.type ?? node.type;
   const everyOther = (offset: number): string[] => operands.filter((_, index) => index % 2 === offset);
   switch (node.name) {
+    // Lakegate builds this one; callers cannot write it.
+    case "try_cast":
+      return `TRY_CAST(${first} AS ${sqlType(node.type)})`;
     case "ln":
       return bind({ v: first }, "CASE WHEN v > 0 THEN ln(v) END");
     case "sign":

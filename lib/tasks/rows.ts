@@ -76,6 +76,15 @@ export interface SignedRows {
 export interface Key {
   readonly column: ColumnPath;
   readonly value: Expression;
+  /** NULL matches NULL in this key, even if it does not in the others. */
+  readonly isNullSafe?: boolean;
+}
+
+/** How a merge's rows match the table's, in the caller's own words. */
+export interface Matching {
+  readonly on: readonly string[];
+  readonly nullSafeKeys: boolean;
+  readonly onCondition?: string | undefined;
 }
 
 /** The table rows that equal one of `rows` in every key. */
@@ -100,6 +109,8 @@ export type Read =
       readonly label: string;
       /** What those rows match besides. The cover includes it. */
       readonly within?: { readonly text: string; readonly condition: Expression };
+      /** What the keys and `within` were derived from, if from a condition. There may then be no key. */
+      readonly matching?: Matching;
     } & KeySet);
 
 /** A named condition that every new row must make true. */

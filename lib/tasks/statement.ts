@@ -18,12 +18,20 @@ export interface Clause {
   readonly accumulates?: boolean;
 }
 
+/** What a table row and a source row must meet to match, besides having equal keys. */
+export interface Join {
+  readonly condition: Expression;
+  /** Its parts that equate the two sides and are no keys. They spare a join the test of every pair. */
+  readonly equalities: readonly Expression[];
+}
+
 /**
  * A change to rows, in the shape of a merge: for each row, the first clause that applies decides.
  * A delete or an update is one `target-only` clause and no source.
  */
 export interface RowStatement {
   readonly source?: KeySet | undefined;
+  readonly join?: Join | undefined;
   readonly clauses: readonly Clause[];
   /**
    * For a statement that must see the files as they are. If one before it in the task has changed a row that matches

@@ -156,7 +156,7 @@ export interface Tasks extends WriterTasks, LifecycleTasks {
       files: readonly FileReference[];
       where: Expression;
       columns: readonly Selected[];
-      /** For another task: one file of any size, whose columns have no names to go by, and where it may lie. */
+      /** For another task: one file of any size, and where it may lie. */
       whole?: "staged" | "anywhere";
     };
     output: Part[];

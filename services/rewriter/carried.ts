@@ -67,21 +67,28 @@ function isCoveredExactly({ keys, isListed, cover }: KeySet): boolean {
 
 /** Compares a table row's keys with those of a source row. */
 export function keysEqual({ keys, nullsMatch }: KeySet): string {
-  const operator = nullsMatch ? "IS NOT DISTINCT FROM" : "=";
-  return keys.map((key) => keySides(key, nullsMatch).map(sqlOf).join(` ${operator} `)).join(" AND ");
+  const tests = keys.map((key) => keySides(key, nullsMatch).map(sqlOf).join(keyOperator(key, nullsMatch)));
+  return tests.join(" AND ") || "true";
+}
+
+export function keyOperator({ isNullSafe }: Key, nullsMatch: boolean): string {
+  return nullsMatch || isNullSafe ? " IS NOT DISTINCT FROM " : " = ";
 }
 
 /**
  * The table's and the source's side of a key, as they are compared. A key must find the row that was written with
  * it, although the table stored its empty string as NULL, or Spark has padded it since.
  */
-export function keySides({ column: path, value }: Key, nullsMatch: boolean): [Expression, Expression] {
+export function keySides(
+  { column: path, value, isNullSafe }: Key,
+  nullsMatch: boolean,
+): [Expression, Expression] {
   const { type, emptyIsNull, isPadded } = leafOf(path);
   const empty = literal(type.kind === "string" ? "" : new Uint8Array(), type);
   const filled = (side: Expression): Expression =>
     emptyIsNull ? call("coalesce", [side, empty], type) : side;
   const trimmed = (side: Expression): Expression => (isPadded ? call("rtrim", [side], type) : side);
-  return [trimmed(filled(column(path))), trimmed(nullsMatch ? filled(value) : value)];
+  return [trimmed(filled(column(path))), trimmed(nullsMatch || isNullSafe ? filled(value) : value)];
 }
 
 /** True for a table row that is in the key set. */
@@ -89,7 +96,7 @@ export async function inKeySet(workspace: Workspace, keySet: KeySet): Promise<st
   const rows = await readInput(workspace, keySet.rows);
   const [only, second] = keySet.keys;
   // This form is a plain join. The other may hold all the table's rows in memory first.
-  if (only && !second && !keySet.nullsMatch && isPrimitive(only.value.type)) {
+  if (only && !second && !keySet.nullsMatch && !only.isNullSafe && isPrimitive(only.value.type)) {
     const [target, source] = keySides(only, false);
     return `(${sqlOf(target)} IN (SELECT ${sqlOf(source)} FROM ${rows}))`;
   }

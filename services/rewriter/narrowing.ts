@@ -29,6 +29,7 @@ export async function narrowedFields(
   if (sumBy(files, ({ sizeBytes }) => sizeBytes) < MIN_BYTES) return undefined;
   const expressions = [
     ...checks.map(({ condition }) => condition),
+    ...statements.flatMap(({ join }) => join?.condition ?? []),
     ...clauses.flatMap(({ condition, set }) => [condition, ...set.map(({ value }) => value)]),
   ];
   const needed = [

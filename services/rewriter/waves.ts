@@ -47,7 +47,9 @@ export function wavesOf(statements: readonly RowStatement[]): Numbered[][] {
   return waves;
 }
 
-function keysOf({ source, clauses, unlessChanged = [] }: RowStatement): Listed | undefined {
+function keysOf({ source, join, clauses, unlessChanged = [] }: RowStatement): Listed | undefined {
+  // A list in its cover may be the condition's, which the rows that it inserts need not meet.
+  if (join) return undefined;
   const [only] = clauses;
   const keys = source ? listedBy(source.cover) : only && clauses.length === 1 && listedBy(only.condition);
   if (!keys || (source && !source.isDistinct)) return undefined;

@@ -7,10 +7,11 @@ import { type Field, leafOf, pathName } from "../../lib/table/schema.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";
 import { valueKey } from "../../lib/table/value.ts";
 import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
-import type { Clause } from "../../lib/tasks/statement.ts";
-import { inRead, keySides, keysEqual, readInput } from "./carried.ts";
+import type { Clause, Join } from "../../lib/tasks/statement.ts";
+import { inRead, keyOperator, keySides, readInput } from "./carried.ts";
 import { columnList, columnName, distinctFields, pathSql, sourceName, sqlOf } from "./columns.ts";
 import { identityOf, sameRow } from "./exact.ts";
+import { pairsOf, SOURCE_ID } from "./pairs.ts";
 import type { Numbered } from "./waves.ts";
 import type { CountedTable, Workspace } from "./workspace.ts";
 import { assigned, formerName, guard, insertDefault } from "./write/checks.ts";
@@ -32,6 +33,7 @@ interface Meeting {
 
 interface Merge {
   readonly source: KeySet;
+  readonly join: Join | undefined;
   /** The statement that a row without a source row belongs to. */
   readonly owner: number;
 }
@@ -214,14 +216,17 @@ export class WorkingSet {
     return { pairs, clauses, tests };
   }
 
-  /** The changes of a wave of merges. One whose source may repeat a key is alone in its wave. */
+  /** The changes of a wave of merges. One with a condition, or whose source may repeat a key, is alone in its wave. */
   async #merged(wave: readonly Numbered[], source: KeySet, clauses: readonly Clause[]): Promise<string> {
+    const { index: owner, join } = present(wave[0], "a merge");
     const branches = [];
     for (const { index, source: own = source } of wave) {
-      branches.push(`SELECT ${index} AS _in_source, * FROM ${await readInput(this.#workspace, own.rows)}`);
+      branches.push(
+        `SELECT ${index} AS _in_source, * FROM ${await readInput(this.#workspace, own.rows, ...(join ? [SOURCE_ID] : []))}`,
+      );
     }
     const rows = `(${branches.join(" UNION ALL ")})`;
-    const merge = { source, owner: present(wave[0], "a merge").index };
+    const merge = { source, join, owner };
     const all = (some: readonly Clause[]): string => this.#changes(joined(merge, this.#live, rows, some));
     const matched = clauses.filter(({ when }) => when === "matched");
     if (matched.length === 0 || !(await this.#meetsRowTwice(source, rows))) return all(clauses);
@@ -232,9 +237,13 @@ export class WorkingSet {
 
   async #meetsRowTwice(source: KeySet, rows: string): Promise<boolean> {
     if (source.isDistinct || source.rows.rowCount <= 1) return false;
-    const sides = source.keys.map((key) => keySides(key, false).map(sqlOf));
+    const { keys, nullsMatch } = source;
+    if (keys.length === 0) return true;
+    const sides = keys.map((key) => keySides(key, nullsMatch).map(sqlOf));
     const values = sides.map(([, value], index) => `${value} AS k${index}`).join(", ");
-    const on = sides.map(([stored], index) => `${stored} = k${index}`).join(" AND ");
+    const on = keys
+      .map((key, index) => `${sides[index]?.[0]}${keyOperator(key, nullsMatch)}k${index}`)
+      .join(" AND ");
     const found = await this.#workspace.rows(`
       SELECT true FROM (SELECT ${values} FROM ${rows} GROUP BY ALL HAVING count(*) > 1)
       SEMI JOIN (${this.#live}) ON ${on} LIMIT 1`);
@@ -246,19 +255,20 @@ export class WorkingSet {
     const { keys } = merge.source;
     const read = [
       ...keys.map(({ value }) => value),
+      ...(merge.join ? [merge.join.condition] : []),
       ...clauses.flatMap(({ condition, set }) => [condition, ...set.map(({ value }) => value)]),
     ].flatMap((expression) => referencedFields(expression, "source"));
     // Source rows that the clauses cannot tell apart count as one, so that copies do not multiply with the table's.
     const fields = distinctFields(read);
     const distinct = await this.#workspace.table(`
-      SELECT _in_source, count(*) AS _copies, ${fields.map((field) => `${columnName(field)} AS ${sourceName(field)}`).join(", ")}
-      FROM (SELECT _in_source, ${fields.map((field) => `${sourceName(field)} AS ${columnName(field)}`).join(", ")} FROM ${rows})
-      GROUP BY _in_source, ${identityOf(fields).join(", ")}`);
+      SELECT _in_source, count(*) AS _copies${fields.map((field) => `, ${columnName(field)} AS ${sourceName(field)}`).join("")}
+      FROM (SELECT _in_source${fields.map((field) => `, ${sourceName(field)} AS ${columnName(field)}`).join("")} FROM ${rows})
+      GROUP BY ${["_in_source", ...identityOf(fields)].join(", ")}`);
     const changesTo = (targets: string): string =>
       this.#changes(joined(merge, targets, distinct, clauses), ["_clause", "_copies"]);
     // One row of each key finds most ambiguities, in time that does not grow with the table's copies of that key.
     const samples = `SELECT DISTINCT ON (${keys.map(({ column }) => pathSql(column)).join(", ")}) * FROM (${this.#live})`;
-    for (const targets of [samples, this.#live]) {
+    for (const targets of keys.length > 0 ? [samples, this.#live] : [this.#live]) {
       await this.#refuseAny(
         merge,
         `SELECT _id FROM (
@@ -284,11 +294,13 @@ export class WorkingSet {
 
   /** `ambiguous` is a query for the `_id` of each row that has no single result. */
   async #refuseAny({ source: { keys } }: Merge, ambiguous: string): Promise<void> {
+    // Without keys, the row's first column has to name it.
+    const columns = keys.length > 0 ? keys.map(({ column }) => column) : [this.#layout.fields.slice(0, 1)];
     const [values] = await this.#workspace.rows(`
-      SELECT ${keys.map(({ column }) => `left(${pathSql(column)}::VARCHAR, 200)`).join(", ")}
+      SELECT ${columns.map((column) => `left(${pathSql(column)}::VARCHAR, 200)`).join(", ")}
       FROM (${this.#live}) SEMI JOIN (${ambiguous}) USING (_id) LIMIT 1`);
     if (!values) return;
-    const key = keys.map(({ column }, index) => `${pathName(column)} = ${values[index]}`).join(", ");
+    const key = columns.map((column, index) => `${pathName(column)} = ${values[index] ?? "NULL"}`).join(", ");
     const problem = "several source rows would change one row of the table, with no single result";
     throw quoting(
       new LakegateError("DUPLICATE_SOURCE_KEY", `${problem}: ${key}`, { metadata: { key } }),
@@ -297,26 +309,14 @@ export class WorkingSet {
   }
 }
 
-/** Table rows and source rows, side by side where their keys are equal. */
+/** Table rows and source rows, side by side where they match. */
 function joined(
-  { source, owner }: Merge,
+  { source, join, owner }: Merge,
   targets: string,
   rows: string,
   clauses: readonly Clause[],
 ): Meeting {
-  const has = (when: Clause["when"]): boolean => clauses.some((clause) => clause.when === when);
-  const on = `ON ${keysEqual(source)}`;
-  const branches = [];
-  if (has("matched")) {
-    const [outer, inner] = has("source-only") ? ["FULL", "RIGHT"] : ["LEFT", "INNER"];
-    branches.push(`FROM (${targets}) ${has("target-only") ? outer : inner} JOIN ${rows} ${on}`);
-  } else {
-    // No pair is wanted, and a key that both sides repeat would make very many. The empty branch has every column.
-    branches.push(`FROM (${targets}), ${rows} WHERE false`);
-    if (has("source-only")) branches.push(`FROM ${rows} ANTI JOIN (${targets}) ${on}`);
-    if (has("target-only")) branches.push(`FROM (${targets}) ANTI JOIN ${rows} ${on}`);
-  }
-  const pairs = `(SELECT coalesce(_in_source, ${owner}) AS _owner, * FROM (${branches.join(" UNION ALL BY NAME ")}))`;
+  const pairs = `(SELECT coalesce(_in_source, ${owner}) AS _owner, * FROM (${pairsOf(source, join, targets, rows, clauses)}))`;
   const tests = clauses.map(
     ({ when, condition }) => `CASE WHEN ${APPLIES[when]} THEN ${sqlOf(condition)} END`,
   );

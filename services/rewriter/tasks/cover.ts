@@ -1,5 +1,5 @@
 import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
-import { and, column, compare, isIn, isNull, literal, or } from "../../../lib/expression/build.ts";
+import { and, column, compare, FALSE, isIn, isNull, literal, or } from "../../../lib/expression/build.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { isPrimitive, leafOf } from "../../../lib/table/schema.ts";
 import { isEmptyValue } from "../../../lib/table/value.ts";
@@ -14,7 +14,7 @@ const MAX_LISTED_VALUES = 1_000;
 
 export async function cover(workspace: Workspace, input: TaskInput<"cover">): Promise<KeySet> {
   const from = await readInput(workspace, input.rows);
-  const conditions: Expression[] = [];
+  const conditions: Expression[] = input.keys.length + input.rows.rowCount === 0 ? [FALSE] : [];
   let isListed = true;
   let isDistinct = false;
   for (const key of input.keys) {
@@ -50,7 +50,7 @@ export async function cover(workspace: Workspace, input: TaskInput<"cover">): Pr
       hasEmpty = isEmptyValue(fromDuckDBValue(min, type));
       isListed = false;
     }
-    const meetsNull = (hasNull && input.nullsMatch) || (hasEmpty && emptyIsNull);
+    const meetsNull = (hasNull && (input.nullsMatch || key.isNullSafe)) || (hasEmpty && emptyIsNull);
     conditions.push(meetsNull ? or([condition, isNull(target)]) : condition);
   }
   return { ...input, cover: and(conditions), isListed, isDistinct };

@@ -31,7 +31,8 @@ export async function scan(
   const names = columns.map(({ name }) => name);
   const hasTwins = new Set(names.map((name) => name.toLowerCase())).size < names.length;
   const list = columns.map(
-    ({ name, value }, at) => `${sqlOf(value)} AS ${hasTwins || whole ? `c${at}` : sqlIdentifier(name)}`,
+    ({ name, value }, at) =>
+      `${whole && value.type.kind === "void" ? "NULL" : sqlOf(value)} AS ${hasTwins ? `c${at}` : sqlIdentifier(name)}`,
   );
   const query = `SELECT ${list.join(", ")} FROM ${await readLive(workspace, layout, files, fields, where)} WHERE ${sqlOf(where)}`;
   if (!whole) return toSmallParts(workspace, query, hasTwins ? names : undefined);

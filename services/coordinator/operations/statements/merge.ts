@@ -10,25 +10,26 @@ import {
 import { TRUE } from "../../../../lib/expression/build.ts";
 import { referencedFields } from "../../../../lib/expression/inspect.ts";
 import { assertExpressionsWithin } from "../../../../lib/expression/limits.ts";
-import { parseColumnPath, parsePredicate, type Scope } from "../../../../lib/expression/parse.ts";
-import { keyFields, keysOf } from "../../../../lib/expression/source-columns.ts";
+import { parsePredicate, type Scope } from "../../../../lib/expression/parse.ts";
+import { keyFields } from "../../../../lib/expression/source-columns.ts";
 import {
   MergeAction,
   MergeCase,
   type MergeClause,
   type MergeRequest,
 } from "../../../../lib/gen/lakegate/v1/statement_pb.ts";
-import { type ColumnPath, type Field, withTypes } from "../../../../lib/table/schema.ts";
+import { type Field, withTypes } from "../../../../lib/table/schema.ts";
 import type { Clause } from "../../../../lib/tasks/statement.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
-import { describeRows, keysRead, type RawRows } from "../input.ts";
+import { describeRows, type RawRows } from "../input.ts";
 import type { Evolution } from "./evolution.ts";
+import { keyColumns, matchingRead, parseMatching } from "./matching.ts";
 import type { Planner } from "./planners.ts";
 
 type ClauseMessage = Pick<MergeClause, "when" | "action" | "condition" | "set">;
 
-type MergeShape = Pick<MergeRequest, "on" | "clauses" | "evolveSchema">;
+type MergeShape = Pick<MergeRequest, "on" | "nullSafeKeys" | "onCondition" | "clauses" | "evolveSchema">;
 
 const CASES = new Map<number, Clause["when"]>([
   [MergeCase.MATCHED, "matched"],
@@ -60,15 +61,16 @@ export function planMerge(request: MergeShape, raw: RawRows): Planner {
       ...keyFields(columns),
       ...(messages.some(copiesSource) ? fields : []),
     ]);
-    // Clauses may use further source columns in their expressions; an upsert has no use for any.
+    const { read: source, join } = await matchingRead(job, request, rows, fields);
+    // Clauses may use further source columns in their expressions; an upsert has no use for any but its condition's.
     if (messages === UPSERT) {
       assertNoExtraColumns(request.evolveSchema ? withTypes(rows.fields) : rows.fields, [
         ...fields,
         ...keyFields(columns),
+        ...(join ? referencedFields(join.condition, "source") : []),
       ]);
     }
     const clauses = messages.map((message) => toClause(message, rows.fields, fields));
-    const source = await keysRead(job, columns, rows, false);
     const unmatched = clauses.flatMap(({ when, condition }, index) =>
       when === "target-only" ? predicateRead(messages[index]?.condition ?? "true", condition) : [],
     );
@@ -76,7 +78,7 @@ export function planMerge(request: MergeShape, raw: RawRows): Planner {
       label: "merge",
       policy: "merge",
       reads: [source, ...unmatched],
-      statement: { source, clauses },
+      statement: { source, join, clauses },
       added: [],
     };
   };
@@ -93,23 +95,19 @@ export function mergeEvolution(request: MergeShape, raw: RawRows): Evolution {
       return messages.flatMap(({ set }) => Object.keys(set).map((name) => assignedNames(name, known)));
     },
     assignments(source, fields) {
-      keysOf(keyColumns(request, fields), source);
+      parseMatching(request, source, fields);
       return clausesOf(request).flatMap((message) => toClause(message, source, fields).set);
     },
   };
 }
 
-function clausesOf({ clauses }: MergeShape): readonly ClauseMessage[] {
+function clausesOf({ clauses, onCondition = "" }: MergeShape): readonly ClauseMessage[] {
   assertWithin(clauses.length, LIMITS.mergeClauses, "clauses in the merge");
-  assertExpressionsWithin(
-    clauses.flatMap(({ condition = "", set }) => [condition, ...Object.entries(set).flat()]),
-  );
+  assertExpressionsWithin([
+    onCondition,
+    ...clauses.flatMap(({ condition = "", set }) => [condition, ...Object.entries(set).flat()]),
+  ]);
   return clauses.length > 0 ? clauses : UPSERT;
-}
-
-function keyColumns({ on }: MergeShape, fields: readonly Field[]): ColumnPath[] {
-  assertWithin(on.length, LIMITS.keyColumns, "key columns");
-  return on.map((name) => parseColumnPath(name, fields));
 }
 
 function copiesSource({ action, set }: ClauseMessage): boolean {

@@ -14,6 +14,8 @@ const readsSchema = z.object({
       encoding: z.enum(["parquet", "arrow"]),
       nullsMatch: z.boolean(),
       where: z.string().optional(),
+      /** A merge's. Further keys, and what their rows match besides, follow from it. */
+      onCondition: z.string().optional(),
     }),
   ),
   /** It read the partitions of this many of its first added files. */

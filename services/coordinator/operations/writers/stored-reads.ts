@@ -1,4 +1,4 @@
-import { parseColumnPath, parsePredicate } from "../../../../lib/expression/parse.ts";
+import { parsePredicate } from "../../../../lib/expression/parse.ts";
 import { partitionsRead } from "../../../../lib/expression/partitions.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
 import type { NewFile } from "../../../../lib/table/file.ts";
@@ -7,7 +7,8 @@ import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import type { Job } from "../../engine/table.ts";
 import { predicateRead } from "../../rules/tiers.ts";
-import { describeRows, keysRead, narrowed } from "../input.ts";
+import { describeRows, narrowed } from "../input.ts";
+import { matchingRead } from "../statements/matching.ts";
 import type { StoredReads } from "./content.ts";
 import type { EpochStore } from "./epoch-store.ts";
 
@@ -22,11 +23,13 @@ export async function storeReads(
   for (const read of reads) {
     if (read.kind === "keys") {
       const columns = read.keys.map(({ column }) => column.map(({ name }) => formatName(name)).join("."));
+      const { matching } = read;
+      const keys = matching
+        ? { columns: [...matching.on], nullsMatch: matching.nullSafeKeys, onCondition: matching.onCondition }
+        : { columns, nullsMatch: read.nullsMatch, where: read.within?.text };
       for (const part of read.rows.parts) {
         stored.keySets.push({
-          columns,
-          nullsMatch: read.nullsMatch,
-          where: read.within?.text,
+          ...keys,
           encoding: "parquet",
           path: await store.keepRows(id, part),
         });
@@ -47,15 +50,20 @@ export async function loadReads(
   const { fields, location } = layout;
   const parse = (text: string): Expression => parsePredicate(text, { target: fields });
   const reads = stored.predicates.map((text) => predicateRead(text, parse(text)));
-  for (const { columns, path, encoding, nullsMatch, where } of stored.keySets) {
+  for (const { columns, path, encoding, nullsMatch, where, onCondition } of stored.keySets) {
     const rows = await describeRows(
       job,
       base,
       { part: { kind: "table", table: location, path }, encoding },
       [],
     );
-    const paths = columns.map((name) => parseColumnPath(name, fields));
-    reads.push(narrowed(await keysRead(job, paths, rows, nullsMatch), where, parse));
+    const { read } = await matchingRead(
+      job,
+      { on: columns, nullSafeKeys: nullsMatch, onCondition },
+      rows,
+      fields,
+    );
+    reads.push(narrowed(read, where, parse));
   }
   if (stored.partitionsOf !== undefined)
     reads.push(partitionsRead(layout, added.slice(0, stored.partitionsOf)));
