@@ -67,6 +67,17 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
   });
 });
 
+test("a file with required columns and no statistics has its chunks copied too", async () => {
+  const random = new Random(1);
+  const write: FileWriter = (from, to) => byPyarrow(from, to, { write_statistics: false }, ["id", "n"]);
+  const patched = await Patched.of(lake, DELTA_COPY, write, random);
+  const before = await patched.padChunks();
+  await patched.table.delete("id = 1");
+  patched.rows.splice(1, 1);
+  expect((await patched.padChunks()).slice(1)).toEqual(before.slice(1));
+  await patched.expectReadRight(random);
+});
+
 describe("a file with page indexes and bloom filters", () => {
   const random = new Random(1);
   const options = {

@@ -150,17 +150,23 @@ async function encodeExactly(
   rowCount: number,
   settings: { options: readonly string[]; orderBy?: string },
 ): Promise<Encoded | undefined> {
-  const encoded = await encode(workspace, input.layout, query, {
-    ...settings,
-    fields: targets.map(({ field }) => field),
-    required: targets.filter(isRequired).map(({ field }) => field),
-    options: [...options, ...settings.options],
-  });
-  const { columns, groups } = encoded.contents;
-  const fits = targets.every((target, at) =>
-    decodesAs(present(columns[at], "a column").node, declarationOf(target)),
-  );
-  return fits && sumBy(groups, (group) => group.rowCount) === rowCount ? encoded : undefined;
+  const required = targets.filter(isRequired).map(({ field }) => field);
+  const encodeFitting = async (rows: string): Promise<Encoded | undefined> => {
+    const encoded = await encode(workspace, input.layout, rows, {
+      ...settings,
+      fields: targets.map(({ field }) => field),
+      required,
+      options: [...options, ...settings.options],
+    });
+    const fits = targets.every((target, at) =>
+      decodesAs(present(encoded.contents.columns[at], "a column").node, declarationOf(target)),
+    );
+    return fits ? encoded : undefined;
+  };
+  let encoded = await encodeFitting(query);
+  // DuckDB proves nothing of a file without statistics. A table of its own has them.
+  if (!encoded && required.length > 0) encoded = await encodeFitting(await workspace.table(`FROM ${query}`));
+  return sumBy(encoded?.contents.groups ?? [], (group) => group.rowCount) === rowCount ? encoded : undefined;
 }
 
 function storedOrdinary({ input }: Patching, targets: readonly Target[]): Target["field"][] {
