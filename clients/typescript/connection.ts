@@ -6,6 +6,7 @@ import { NamespaceService } from "../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import { TransactionService } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 import { WriterService } from "../../lib/gen/lakegate/v1/writer_pb.ts";
 import { bindMethod, type Call } from "./calls.ts";
 import { channelCredentials, type TlsOptions, type Token } from "./credentials.ts";
@@ -15,6 +16,7 @@ const SERVICES = {
   namespaces: NamespaceService,
   commits: CommitService,
   statements: StatementService,
+  transactions: TransactionService,
   writers: WriterService,
   maintenance: MaintenanceService,
   redirects: RedirectService,

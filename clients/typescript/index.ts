@@ -9,6 +9,7 @@ export * from "../../lib/gen/lakegate/v1/namespace_pb.ts";
 export * from "../../lib/gen/lakegate/v1/redirect_pb.ts";
 export * from "../../lib/gen/lakegate/v1/statement_pb.ts";
 export * from "../../lib/gen/lakegate/v1/table_pb.ts";
+export * from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 export * from "../../lib/gen/lakegate/v1/writer_pb.ts";
 export type { Call, CallOptions, Requests } from "./calls.ts";
 export { type Connection, type ConnectOptions, connect, type ServiceClient } from "./connection.ts";

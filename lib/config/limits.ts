@@ -19,6 +19,11 @@ export const LIMITS = {
   /** Of all its predicates together, and of all the expressions of a statement. */
   readCharacters: 8 * 2 ** 20,
   readTerms: 1_000_000,
+  /** Of one transaction. */
+  steps: 1_000,
+  transactionTables: 32,
+  /** Of one `GetVersions`. */
+  versionTables: 256,
   mergeClauses: 100,
   keyColumns: 1_000,
   /** Of one request, or of one schema evolution. */

@@ -3,18 +3,21 @@ import type { CommitRecord } from "./commit-record.ts";
 import type { DataFile, FileChange, FileReference, NewDeletes, NewFile } from "./file.ts";
 import type { Snapshot } from "./snapshot.ts";
 
+export const LABELS = [
+  "append",
+  "overwrite",
+  "delete",
+  "update",
+  "merge",
+  "compact",
+  "empty",
+  "alter",
+  "restore",
+  "vacuum",
+] as const;
+
 /** The nearest word for what a version does. */
-export type Label =
-  | "append"
-  | "overwrite"
-  | "delete"
-  | "update"
-  | "merge"
-  | "compact"
-  | "empty"
-  | "alter"
-  | "restore"
-  | "vacuum";
+export type Label = (typeof LABELS)[number];
 
 /** A live file that keeps its path and loses rows. */
 export interface MaskedFile {

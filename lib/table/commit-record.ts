@@ -46,8 +46,6 @@ const recordSchema = z.object({
   /** Asks other coordinators to change no file for this long, or until a version `releases` the id. */
   reserves: z.object({ id: z.string(), durationMs: count }).optional(),
   releases: z.array(z.string()).optional(),
-  /** The transaction across tables for which the table is held, until its next version. */
-  announces: z.string().optional(),
   members: z.array(memberSchema),
 });
 

@@ -2,6 +2,7 @@ import type { CommitOutcome } from "../catalog/committer.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
 import type { Alteration } from "./alteration.ts";
 import type { Commit, CommitSummary, TableChange } from "./change.ts";
+import type { CommitRecord } from "./commit-record.ts";
 import type { Transform } from "./partition.ts";
 import type { Field } from "./schema.ts";
 import type { Layout, Snapshot } from "./snapshot.ts";
@@ -91,6 +92,10 @@ export interface TableLog {
   prepare(base: Snapshot, change: TableChange): Promise<PendingCommit>;
   /** The same for a commit that a client of the format's own protocol has put together. */
   prepareUpdates?(base: Snapshot, request: object): Promise<PendingCommit>;
+  /** Only on a format that has `prepareUpdates`. */
+  readonly requests?: Requests;
+  /** Why commits can bypass Lakegate, unless none can. */
+  whyShared(snapshot: Snapshot): string | undefined;
   /** Upkeep that has come due, such as a checkpoint. Runs beside commits, one call at a time. */
   maintain(snapshot: Snapshot): Promise<void>;
   readonly past: Past;
@@ -99,6 +104,14 @@ export interface TableLog {
   readonly relocation?: Relocation;
   /** Only on a format whose other writers can overwrite a version. */
   readonly overwrites?: Overwrites;
+}
+
+/** Commits in a format's own protocol, which change a property without making a version. */
+export interface Requests {
+  /** Null removes the property. The versions that `request` adds get `record`. */
+  withProperty(key: string, value: string | null, request?: object, record?: CommitRecord): object;
+  format(request: object): string;
+  parse(text: string): object;
 }
 
 /** A version, with what tells it from any other of that number. */

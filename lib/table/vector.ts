@@ -11,13 +11,18 @@ const LEGACY_MAGIC = 1681511376;
 /** The bytes that the length and the CRC add to a vector's data. */
 export const FRAME_BYTES = 8;
 
-/** A framed vector. */
-export function encodeVector(positions: Positions): Uint8Array {
+/** A vector without its frame. */
+export function encodeVectorData(positions: Positions): Uint8Array {
   const header = Buffer.alloc(16);
   header.writeUInt32LE(MAGIC, 0);
   const isEmpty = countOf(positions) === 0;
   header.writeBigUInt64LE(isEmpty ? 0n : 1n, 4);
-  const data = isEmpty ? header.subarray(0, 12) : Buffer.concat([header, positions]);
+  return isEmpty ? header.subarray(0, 12) : Buffer.concat([header, positions]);
+}
+
+/** A framed vector. */
+export function encodeVector(positions: Positions): Uint8Array {
+  const data = encodeVectorData(positions);
   const framed = Buffer.alloc(data.length + FRAME_BYTES);
   framed.writeUInt32BE(data.length, 0);
   framed.set(data, 4);

@@ -21,7 +21,7 @@ import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
-import { patrol } from "./operations/overwrites/patrol.ts";
+import { patrol } from "./operations/patrol.ts";
 import { sweepStaging } from "./operations/vacuum/staging.ts";
 import type { Epoch } from "./operations/writers/record.ts";
 import { writersOf } from "./operations/writers/table-writers.ts";

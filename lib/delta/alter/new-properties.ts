@@ -8,8 +8,9 @@ import {
   parseInteger,
   parseIntervalMs,
   parseSizeBytes,
+  SOLE_WRITER,
 } from "../protocol/properties.ts";
-import { REDIRECT_FEATURES, WRITTEN_FEATURES } from "../protocol/protocol.ts";
+import { REDIRECT_FEATURES, SOLE_WRITER_FEATURE, WRITTEN_FEATURES } from "../protocol/protocol.ts";
 
 const FEATURE_PREFIX = "delta.feature.";
 
@@ -91,6 +92,7 @@ const FEATURES_BY_FLAG = {
   "delta.enableInCommitTimestamps": "inCommitTimestamp",
   "delta.enableRowTracking": "rowTracking",
   "delta.enableTypeWidening": "typeWidening",
+  [SOLE_WRITER]: SOLE_WRITER_FEATURE,
 };
 
 /** Checks properties that a user sets. Gives them in their usual spelling, and the features that they need. */
@@ -121,6 +123,7 @@ function requestedFeature([key, value]: [string, string]): string {
   if (!["supported", "enabled"].includes(value.toLowerCase())) throw wrongValue(key, value, "'supported'");
   if (feature === "clustering") throw unsupported(feature, "cannot be set up by Lakegate");
   if (REDIRECT_FEATURES.includes(feature)) throw unsupported(feature, "comes only with a redirect");
+  if (feature === SOLE_WRITER_FEATURE) throw unsupported(feature, `comes only with ${SOLE_WRITER}`);
   if (!WRITTEN_FEATURES.has(feature)) throw unsupported(feature);
   return feature;
 }

@@ -1,10 +1,13 @@
 import { LakegateError, unsupported } from "../../errors.ts";
 import {
   CONSTRAINT_PREFIX,
+  isTrue,
   MAPPING_MODE,
   ROW_ID_COLUMN,
   ROW_VERSION_COLUMN,
+  SOLE_WRITER,
 } from "../protocol/properties.ts";
+import { SOLE_WRITER_FEATURE } from "../protocol/protocol.ts";
 import { enableMapping } from "../schema/column-mapping.ts";
 import type { Draft } from "./draft.ts";
 import { checkProperties } from "./new-properties.ts";
@@ -26,6 +29,11 @@ export function setProperty(draft: Draft, key: string, value: string | null): vo
   }
   if (value === null) removeProperty(draft, key);
   else putProperty(draft, key, value);
+  if (key !== SOLE_WRITER) return;
+  // Unlike Delta's own features, this one ends with its property.
+  const [from, to] = isTrue(value ?? undefined) ? [draft.ended, draft.needed] : [draft.needed, draft.ended];
+  from.delete(SOLE_WRITER_FEATURE);
+  to.add(SOLE_WRITER_FEATURE);
 }
 
 /** Null drops the constraint. */

@@ -3,6 +3,7 @@ import { propertiesOf } from "../alter/draft.ts";
 import { vectorId } from "../deletes/vector-descriptor.ts";
 import type { Action, Add, Metadata } from "../log/actions.ts";
 import { MAX_COLUMN_ID, ROW_ID_COLUMN, ROW_VERSION_COLUMN } from "../protocol/properties.ts";
+import { SOLE_WRITER_FEATURE } from "../protocol/protocol.ts";
 import { redirectFeature } from "../protocol/redirect.ts";
 import { mappedLike } from "../schema/column-mapping.ts";
 import type { DeltaSnapshot } from "../snapshot/snapshot.ts";
@@ -60,7 +61,9 @@ function assertRestorable(base: DeltaSnapshot, target: DeltaSnapshot): void {
   }
   if (redirect)
     throw unsupported(redirectFeature(redirect), `is in force in version ${version}: restore another`);
-  const dropped = [...rules.features].find((feature) => !base.rules.features.has(feature));
+  const dropped = [...rules.features].find(
+    (feature) => feature !== SOLE_WRITER_FEATURE && !base.rules.features.has(feature),
+  );
   if (dropped) throw unsupported(dropped, `has been dropped since version ${version}, which may need it`);
   if (rules.refusal) throw rules.refusal();
 }

@@ -17,8 +17,8 @@ import type { Snapshot } from "../../table/snapshot.ts";
 import { nextDefinition } from "../alter/definition.ts";
 import { writeCheckpoint } from "../checkpoint/writer.ts";
 import { commitActions } from "../commit/commit-actions.ts";
-import { IN_COMMIT_TIMESTAMPS, parseInteger } from "../protocol/properties.ts";
-import { unknownToWriter } from "../protocol/protocol.ts";
+import { IN_COMMIT_TIMESTAMPS, parseInteger, SOLE_WRITER } from "../protocol/properties.ts";
+import { SOLE_WRITER_FEATURE, unknownToWriter } from "../protocol/protocol.ts";
 import { assertRelocatable, copyStages } from "../retention/copy-plan.ts";
 import { DeltaRetention } from "../retention/retention.ts";
 import { asDelta, DeltaSnapshot } from "../snapshot/snapshot.ts";
@@ -131,6 +131,11 @@ export class DeltaLog implements TableLog {
         return outcome;
       },
     };
+  }
+
+  whyShared(snapshot: Snapshot): string | undefined {
+    const isSole = asDelta(snapshot).rules.isActive(SOLE_WRITER_FEATURE, SOLE_WRITER);
+    return isSole ? undefined : `${SOLE_WRITER} has not been set to true`;
   }
 
   async maintain(newest: Snapshot): Promise<void> {

@@ -7,6 +7,7 @@ export const MAPPING_MODE = "delta.columnMapping.mode";
 export const MAX_COLUMN_ID = "delta.columnMapping.maxColumnId";
 export const STATISTICS_COLUMNS = "delta.dataSkippingStatsColumns";
 export const IN_COMMIT_TIMESTAMPS = "delta.enableInCommitTimestamps";
+export const SOLE_WRITER = "lakegate.soleWriter";
 export const ROW_TRACKING = "delta.enableRowTracking";
 export const ROW_ID_COLUMN = "delta.rowTracking.materializedRowIdColumnName";
 export const ROW_VERSION_COLUMN = "delta.rowTracking.materializedRowCommitVersionColumnName";

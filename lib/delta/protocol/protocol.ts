@@ -19,6 +19,9 @@ export const REDIRECT_READER_WRITER = "redirectReaderWriter-preview";
 export const REDIRECT_WRITER_ONLY = "redirectWriterOnly-preview";
 export const REDIRECT_FEATURES: readonly string[] = [REDIRECT_READER_WRITER, REDIRECT_WRITER_ONLY];
 
+/** Other engines do not know it, so they read the table and refuse to write it. */
+export const SOLE_WRITER_FEATURE = "lakegateSoleWriter";
+
 const READER_WRITER_FEATURES = [
   REDIRECT_READER_WRITER,
   "columnMapping",
@@ -42,6 +45,7 @@ const VARIANT_FEATURES = [
 export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
   ...READER_WRITER_FEATURES,
   REDIRECT_WRITER_ONLY,
+  SOLE_WRITER_FEATURE,
   "allowColumnDefaults",
   "generatedColumns",
   "appendOnly",

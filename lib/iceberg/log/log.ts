@@ -8,6 +8,7 @@ import type { Advance, PendingCommit, PublishOutcome, TableLog } from "../../tab
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { Catalog, CatalogOutcome, NewState, TableState } from "../catalog/catalog.ts";
 import { onNewest } from "../catalog/on-newest.ts";
+import { StorageCatalog } from "../catalog/storage-catalog.ts";
 import { alter, planNextVersion } from "../commit/next-version.ts";
 import { rebaseAppend, staleAppendIn } from "../commit/rebase-append.ts";
 import type { NewObject } from "../commit/snapshot-files.ts";
@@ -30,6 +31,7 @@ import {
   renumberReplacement,
 } from "../update/client-rules.ts";
 import { addedSnapshots, type CommitRequest } from "../update/request.ts";
+import { REQUESTS } from "../update/requests.ts";
 import { checkRequirements } from "../update/requirements.ts";
 import { IcebergPast } from "./past.ts";
 
@@ -44,6 +46,7 @@ export interface PlannedUpdates extends Inspection {
 export class IcebergLog implements TableLog {
   readonly retention: IcebergRetention;
   readonly past: IcebergPast;
+  readonly requests = REQUESTS;
   readonly #storage: Storage;
   readonly #environment: Environment;
   readonly #catalog: Catalog;
@@ -153,6 +156,10 @@ export class IcebergLog implements TableLog {
           .then(finish)
           .catch((cause: unknown) => ({ kind: "unknown", cause })),
     };
+  }
+
+  whyShared(): string | undefined {
+    return this.#catalog instanceof StorageCatalog ? undefined : "it is in an outside catalog";
   }
 
   async maintain(snapshot: Snapshot): Promise<void> {

@@ -28,6 +28,14 @@ export function versionRolledBackTo(
   return startsAnew ? undefined : 0n;
 }
 
+/** Whether `main` stays, or moves to a new snapshot that builds on where it was. */
+export function continuesMain(before: TableMetadata, after: TableMetadata): boolean {
+  const [from, to] = [before, after].map(({ refs }) => refs.main?.["snapshot-id"]);
+  if (from === to) return true;
+  if (to === undefined || findSnapshot(before, to)) return false;
+  return [...ancestors(after, to)].some((snapshot) => snapshot["parent-snapshot-id"] === from);
+}
+
 /** Whether a commit that looks like a write does no more than that to the table as it is. */
 export function isOnlyWrite(before: TableMetadata, after: TableMetadata): boolean {
   const mapping = before.properties[NAME_MAPPING];

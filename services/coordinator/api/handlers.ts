@@ -70,9 +70,14 @@ export interface CommonFields {
   readonly destination?: string;
 }
 
-/** An upload has them in its first part. */
+/** An upload has them in its first part. A transaction's table is the lowest of its names, in whatever order they come. */
 export function fieldsOf(request: object | undefined): CommonFields {
-  const { part } = (request ?? {}) as { part?: { value?: object } };
+  const { part, table, tables } = (request ?? {}) as {
+    part?: { value?: object };
+    table?: string;
+    tables?: readonly { table?: string }[];
+  };
+  if (tables && table === undefined) return { ...request, table: tables.map((each) => each.table).sort()[0] };
   return (part ? part.value : request) ?? {};
 }
 

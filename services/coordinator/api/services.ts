@@ -4,6 +4,7 @@ import { NamespaceService } from "../../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import { StatementService } from "../../../lib/gen/lakegate/v1/statement_pb.ts";
 import { TableService } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { TransactionService } from "../../../lib/gen/lakegate/v1/transaction_pb.ts";
 import { WriterService } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Catalog } from "../operations/catalog.ts";
@@ -16,6 +17,7 @@ import { Namespaces } from "./namespaces.ts";
 import { redirectService } from "./redirect-service.ts";
 import { statementService } from "./statement-service.ts";
 import { tableService } from "./table-service.ts";
+import { transactionService } from "./transaction-service.ts";
 import { writerService } from "./writer-service.ts";
 
 /** The public gRPC API. */
@@ -25,6 +27,7 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
     serving(NamespaceService, namespaceService(new Namespaces(catalog))),
     serving(CommitService, commitService(catalog.tables, logger)),
     serving(StatementService, statementService(catalog.tables, catalog.context)),
+    serving(TransactionService, transactionService(catalog)),
     serving(RedirectService, redirectService(catalog)),
     serving(WriterService, writerService(catalog)),
     serving(MaintenanceService, maintenanceService(catalog)),

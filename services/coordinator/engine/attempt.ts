@@ -4,7 +4,7 @@ import { touchedFiles } from "../rules/proposal.ts";
 import { liveFiles, WHOLE_TABLE } from "../rules/tiers.ts";
 import { countsOf, holds, ownFiles, withUnused } from "../rules/transaction.ts";
 import { compact, type Materialized, materialize } from "./materialize.ts";
-import type { Need, Outcome } from "./operation.ts";
+import type { Joint, Need, Outcome } from "./operation.ts";
 import { rebase } from "./rebase.ts";
 import { Repair } from "./repairs.ts";
 import type { Reservation } from "./reservations.ts";
@@ -49,16 +49,22 @@ export class Attempt extends Validation {
   }
 
   /** Rebases it if need be, writes its files, and hands it to the sequencer. */
-  async submit(reservation: Reservation): Promise<Outcome | Exclude<Verdict, { kind: "committed" }>> {
+  async submit(
+    reservation: Reservation,
+    joint?: Joint,
+  ): Promise<Outcome | Exclude<Verdict, { kind: "committed" }>> {
     const { table, signal, temporaryFiles } = this.job;
     const written = (this.#isWritten && this.#written) || (await this.#write());
     this.#written = written;
     const { edits, rewritten, rebased } = written;
     const used = new Set(edits.added.map(({ path }) => path));
     const unused = this.transaction.fragments.added.map(({ path }) => path).filter((path) => !used.has(path));
-    const transaction = withUnused(this.transaction, unused);
+    const whole = joint ? await joint.ready(this.snapshot) : this.transaction;
+    if (!whole) return { kind: "overtaken" };
+    const transaction = withUnused(whole, unused);
+    const gate = joint && (() => joint.decide(transaction, edits).then(() => temporaryFiles.keep(edits)));
     const { snapshot: validAt, footprint, cleared } = this;
-    const submission = { transaction, validAt, footprint, edits, reservation, cleared };
+    const submission = { transaction, validAt, footprint, edits, reservation, cleared, gate };
     const verdict = await table.sequencer
       .submit(submission, signal)
       .catch((error: unknown) => this.#recover(error, written));
@@ -94,7 +100,8 @@ export class Attempt extends Validation {
 
   async #write(): Promise<Materialized & { rebased: boolean }> {
     const { job, isStale } = this;
-    const { fragments, mode, label, definition } = this.transaction;
+    const { fragments, mode, label, definition, decided } = this.transaction;
+    if (decided) return { edits: decided, rewritten: { files: 0, rows: 0, bytes: 0 }, rebased: false };
     const written =
       isStale && label === "compact"
         ? await compact(job, definition.layout, liveFiles(this.footprint, this.snapshot))

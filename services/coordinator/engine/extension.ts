@@ -10,6 +10,14 @@ export interface Repair {
   readonly failure?: Error;
 }
 
+/** Ends the locks that transactions across tables leave on a table. */
+export interface LockKeeper {
+  /** Publishes what has been decided about the head's lock. False if its transaction is known to be undecided. */
+  finish(): Promise<boolean>;
+  /** Settles once the head's lock has ended, if need be by aborting its transaction. */
+  outwait(): Promise<void>;
+}
+
 /** A feature that lives as long as a table is in memory, and takes part in its commits. */
 export interface Extension {
   /** Runs in the sequencer before each version is put together, so it must be cheap when it has nothing to load. */
@@ -22,5 +30,6 @@ export interface Extension {
   guarded?(): Promise<void>;
   /** Set while the table lacks acknowledged commits, or may. Other commits wait, and so do reads. */
   readonly repair?: Repair | undefined;
+  readonly lockKeeper?: LockKeeper;
   close?(): Promise<void>;
 }

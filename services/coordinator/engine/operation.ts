@@ -1,3 +1,4 @@
+import type { FileEdits } from "../../../lib/table/change.ts";
 import type { Step } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { NO_COUNTS, type RowCounts } from "../../../lib/tasks/statement.ts";
@@ -25,6 +26,21 @@ export interface Operation {
   recovers?(error: unknown): Promise<boolean> | boolean;
   /** Set to stop short of the commit: the transaction is validated and reserved, and then recorded. */
   readonly preparation?: Preparation;
+  /** Set for one table's part of a transaction across tables. It has its turn with the files already. */
+  readonly joint?: Joint;
+}
+
+/** Where a part meets the others. Each call throws if any of them has failed. */
+export interface Joint {
+  /**
+   * Its files are written, and it is valid at `validAt`. Once every table is locked and every part is valid there, it
+   * gives the transaction to submit. Undefined if this part must first catch up.
+   */
+  ready(validAt: Snapshot): Promise<Transaction | undefined>;
+  /** Its version is checked and encoded. Settles once the commit of all is decided. */
+  decide(transaction: Transaction, edits: FileEdits): Promise<void>;
+  /** No part waits while another holds a lock, so this ends the try. The next follows `wait`. */
+  yieldTo(wait: () => Promise<void>): never;
 }
 
 export interface Preparation {

@@ -77,7 +77,9 @@ export async function counted<Result extends { readonly replayed: boolean }>(
     return reply;
   } catch (thrown) {
     const error = toLakegateError(thrown);
-    if (error.status === "ABORTED") table.conflicts.record(request, error);
+    // A conflict on another of a transaction's tables may quote rows that this one's readers are not to see.
+    if (error.status === "ABORTED" && (error.metadata.table ?? table.name) === table.name)
+      table.conflicts.record(request, error);
     outcome =
       error.status === "ABORTED" ? "conflict" : error.reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed";
     throw error;

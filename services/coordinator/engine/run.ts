@@ -2,10 +2,10 @@ import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.t
 import type { FileChange } from "../../../lib/table/file.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { assertAllowed, definitionConflict } from "../rules/definition.ts";
-import { changesNothing, countsOf, hasFragments, isRedo, ownFiles } from "../rules/transaction.ts";
+import { changesNothing, countsOf, hasFragments, isUrgent, ownFiles } from "../rules/transaction.ts";
 import { areMet } from "../rules/updates.ts";
 import { Attempt, MAX_REWRITES } from "./attempt.ts";
-import { type Operation, type Outcome, type Preparation, unchanged } from "./operation.ts";
+import { type Joint, type Operation, type Outcome, type Preparation, unchanged } from "./operation.ts";
 import { changesOf, passes, threatTo } from "./prepared.ts";
 import type { Reservation } from "./reservations.ts";
 import { type Job, newJob } from "./table.ts";
@@ -62,7 +62,8 @@ async function untilDone(
           ? ++rewrites <= MAX_REWRITES
           : await isOutdated(error, job, operation, base, attempt);
         if (!(mayRetry || (await operation.recovers?.(error))) || plans >= maxPlans) throw error;
-        if (attempt && !attempt.wasOvertaken && !isRedo(attempt.transaction)) turn.noteSetback(attempt.need);
+        if (attempt && !attempt.wasOvertaken && !isUrgent(attempt.transaction))
+          turn.noteSetback(attempt.need);
         attempt = undefined;
         await job.temporaryFiles.sweep();
       }
@@ -78,31 +79,33 @@ async function advance(attempt: Attempt, operation: Operation, turn: Turn): Prom
   const { transaction, job } = attempt;
   const { base, fragments, label, requirements } = transaction;
   const { sequencer } = job.table;
-  const { preparation } = operation;
+  const { preparation, joint } = operation;
   if (changesNothing(transaction) && !preparation) return confirm(attempt, operation);
   if (hasFragments(fragments)) assertAllowed(base, label !== "compact" && ownFiles(fragments).length > 0);
 
   const mayRebase = operation.base !== undefined;
   await attempt.screenNew();
-  const shared = isRedo(transaction) ? undefined : await takeTurn(attempt, turn, mayRebase && !preparation);
+  const takesTurns = !isUrgent(transaction) && !joint;
+  const shared = !takesTurns ? undefined : await takeTurn(attempt, turn, mayRebase && !preparation);
   if (shared) return shared === "again" ? undefined : shared;
   if (!areMet(requirements, sequencer.timeline)) throw overtaken("the table has changed");
   if (attempt.isStale && !mayRebase) throw overtaken("another commit has changed its files");
   await attempt.judgeSuspects();
 
   // Asking now spares a rewrite that would have to be done again.
-  const isDelayed = !isRedo(transaction) && (preparation ? preparation.durationMs > 0 : attempt.hasRowWork);
+  const isDelayed = !isUrgent(transaction) && (preparation ? preparation.durationMs > 0 : attempt.hasRowWork);
   const blocker =
     isDelayed &&
     sequencer.reservations.blockerOf(turn.reservation, () => changesOf(transaction), attempt.cleared);
-  if (blocker && !(preparation && blocker.kind === "prepared")) return yieldTo(blocker, attempt, turn, []);
+  if (blocker && !(preparation && blocker.kind === "prepared"))
+    return yieldTo(blocker, attempt, turn, [], joint);
   if (preparation) return prepare(attempt, preparation, turn);
 
-  const verdict = await attempt.submit(turn.reservation);
+  const verdict = await attempt.submit(turn.reservation, joint);
   if (!("kind" in verdict)) return verdict;
-  if (verdict.kind === "reserved") return yieldTo(verdict.by, attempt, turn, verdict.effect.changes);
+  if (verdict.kind === "reserved") return yieldTo(verdict.by, attempt, turn, verdict.effect.changes, joint);
   attempt.wasOvertaken = true;
-  if (!isRedo(transaction)) turn.noteSetback(attempt.need);
+  if (takesTurns) turn.noteSetback(attempt.need);
   return undefined;
 }
 
@@ -129,13 +132,16 @@ async function yieldTo(
   attempt: Attempt,
   turn: Turn,
   updated: readonly FileChange[],
+  joint: Joint | undefined,
 ): Promise<undefined> {
   const { work } = blocker;
+  const wait = (): Promise<void> => turn.waitFor(blocker, attempt.job.signal);
   if (await passes(attempt, blocker, updated)) attempt.cleared.add(work);
+  else if (joint) joint.yieldTo(wait);
   // The Prepare may in turn be waiting for what this plan holds.
   else if (attempt.job.temporaryFiles.holdsMore && blocker.kind === "prepared")
     throw overtaken("an epoch is being prepared");
-  else await turn.waitFor(blocker, attempt.job.signal);
+  else await wait();
   return undefined;
 }
 

@@ -6,11 +6,12 @@ import { faultsOf, newFilesOf } from "../../../lib/table/file-presence.ts";
 import type { PendingCommit, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { Group } from "../rules/group.ts";
+import { lockEnded, lockOf } from "../rules/lock.ts";
 import { asWinner, doubledFile, isOvertaken, type Proposal } from "../rules/proposal.ts";
-import { isRedo } from "../rules/transaction.ts";
+import { isRedo, isUrgent, type Transaction } from "../rules/transaction.ts";
 import { areMet, type Effect, effectOf } from "../rules/updates.ts";
 import type { Context } from "./context.ts";
-import type { Extension, Repair } from "./extension.ts";
+import type { Extension, LockKeeper, Repair } from "./extension.ts";
 import { type Published, Publisher } from "./publisher.ts";
 import type { RequestLedger } from "./request-ledger.ts";
 import { type Reservation, Reservations } from "./reservations.ts";
@@ -26,6 +27,8 @@ export interface Submission extends Proposal {
   readonly reservation: Reservation;
   /** The prepared work whose rows it is known to leave alone. */
   readonly cleared: ReadonlySet<unknown>;
+  /** The last step before its version is written. It ends a lock, so it has that version to itself. */
+  readonly gate?: (() => Promise<void>) | undefined;
 }
 
 export type Verdict =
@@ -61,6 +64,7 @@ export class Sequencer {
   #round: Promise<void> | undefined;
   #hasWork = false;
   #futileRounds = 0;
+  #outwaiting: Promise<void> | undefined;
 
   constructor(context: Context, log: TableLog, head: Snapshot, ledger: RequestLedger) {
     this.#context = context;
@@ -105,17 +109,27 @@ export class Sequencer {
     return watching(signal, waiting.verdict.promise, () => this.wake());
   }
 
-  /** The newest snapshot, confirmed by storage. */
+  /** The newest snapshot, confirmed by storage. It holds every transaction that was decided before the call. */
   async newest(): Promise<Snapshot> {
-    this.#readers ??= deferred();
-    const { promise } = this.#readers;
-    this.wake();
-    await promise;
+    await this.#confirmHead();
+    // A decision is deleted once it is carried out, so to find none proves nothing without a second look.
+    if (lockOf(this.timeline.head) && (await this.#lockKeeper.finish())) await this.#confirmHead();
     const { repair } = this;
     if (repair) {
       const waited = deferred();
       const stopTimer = this.#context.environment.after(MAX_REPAIR_WAIT_MS, waited.resolve);
       await Promise.race([repair.ended, waited.promise]).finally(stopTimer);
+    }
+    return this.timeline.head;
+  }
+
+  /** Like `newest`, but if that snapshot is locked, one that follows the end of its lock. */
+  async outwaitLock(signal: AbortSignal): Promise<Snapshot> {
+    const lock = lockOf(await this.newest());
+    while (lock && lockOf(this.timeline.head)?.id === lock.id) {
+      const { promise, resolve, reject } = deferred();
+      this.#outwait().then(resolve, reject);
+      await watching(signal, promise, () => reject(signal.reason));
     }
     return this.timeline.head;
   }
@@ -161,6 +175,34 @@ export class Sequencer {
     });
   }
 
+  #confirmHead(): Promise<void> {
+    this.#readers ??= deferred();
+    this.wake();
+    return this.#readers.promise;
+  }
+
+  get #lockKeeper(): LockKeeper {
+    return present(this.extensions.find(({ lockKeeper }) => lockKeeper)?.lockKeeper, "a keeper of locks");
+  }
+
+  /** If the lock cannot be ended, the commits that wait for that hear why. */
+  #outwait(): Promise<void> {
+    if (this.#outwaiting) return this.#outwaiting;
+    const outwaiting = this.#lockKeeper.outwait();
+    this.#outwaiting = outwaiting;
+    void outwaiting
+      .catch((error: unknown) => {
+        const held = this.#queue.filter(({ submission }) => waitsForLock(submission.transaction));
+        this.#queue = this.#queue.filter((each) => !held.includes(each));
+        for (const { verdict } of held) verdict.reject(error);
+      })
+      .then(() => {
+        this.#outwaiting = undefined;
+        this.wake();
+      });
+    return outwaiting;
+  }
+
   async #runRound(): Promise<void> {
     await this.#pauses.shift()?.();
     const readers = this.#readers;
@@ -191,7 +233,9 @@ export class Sequencer {
     try {
       const change = this.#changeOf(group, members);
       // However long ago a file was written or inspected, someone may have taken it since.
-      const checking = faultsOf(this.#context.storage, head.layout.location, newFilesOf(change));
+      const { transaction, gate } = present(members[0], "a member").submission;
+      const unchecked = transaction.decided ? [] : newFilesOf(change);
+      const checking = faultsOf(this.#context.storage, head.layout.location, unchecked);
       const preparing = this.#encode(head, change, members);
       await allFinished<unknown>([checking, preparing]);
       const faults = await checking;
@@ -199,6 +243,7 @@ export class Sequencer {
         this.#refuse(members, faults);
         return false;
       }
+      if (gate) await gate();
       const published = await this.#publisher.publish(await preparing);
       if (published) {
         this.#futileRounds = 0;
@@ -266,10 +311,16 @@ export class Sequencer {
   /** Answers the proposals that cannot go on, and moves those that can go now from the queue to the group. */
   #fill(group: Group): Member[] {
     const members: Member[] = [];
+    const lock = lockOf(this.timeline.head);
+    let isAnyHeld = false;
     this.#queue = this.#queue.filter((waiting) => {
       if (group.isFull) return true;
       const { submission, signal, verdict } = waiting;
-      const repair = isRedo(submission.transaction) ? undefined : this.repair;
+      if (lock && waitsForLock(submission.transaction) && !signal.aborted) {
+        isAnyHeld = true;
+        return true;
+      }
+      const repair = isUrgent(submission.transaction) ? undefined : this.repair;
       if (repair && !repair.failure && !signal.aborted) return true;
       const answer = signal.aborted
         ? { error: signal.reason }
@@ -282,6 +333,7 @@ export class Sequencer {
       else return true;
       return false;
     });
+    if (isAnyHeld && members.length === 0) void this.#outwait();
     return members;
   }
 
@@ -290,6 +342,9 @@ export class Sequencer {
     const { transaction, validAt, edits, reservation, cleared } = submission;
     const { timeline } = this;
     const { head } = timeline;
+    if (transaction.unlocks !== undefined && transaction.unlocks !== lockOf(head)?.id)
+      return { error: lockEnded() };
+    if (transaction.decided) return effectOf(transaction.updates, head);
     const settled = this.#ledger.obstacleTo(transaction.members);
     if (settled) return { error: settled };
     const winners = () => timeline.stepsAfter(validAt.version)?.map(({ commit }) => commit);
@@ -303,4 +358,8 @@ export class Sequencer {
     const by = isRedo(transaction) ? undefined : this.reservations.blockerOf(reservation, changes, cleared);
     return by ? { kind: "reserved", by, effect } : effect;
   }
+}
+
+function waitsForLock(transaction: Transaction): boolean {
+  return transaction.unlocks === undefined && !isRedo(transaction);
 }

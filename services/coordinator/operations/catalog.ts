@@ -20,6 +20,8 @@ import { type Binding, Registry, splitName } from "../tables/registry.ts";
 import { AutoOptimize } from "./optimize/auto-optimize.ts";
 import { OverwriteWatch } from "./overwrites/watch.ts";
 import { WatchList } from "./overwrites/watch-list.ts";
+import { Decisions } from "./transactions/decisions.ts";
+import { Locks } from "./transactions/locks.ts";
 import { excludePreparedEpochs } from "./writers/protection.ts";
 import { TableWriters } from "./writers/table-writers.ts";
 
@@ -50,6 +52,7 @@ export class Catalog {
   readonly context: Context;
   readonly watchList: WatchList;
   readonly borrowers: Borrowers;
+  readonly decisions: Decisions;
 
   constructor(context: Context, options: CatalogOptions) {
     this.context = context;
@@ -58,11 +61,13 @@ export class Catalog {
     this.registry = new Registry(context, options.locations.warehouse);
     this.watchList = new WatchList(context.storage, options.locations.warehouse);
     this.borrowers = new Borrowers(context, options.formats, options.locations);
+    this.decisions = new Decisions(context.storage, options.locations.warehouse);
     this.tables = new OpenTables(context, {
       ...options,
       registry: this.registry,
       extend: (table) => [
         ...(table.log.overwrites ? [new OverwriteWatch(table, table.log.overwrites, this.watchList)] : []),
+        new Locks(table, this.decisions),
         new TableWriters(table),
         new AutoOptimize(table),
       ],

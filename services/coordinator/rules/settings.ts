@@ -38,6 +38,7 @@ export const SETTINGS = {
   autoOptimize: flag("lakegate.optimize.auto"),
   autoOptimizeMinFiles: count("lakegate.optimize.minFiles", 50),
   rebaseRestAppends: flag("lakegate.rest.rebaseAppends"),
+  soleWriter: flag("lakegate.soleWriter"),
 };
 
 /** A value that another engine set and that makes no sense counts as the default. */

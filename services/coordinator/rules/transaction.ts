@@ -1,5 +1,5 @@
 import type { Alteration } from "../../../lib/table/alteration.ts";
-import type { Label } from "../../../lib/table/change.ts";
+import type { FileEdits, Label } from "../../../lib/table/change.ts";
 import type { CommitMember, CommitRecord } from "../../../lib/table/commit-record.ts";
 import { type DataFile, type FileChange, haveSameDeletes, type NewFile } from "../../../lib/table/file.ts";
 import type { SizedFile } from "../../../lib/table/file-presence.ts";
@@ -77,6 +77,10 @@ export interface Transaction {
   readonly followsCompatible?: boolean;
   /** For one that is committed again: Lakegate's commits up to this version were ordered with it before. */
   readonly orderedThrough?: bigint;
+  /** The id of the lock that its updates end. No other transaction follows a locked version. */
+  readonly unlocks?: string;
+  /** In place of fragments: edits that were checked under that lock, and that nothing may refuse any more. */
+  readonly decided?: FileEdits;
 }
 
 /** A transaction on `base` that reads and does nothing but what is given. */
@@ -110,9 +114,14 @@ export function changesNothing({ fragments, updates, label }: Transaction): bool
   return !hasFragments(fragments) && updates.length === 0 && label !== "empty" && label !== "vacuum";
 }
 
-/** It mends an overwritten version. Every other commit waits for that, so it waits for no reservation. */
+/** It mends an overwritten version. */
 export function isRedo({ members }: Transaction): boolean {
   return members.some(({ redoOf }) => redoOf !== undefined);
+}
+
+/** Other commits wait for it, so it waits for none of them. */
+export function isUrgent(transaction: Transaction): boolean {
+  return transaction.decided !== undefined || isRedo(transaction);
 }
 
 /** Whether the snapshot holds the file with just these deletes. */

@@ -58,6 +58,30 @@ export class OpenTables {
     return this.#hold(await this.#acquire(name), work);
   }
 
+  /** Like `use`, for several. */
+  async useAll<Result>(
+    names: readonly TableName[],
+    work: (tables: readonly OpenTable[]) => Promise<Result>,
+  ): Promise<Result> {
+    const slots: Slot[] = [];
+    try {
+      for (const name of names) slots.push(await this.#acquire(name));
+      return await work(slots.map(({ table }) => table));
+    } finally {
+      for (const slot of slots) this.#release(slot);
+    }
+  }
+
+  /** Like `stream`, for several, of which none is followed. */
+  async *streamAll<Item>(
+    [name, ...others]: readonly TableName[],
+    work: (tables: readonly OpenTable[]) => AsyncIterable<Item>,
+  ): AsyncIterable<Item> {
+    yield* name
+      ? this.stream(name, (first) => this.streamAll(others, (rest) => work([first, ...rest])))
+      : work([]);
+  }
+
   /** Like `use`, but if the table turns out to be redirected and `mayFollow`, `work` runs again on the destination. */
   follow<Result>(
     name: TableName,

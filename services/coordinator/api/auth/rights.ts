@@ -12,6 +12,7 @@ const READ = new Set([
   "GetWriter",
   "ListWriters",
   "ListConflicts",
+  "GetVersions",
 ]);
 
 const WRITE = new Set([
@@ -25,6 +26,8 @@ const WRITE = new Set([
   "Update",
   "Merge",
   "Upload",
+  "Transact",
+  "Preview",
   "OpenWriter",
   "Contribute",
   "Prepare",
@@ -43,5 +46,5 @@ export function rightFor(rpc: string): Right {
 
 /** Whether running it twice, or half, leaves no trace. */
 export function changesNothing(rpc: string): boolean {
-  return READ.has(rpc) || rpc === "GetCommitStatus";
+  return READ.has(rpc) || rpc === "GetCommitStatus" || rpc === "Preview";
 }

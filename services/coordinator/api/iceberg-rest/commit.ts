@@ -20,33 +20,48 @@ import { checkPropertyChange } from "./client-rules.ts";
 /** A client's commit is made for one state of the table, so each that another commit overtakes is read again. */
 const MAX_PLANS = 20;
 
+/** A client's commit to one table. */
+export interface Change {
+  readonly table: OpenTable;
+  readonly log: IcebergLog;
+  readonly request: CommitRequest;
+}
+
+/** Undefined if there is nothing to do. */
+export async function planChange(
+  job: Job,
+  base: Snapshot,
+  { table, log, request }: Change,
+  caller: Caller,
+  borrowers: Borrowers,
+): Promise<Transaction | undefined> {
+  const planned = await log.planUpdates(base, request);
+  if (!planned) return undefined;
+  const { after, changes, files } = planned;
+  const [from, to] = [asIceberg(base).state.metadata, after.state.metadata];
+  if (!isOnlyWrite(from, to)) caller.require("admin", table.name);
+  checkPropertyChange(from.properties, to.properties);
+  const kept = versionRolledBackTo(from, to, "main");
+  if (kept !== undefined) await assertRollbackKeepsEpochs(table, kept);
+  if (!isCompatible(base, after)) await excludePreparedEpochs(job, "altering the table");
+  const paths = files.map(({ path }) => path);
+  if (paths.length > 0) await table.sequencer.vacuumLists.assertUnlisted(paths);
+  await assertPresent(table.context.storage, table.location, files);
+  await borrowers.note(table.entry, paths);
+  return transactionOn(base, {
+    definition: after,
+    updates: [{ kind: "catalog", request: planned.request, changes, files }],
+    requirements: [{ kind: "head", snapshot: base }],
+  });
+}
+
 export async function commitRequest(
-  table: OpenTable,
-  log: IcebergLog,
-  request: CommitRequest,
+  change: Change,
   caller: Caller,
   borrowers: Borrowers,
 ): Promise<TableState> {
-  const plan = async (job: Job, base: Snapshot): Promise<Transaction | undefined> => {
-    const planned = await log.planUpdates(base, request);
-    if (!planned) return undefined;
-    const { after, changes, files } = planned;
-    const [from, to] = [asIceberg(base).state.metadata, after.state.metadata];
-    if (!isOnlyWrite(from, to)) caller.require("admin", table.name);
-    checkPropertyChange(from.properties, to.properties);
-    const kept = versionRolledBackTo(from, to, "main");
-    if (kept !== undefined) await assertRollbackKeepsEpochs(table, kept);
-    if (!isCompatible(base, after)) await excludePreparedEpochs(job, "altering the table");
-    const paths = files.map(({ path }) => path);
-    if (paths.length > 0) await table.sequencer.vacuumLists.assertUnlisted(paths);
-    await assertPresent(table.context.storage, table.location, files);
-    await borrowers.note(table.entry, paths);
-    return transactionOn(base, {
-      definition: after,
-      updates: [{ kind: "catalog", request: planned.request, changes, files }],
-      requirements: [{ kind: "head", snapshot: base }],
-    });
-  };
+  const { table, log } = change;
+  const plan = (job: Job, base: Snapshot) => planChange(job, base, change, caller, borrowers);
   // Once it is sent, a commit goes on without its client, which asks again under its idempotency key.
   const job = newJob(table, new AbortController().signal);
   const commit = async () => ({ ...(await run(job, { plan, maxPlans: MAX_PLANS })), replayed: false });

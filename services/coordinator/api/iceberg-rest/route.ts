@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { checkJson } from "../../../../lib/iceberg/metadata/json.ts";
 import type { Caller } from "../auth/caller.ts";
@@ -37,6 +37,10 @@ export interface Route {
 }
 
 export const NO_CONTENT: Answer = { status: 204 };
+
+export const identifierShape = z
+  .object({ namespace: z.array(z.string()), name: z.string() })
+  .transform(({ namespace, name }) => [...namespace, name]);
 
 const DEFAULT_PAGE_SIZE = 1_000;
 

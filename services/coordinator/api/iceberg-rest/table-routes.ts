@@ -3,18 +3,26 @@ import { hasReason, LakegateError } from "../../../../lib/errors.ts";
 import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
 import type { Catalog } from "../../operations/catalog.ts";
 import { isBeingRenamed, lookUpSettled, renameTable } from "../../operations/rename.ts";
+import { LOCK } from "../../rules/lock.ts";
 import { isValidName, validName } from "../../tables/registry.ts";
 import type { Namespaces } from "../namespaces.ts";
 import { rightToCommit } from "./client-rules.ts";
 import { commitRequest } from "./commit.ts";
 import { commitStaged, createTable, registerTable } from "./create.ts";
 import { noSuchTable, tableExists } from "./errors.ts";
-import { type Answer, bodyOf, NO_CONTENT, ok, pageOf, type RestCall, type Route } from "./route.ts";
+import {
+  type Answer,
+  bodyOf,
+  identifierShape,
+  NO_CONTENT,
+  ok,
+  pageOf,
+  type RestCall,
+  type Route,
+} from "./route.ts";
 import { findTable, tableAnswer, useTable } from "./tables.ts";
+import { commitTransaction } from "./transaction.ts";
 
-const identifierShape = z
-  .object({ namespace: z.array(z.string()), name: z.string() })
-  .transform(({ namespace, name }) => [...namespace, name]);
 const renameShape = z.object({ source: identifierShape, destination: identifierShape });
 const reportShape = z.object({ "report-type": z.string() });
 const namedShape = z.object({ name: z.string() });
@@ -44,6 +52,7 @@ export function tableRoutes(catalog: Catalog, namespaces: Namespaces): Route[] {
     { method: "DELETE", path, handle: (call) => drop(catalog, call) },
     { method: "POST", path: `${path}/metrics`, handle: (call) => report(catalog, call) },
     { method: "POST", path: "/tables/rename", handle: (call) => rename(catalog, namespaces, call) },
+    { method: "POST", path: "/transactions/commit", handle: (call) => commitTransaction(catalog, call) },
   ];
 }
 
@@ -68,7 +77,12 @@ async function list(
 
 async function load(catalog: Catalog, { caller, identifier, knownTag }: RestCall): Promise<Answer> {
   caller.require("read", identifier.join("."));
-  return tableAnswer(await useTable(catalog, identifier, (_table, log) => log.state()), knownTag);
+  const state = await useTable(catalog, identifier, async ({ sequencer }, log) => {
+    const found = await log.state();
+    // The transaction that has locked it may have been decided.
+    return LOCK in found.metadata.properties ? sequencer.newest().then(() => log.state()) : found;
+  });
+  return tableAnswer(state, knownTag);
 }
 
 async function exists(catalog: Catalog, { caller, identifier }: RestCall): Promise<Answer> {
@@ -87,7 +101,7 @@ async function commit(catalog: Catalog, call: RestCall): Promise<Answer> {
   caller.require(rightToCommit(request), identifier.join("."));
   return tableAnswer(
     await useTable(catalog, identifier, (table, log) =>
-      commitRequest(table, log, request, caller, catalog.borrowers),
+      commitRequest({ table, log, request }, caller, catalog.borrowers),
     ),
   );
 }

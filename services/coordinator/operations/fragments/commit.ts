@@ -68,9 +68,7 @@ export async function planFragments(
   }
   const removesRows = takesRows && !sorted.isCompaction;
   assertAllowed(base, removesRows);
-  const operation = request.operation ? OPERATIONS.get(request.operation) : undefined;
-  if (request.operation && !operation)
-    throw new LakegateError("BAD_REQUEST", `${request.operation} is not an operation`);
+  const operation = rowOperationOf(request.operation);
   const policy = base.policy(operation ?? "delete");
   const isolation = isolationOf(request.isolation, operation ? policy.isolation : "serializable");
   const reads = await readsOf(job, base, request.readSet, removesRows, sources);
@@ -93,6 +91,12 @@ export async function planFragments(
     label,
     members: [member],
   });
+}
+
+export function rowOperationOf(name: RowOperationName | undefined): RowOperation | undefined {
+  const operation = name ? OPERATIONS.get(name) : undefined;
+  if (name && !operation) throw new LakegateError("BAD_REQUEST", `${name} is not an operation`);
+  return operation;
 }
 
 /** An append that read something is no blind one, whatever its isolation, and is labelled as a merge. */

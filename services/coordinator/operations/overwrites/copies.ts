@@ -4,7 +4,7 @@ import { LakegateError } from "../../../../lib/errors.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
-import type { TableChange } from "../../../../lib/table/change.ts";
+import { LABELS, type TableChange } from "../../../../lib/table/change.ts";
 import { commitMemberSchema } from "../../../../lib/table/commit-record.ts";
 import type { StampedVersion, Step } from "../../../../lib/table/format.ts";
 import { storedFileSchema, storeFile } from "../../../../lib/table/stored-file.ts";
@@ -25,18 +25,7 @@ const deletesSchema = z.object({
 });
 
 const transactionSchema = z.object({
-  operation: z.enum([
-    "append",
-    "overwrite",
-    "delete",
-    "update",
-    "merge",
-    "compact",
-    "empty",
-    "alter",
-    "restore",
-    "vacuum",
-  ]),
+  operation: z.enum(LABELS),
   isolation: z.enum(["serializable", "write-serializable", "snapshot"]),
   /** Each read's label and covering predicate, in V8's serialization. */
   reads: z.base64().optional(),

@@ -1,27 +1,18 @@
-import { deferred, watching } from "../../../../lib/deferred.ts";
 import { callForEach } from "../../../../lib/storage/parallel.ts";
 import { LostRequests } from "../../engine/lost-requests.ts";
 import type { Catalog } from "../catalog.ts";
 import { Copies } from "./copies.ts";
 import { isBroken, verifyAcknowledged, WATCH_MS } from "./watch.ts";
 
-const INTERVAL_MS = WATCH_MS / 2;
-
-/** Looks after the acknowledged versions of the tables that are not in memory, now and then until `signal` fires. */
-export async function patrol(catalog: Catalog, signal: AbortSignal): Promise<void> {
-  const { environment, logger } = catalog.context;
-  const warn = (error: unknown): undefined => {
-    if (!signal.aborted) logger.warn({ err: error }, "acknowledged versions could not be checked");
-  };
-  while (!signal.aborted) {
-    const open = new Set(catalog.tables.all.map(({ name }) => name));
-    for (const name of (await catalog.watchList.names().catch(warn)) ?? []) {
-      if (!signal.aborted && !open.has(name)) await visit(catalog, name, signal).catch(warn);
-    }
-    const rested = deferred();
-    await watching(signal, rested.promise, rested.resolve).finally(
-      environment.after(INTERVAL_MS, rested.resolve),
-    );
+/** Looks after the acknowledged versions of the tables that are not in memory. */
+export async function visitWatched(catalog: Catalog, signal: AbortSignal): Promise<void> {
+  const open = new Set(catalog.tables.all.map(({ name }) => name));
+  for (const name of await catalog.watchList.names()) {
+    if (signal.aborted || open.has(name)) continue;
+    await visit(catalog, name, signal).catch((error: unknown) => {
+      if (!signal.aborted)
+        catalog.context.logger.warn({ err: error }, "acknowledged versions could not be checked");
+    });
   }
 }
 

@@ -46,6 +46,7 @@ export async function evaluate(
   snapshot: Snapshot,
   plans: readonly Plan[],
   reached: readonly DataFile[],
+  needsWholeRows = false,
 ): Promise<Evaluation> {
   const { layout } = snapshot;
   const statements = plans.flatMap(({ statement }) =>
@@ -72,6 +73,7 @@ export async function evaluate(
     files: opened.map(referenceTo),
     statements,
     needsWholeRows:
+      needsWholeRows ||
       layout.changeFolder !== undefined ||
       plans.some(({ policy }) => snapshot.policy(policy).mode !== "copy-on-write"),
   };

@@ -211,14 +211,14 @@ async function replay(given: PrepareCall, epoch: Epoch | "committed"): Promise<P
   );
 }
 
-/** Vacuum, alter, restore, redirect and drop each see the durable record, or are seen here. */
+/** Vacuum, alter, restore, redirect, drop and a transaction across tables each see the durable record, or are seen here. */
 async function confirm({ table, call, assertNamed }: PrepareCall, content: EpochContent): Promise<Snapshot> {
   await outwaitHolds(table, call.signal);
   // An alteration whose outcome is unknown has given up its hold, and may yet land.
   if (!table.sequencer.isSettled) await table.sequencer.betweenRounds(async () => {});
   await assertNamed();
   await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
-  return table.sequencer.newest();
+  return table.sequencer.outwaitLock(call.signal);
 }
 
 /** An epoch that read rows cannot commit across a change of definition, even one that has been undone. */
@@ -227,6 +227,16 @@ function assertCrossesNoChange(
   plan: (job: Job) => Promise<Transaction>,
 ): Promise<void> {
   return withJob(table, call.signal, async (job) => new Validation(job, await plan(job)).screenNew());
+}
+
+/** A transaction across tables may have run on another coordinator, before there was a record to see. */
+function assertStillValid({ table, call }: PrepareCall, transaction: Transaction): Promise<void> {
+  return withJob(table, call.signal, async (job) => {
+    const validation = new Validation(job, transaction);
+    await validation.screenNew();
+    if (validation.suspects.some(({ winner }) => winner.record?.members.some(({ partOf }) => partOf)))
+      await validation.judgeSuspects();
+  });
 }
 
 function assertFollows(base: Snapshot, newest: Snapshot): void {
@@ -238,8 +248,7 @@ async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
   const { writer, base, content, transaction } = draft;
   try {
     assertFollows(base, await confirm(draft, content));
-    if (transaction)
-      await assertCrossesNoChange(draft, async () => ({ ...transaction, followsCompatible: true }));
+    if (transaction) await assertStillValid(draft, { ...transaction, followsCompatible: true });
   } catch (error) {
     if (isPassing(error)) throw error;
     const { before, after } = await writer.update((found) => {

@@ -28,7 +28,7 @@ export class ReservedEpochs {
     const { context, sequencer } = this.#table;
     const remainingMs = reservedUntilMs - context.environment.now();
     const content = remainingMs > 0 && !this.of(id) ? await writer.store.readEpoch(id) : undefined;
-    if (!content?.transaction) return;
+    if (!content?.transaction || this.of(id)) return;
     const reservation = Object.assign(sequencer.reservations.create(), { work: preparedWork(content) });
     // It covers the whole table until the first commit that meets it has loaded the transaction.
     sequencer.reservations.keep(
@@ -41,6 +41,9 @@ export class ReservedEpochs {
   }
 
   assign(reservation: Reservation, writer: Writer, id: string): void {
+    // Its record may have been found before its own Prepare got here.
+    const resumed = this.of(id);
+    if (resumed && resumed !== reservation) this.#table.sequencer.reservations.release(resumed);
     this.#byId.set(id, { writer: writer.name, reservation });
     if (writer.chain.known) this.releaseEnded(writer.chain.known);
     const recheck = (): void => {

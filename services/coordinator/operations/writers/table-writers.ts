@@ -68,7 +68,7 @@ export class TableWriters implements Extension {
 
   /** No commit goes out before the reservations of prepared epochs are back. */
   ready(): Promise<void> {
-    this.#loading ??= this.#load().catch((error: unknown) => {
+    this.#loading ??= this.resumeReservations().catch((error: unknown) => {
       if (toLakegateError(error).status === "UNAVAILABLE") {
         this.#loading = undefined;
         throw error;
@@ -86,7 +86,8 @@ export class TableWriters implements Extension {
     await this.#loading?.catch(() => {});
   }
 
-  async #load(): Promise<void> {
+  /** Takes up those of the epochs that storage holds now. */
+  async resumeReservations(): Promise<void> {
     const all = (await this.all()).flatMap(({ writer, record }) =>
       record.prepared.map((epoch) => ({ writer, epoch })),
     );
