@@ -16,6 +16,7 @@ import { count, describeFiles } from "../output/terminal.ts";
 import { describeCommit, type WriteOptions, write } from "../write.ts";
 import { registerAlter, withRequestOptions } from "./alter.ts";
 import { registerChanges } from "./changes.ts";
+import { registerRevert } from "./revert.ts";
 
 const UNIT_SECONDS: Record<string, bigint> = { s: 1n, m: 60n, h: 3_600n, d: 86_400n };
 const SIZE_PREFIXES = ["", "k", "m", "g"];
@@ -83,6 +84,7 @@ export function registerMaintenance(program: Command): void {
       withClient(options, (client) => restore(client, table, options)),
     );
 
+  registerRevert(program);
   registerAlter(program);
   registerChanges(program);
 }

@@ -34,7 +34,10 @@ const FALLBACKS: Record<string, string> = {
 };
 
 export type ConflictFacts = Partial<
-  Record<"winningVersion" | "winningWriter" | "tier" | "predicate" | "file" | "row" | "fallback", string>
+  Record<
+    "winningVersion" | "winningWriter" | "tier" | "predicate" | "file" | "row" | "fallback" | "reverting",
+    string
+  >
 >;
 
 /** A conflict in plain words, as indented lines. */
@@ -50,7 +53,9 @@ export function explainConflict(reason: string, facts: ConflictFacts): string[] 
   return [
     `  ${whatHappened(reason, facts)}`,
     ...listFacts(details, "    "),
-    "  The transaction wrote nothing. Read the newest version and redo it.",
+    facts.reverting
+      ? `  Nothing was reverted. To undo version ${facts.reverting}, first undo the later change.`
+      : "  The transaction wrote nothing. Read the newest version and redo it.",
   ];
 }
 

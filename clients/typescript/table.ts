@@ -1,12 +1,13 @@
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Table as ArrowTable, RecordBatch } from "apache-arrow";
 import type { CommitResponse, GetCommitStatusResponse } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import type { RevertResponse } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { PlannedFile, Table } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
 import { type FileChange, toFragment } from "./fragments.ts";
 import { checkOptions, type Shape as OptionsShape, pick, type ShapeOf } from "./options.ts";
 import { type Payload, type RowsInput, withPayload } from "./payload.ts";
-import type { Identity } from "./resend.ts";
+import type { Identity, RequestOptions } from "./resend.ts";
 import type { Row } from "./row-objects.ts";
 import { given, type Session } from "./session.ts";
 import type { ReadOptions } from "./statements.ts";
@@ -35,6 +36,26 @@ import { Writer, type WriterOptions } from "./writer.ts";
 
 const FILE_OPTIONS = { ...CALL_OPTIONS, where: "a string", version: "anything" } as const;
 const READ_OPTIONS: ShapeOf<ReadOptions> = { ...FILE_OPTIONS, columns: "an array of strings", at: "a Date" };
+
+export interface RevertOptions extends RequestOptions, CallOptions {
+  /** It may be left out if `ofRequest` committed within the last hour. */
+  readonly version?: bigint | undefined;
+  /** Undo only the request with this id. A version that holds several requests needs this or `allRequests`. */
+  readonly ofRequest?: string | undefined;
+  readonly allRequests?: boolean | undefined;
+  /** Check and count, but commit nothing. */
+  readonly dryRun?: boolean | undefined;
+}
+
+const REVERT_OPTIONS: ShapeOf<RevertOptions> = {
+  ...CALL_OPTIONS,
+  requestId: "a string",
+  firstSentAt: "a Date",
+  version: "anything",
+  ofRequest: "a string",
+  allRequests: "true or false",
+  dryRun: "true or false",
+};
 
 /** One table. A write commits once, or throws; only an `OutcomeUnknownError` leaves that in doubt. */
 export class TableClient {
@@ -140,6 +161,18 @@ export class TableClient {
     return this.#session.write(options, (identity, limits) =>
       this.#session.rpc.commits.commit({ ...this.#shared(options, identity), fragments }, limits),
     );
+  }
+
+  /** Undoes one version's rows, and keeps everything since. A `ConflictError` names a row that has changed again. */
+  async revert(options: RevertOptions): Promise<RevertResponse> {
+    checkOptions(options, REVERT_OPTIONS);
+    const session = this.#session;
+    const { version, ofRequest, allRequests, dryRun } = options;
+    const request = { ...this.#target, version, ofRequest, allRequests, dryRun, writer: session.writer };
+    const { revert } = session.rpc.maintenance;
+    return dryRun
+      ? session.repeatable(options, (limits) => revert(request, limits))
+      : session.write(options, (identity, limits) => revert({ ...request, ...identity }, limits));
   }
 
   /** What became of a write. */

@@ -32,6 +32,8 @@ const memberSchema = z.object({
     .optional(),
   /** Of a part of a transaction across tables: by table id, a version after which each table holds its own part. */
   partOf: z.object({ id: z.string(), after: z.record(z.string(), version) }).optional(),
+  /** Of a revert: the version that it undid, and the request, if it undid only one of several. */
+  reverts: z.object({ version, requestId: z.string().optional() }).optional(),
   /** The writer's own files that a rebase left out. */
   unusedFiles: z.array(z.string()).optional(),
 });
@@ -47,6 +49,8 @@ const recordSchema = z.object({
   reserves: z.object({ id: z.string(), durationMs: count }).optional(),
   releases: z.array(z.string()).optional(),
   members: z.array(memberSchema),
+  /** Of a version that holds several transactions: for each member, which of the changed files are its own. */
+  memberFiles: z.array(z.string()).optional(),
 });
 
 /** The operation of the member that starts the repair after the version `redoOf` was overwritten. */

@@ -1,8 +1,8 @@
 import type { Expression } from "../expression/tree.ts";
 import type { FileReference, NewFile } from "../table/file.ts";
-import type { ColumnPath } from "../table/schema.ts";
+import type { ColumnPath, Field } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
-import type { ImagePair, Part } from "./rows.ts";
+import type { ImagePair, KeySet, Part, RowCheck, SignedRows } from "./rows.ts";
 
 /** The columns that follow a table's own in its changes. */
 export const CHANGE_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"] as const;
@@ -29,6 +29,19 @@ export interface LifecycleTasks {
   findRow: {
     input: { layout: Layout; files: readonly FileReference[]; where: Expression };
     output: string | undefined;
+  };
+  /**
+   * What undoes the net change of `pairs`. The rows that it adds have passed the checks. `keys` holds the rows of both
+   * sides in some of `keyColumns`, preferring the first, if there are any rows and a column fits.
+   */
+  reverse: {
+    input: {
+      layout: Layout;
+      checks: readonly RowCheck[];
+      pairs: readonly ImagePair[];
+      keyColumns: readonly Field[];
+    };
+    output: SignedRows & { keys: KeySet | undefined };
   };
   /** Changed rows with the `CHANGE_COLUMNS`, as at least one small Parquet file. */
   changes: {

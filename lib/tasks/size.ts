@@ -33,6 +33,7 @@ const SIZES: { readonly [Kind in TaskKind]?: (input: TaskInput<Kind>) => number 
         ? source.pairs.flatMap(({ before, after }) => after ?? before ?? [])
         : source.files,
     ),
+  reverse: ({ pairs }) => ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? [])),
   write: ({ rows }) => ofRows(rows),
   foldChanges: ({ rows }) => ofRows(rows),
 };

@@ -46,6 +46,8 @@ export interface Finding {
   readonly read?: number | undefined;
   readonly change: "own-row-removed" | "removed" | "added";
   readonly path: string;
+  /** In that file, unless the row was found in a known change. */
+  readonly position?: number | undefined;
   /** As JSON. */
   readonly row: string;
 }

@@ -19,6 +19,9 @@ export const vacuum = (table: TestTable, request = {}) =>
 export const restore = (table: TestTable, request = {}) =>
   table.lake.client.maintenance.restore({ table: table.name, ...request });
 
+export const revert = (table: TestTable, version: bigint | undefined, request = {}) =>
+  table.lake.client.maintenance.revert({ table: table.name, version, ...request });
+
 /** Each alteration is written as `{ dropColumn: { column: "v" } }`. */
 export async function alter(table: TestTable, alterations: object[], request = {}) {
   const kinds = alterations.flatMap(Object.entries).map(([name, value]) => ({ kind: { case: name, value } }));

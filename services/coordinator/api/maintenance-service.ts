@@ -3,6 +3,7 @@ import type { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenanc
 import type { Catalog } from "../operations/catalog.ts";
 import { optimize, type Progress } from "../operations/optimize/optimize.ts";
 import { restore } from "../operations/restore.ts";
+import { revert } from "../operations/revert/revert.ts";
 import { vacuum } from "../operations/vacuum/vacuum.ts";
 import type { Handlers } from "./handlers.ts";
 
@@ -21,5 +22,6 @@ export function maintenanceService(catalog: Catalog): Handlers<typeof Maintenanc
       }),
     vacuum: (request, call) => tables.use(request, (table) => vacuum(catalog, table, request, call)),
     restore: (request, call) => tables.use(request, (table) => restore(table, request, call)),
+    revert: (request, call) => tables.use(request, (table) => revert(table, request, call)),
   };
 }

@@ -2,6 +2,7 @@ import { present } from "../../../lib/errors.ts";
 import type { Label, TableChange } from "../../../lib/table/change.ts";
 import type { CommitRecord } from "../../../lib/table/commit-record.ts";
 import type { DataFile } from "../../../lib/table/file.ts";
+import { encodeMemberFiles } from "../../../lib/table/member-files.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { asWinner, kindOf, type Proposal, touchedFiles } from "./proposal.ts";
 import { SETTINGS, settingOf } from "./settings.ts";
@@ -35,7 +36,7 @@ export class Group {
   /** Takes the proposal if metadata alone proves it independent of those ahead of it. */
   admit(proposal: Proposal): boolean {
     const [first] = this.#proposals;
-    const paths = [...proposal.edits.added, ...touchedFiles(proposal.edits)].map(({ path }) => path);
+    const paths = changedPaths(proposal);
     const { footprint, transaction } = proposal;
     const isHarmless = (ahead: Proposal, index: number): boolean => {
       this.#winners[index] ??= asWinner(ahead);
@@ -74,9 +75,20 @@ export class Group {
         blindAppend: kind === "blind",
         ...(kind === "compact" && { rowsUnchanged: true }),
         members: all.flatMap(({ transaction }) => transaction.members),
+        ...(all.length > 1 && kind !== "compact" && { memberFiles: memberFilesOf(all) }),
       },
     };
   }
+}
+
+function changedPaths({ edits }: Proposal): string[] {
+  return [...edits.added, ...touchedFiles(edits)].map(({ path }) => path);
+}
+
+function memberFilesOf(proposals: readonly Proposal[]): string[] {
+  return encodeMemberFiles(
+    proposals.map((each) => ({ memberCount: each.transaction.members.length, paths: changedPaths(each) })),
+  );
 }
 
 /** Updates and requirements speak of the head, not of the transactions ahead. */

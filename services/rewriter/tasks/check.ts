@@ -28,7 +28,8 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
     if (!match) return undefined;
     const { side, change, read } = match;
     const path = "file" in side ? side.file.path : (paths?.get(index) ?? "");
-    return { winner: side.winner, change, read, path, row: present(rows.get(match), "a row") };
+    const position = "file" in side ? match.position : undefined;
+    return { winner: side.winner, change, read, path, position, row: present(rows.get(match), "a row") };
   });
 }
 

@@ -2,7 +2,7 @@ import { groupBy, runsOf, sumBy } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import { NO_ROWS, type SignedRows } from "../../../lib/tasks/rows.ts";
-import type { NetChange, RowChange, TaskInput } from "../../../lib/tasks/tasks.ts";
+import type { NetChange, TaskInput } from "../../../lib/tasks/tasks.ts";
 import { readCarried } from "../carried.ts";
 import { columnList, perIndex } from "../columns.ts";
 import { cancel, carryFew, readFew } from "../netting/few.ts";
@@ -34,9 +34,7 @@ export async function net(
     );
   }
   const table = await workspace.countedTable(sides.join(" UNION ALL "));
-  const changes =
-    (await netFew(workspace, fields, table, transactions)) ??
-    (await netMany(workspace, fields, table.from, transactions.length));
+  const changes = await netRows(workspace, fields, table, transactions.length);
   return transactions.map(({ added, rows }, index) => {
     const change = present(changes[index], "a change");
     const offered = sumBy(added, (file) => file.rowCount ?? 0) + rows.rowCount;
@@ -44,18 +42,31 @@ export async function net(
   });
 }
 
+/** What is left of each change when equal rows cancel. The rows have `_change` (an index), `_weight` and `_row_id`. */
+export async function netRows(
+  workspace: Workspace,
+  fields: readonly Field[],
+  table: CountedTable,
+  changeCount: number,
+): Promise<SignedRows[]> {
+  return (
+    (await netFew(workspace, fields, table, changeCount)) ??
+    netMany(workspace, fields, table.from, changeCount)
+  );
+}
+
 async function netFew(
   workspace: Workspace,
   fields: readonly Field[],
   table: CountedTable,
-  transactions: readonly RowChange[],
+  changeCount: number,
 ): Promise<SignedRows[] | undefined> {
   const rows = await readFew(workspace, fields, table, "_change, _weight");
   if (!rows) return undefined;
   const sides = groupBy(rows, ({ more }) => more.join());
-  const sets = transactions.flatMap((_, change) =>
+  const sets = Array.from({ length: changeCount }, (_, change) =>
     cancel(sides.get(`${change},-1`) ?? [], sides.get(`${change},1`) ?? []),
-  );
+  ).flat();
   const carried = await carryFew(workspace, fields, table.from, sets);
   return (
     carried && [...runsOf(carried, 2)].map(([removed = NO_ROWS, added = NO_ROWS]) => ({ removed, added }))

@@ -29,7 +29,7 @@ from lakegate._statements import (
 )
 from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, Transaction, TransactionResult, run_transaction
 from lakegate._writer import Writer
-from lakegate.v1 import commit_pb2, statement_pb2, table_pb2
+from lakegate.v1 import commit_pb2, maintenance_pb2, statement_pb2, table_pb2
 
 Value = TypeVar("Value")
 
@@ -104,6 +104,35 @@ class Table(Reader):
         """Commits files that the caller wrote into `location`. A string is the path of a file to add."""
         request = commit_pb2.CommitRequest(**self._shared(options), fragments=fragments_of(changes))
         return self._write(request, options, lambda: self._session.call(request, commit_pb2.CommitResponse))
+
+    def revert(
+        self,
+        version: int | None = None,
+        *,
+        of_request: str | None = None,
+        all_requests: bool = False,
+        dry_run: bool = False,
+        request_id: str | None = None,
+        first_sent_at: datetime | None = None,
+    ) -> maintenance_pb2.RevertResponse:
+        """Undoes one version's rows, and keeps everything since.
+
+        A `ConflictError` names a row that has changed again. A version that holds several requests needs
+        `of_request`, the id of the one to undo, or `all_requests`. A recent request needs no `version`.
+        """
+        request = maintenance_pb2.RevertRequest(
+            **self._target,
+            writer=self._session.settings.writer,
+            version=version,
+            of_request=of_request,
+            all_requests=all_requests,
+            dry_run=dry_run,
+        )
+        reply = maintenance_pb2.RevertResponse
+        if dry_run:
+            return self._session.ask(request, reply)
+        options: WriteOptions = {"request_id": request_id, "first_sent_at": first_sent_at}
+        return self._write(request, options, lambda: self._session.call(request, reply))
 
     def status(
         self, request_id: str, first_sent_at: datetime | None = None
