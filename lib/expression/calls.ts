@@ -5,12 +5,15 @@ import { BOOLEAN, call, isNull, literal, not } from "./build.ts";
 import { cast, castExplicitly, isStringLiteral } from "./cast.ts";
 import { array, arrayContains, map, namedStruct, size } from "./collections.ts";
 import { asCondition, describe, typedComparison, unify } from "./comparison.ts";
+import { formatExpression } from "./inspect.ts";
 import { badExpression } from "./limits.ts";
 import { readLoosely } from "./literals.ts";
 import { notDeterministic } from "./names.ts";
 import { unknownName } from "./suggest.ts";
 import type { Expression, Operands } from "./tree.ts";
 import {
+  arrayOf,
+  BINARY,
   DATE,
   DOUBLE,
   decimal,
@@ -54,6 +57,9 @@ const ALIASES = new Map(
     ends_with: "endswith",
     dayofmonth: "day",
     date: "to_date",
+    dateadd: "date_add",
+    date_diff: "datediff",
+    sha: "sha1",
     cardinality: "size",
     array_size: "size",
   }),
@@ -64,9 +70,11 @@ const SIGNATURES = new Map<string, Signature>([
   ...each("lower upper trim ltrim rtrim", plain([STRING], STRING)),
   ...each("left right", plain([STRING, INT], STRING)),
   ...each("startswith endswith contains", plain([STRING, STRING], BOOLEAN)),
-  ...each("year month day", plain([DATE], INT)),
+  ...each("year quarter month day dayofweek dayofyear weekofyear", plain([DATE], INT)),
   ...each("hour minute second", plain([TIMESTAMP_NTZ], INT)),
-  ...each("date_add date_sub", plain([DATE, INT], DATE)),
+  ...each("date_add date_sub add_months", plain([DATE, INT], DATE)),
+  ...each("md5 sha1", [1, 1, digest]),
+  ...each("lpad rpad", [2, 3, pad]),
   ...each("floor ceil", [1, 1, roundWhole]),
   ...each("coalesce greatest least", [1, MAX_OPERANDS, choose]),
   ...each("element_at try_element_at get", [2, 2, elementAt]),
@@ -76,6 +84,10 @@ const SIGNATURES = new Map<string, Signature>([
   ["isnan", plain([DOUBLE], BOOLEAN)],
   ["instr", plain([STRING, STRING], INT)],
   ["substring", plain([STRING, INT, INT], STRING, 2)],
+  ["split_part", plain([STRING, STRING, INT], STRING)],
+  ["unhex", plain([STRING], BINARY)],
+  ["last_day", plain([DATE], DATE)],
+  ["make_date", plain([INT, INT, INT], DATE)],
   ["datediff", plain([DATE, DATE], INT)],
   ["abs", [1, 1, ([value], name) => call(name, [value], requireNumber(value, name))]],
   ["round", [1, 2, round]],
@@ -84,6 +96,14 @@ const SIGNATURES = new Map<string, Signature>([
   ["isnotnull", [1, 1, ([value]) => not(isNull(value))]],
   ["if", [3, 3, ([when, result, otherwise]) => typedCase([{ when, result }], otherwise)]],
   ["nullif", [2, 2, nullIf]],
+  [
+    "nvl2",
+    [3, 3, ([value, result, otherwise]) => typedCase([{ when: not(isNull(value)), result }], otherwise)],
+  ],
+  ["equal_null", [2, 2, ([left, right]) => typedComparison(left, "is not distinct from", right)]],
+  ["sha2", [2, 2, sha2]],
+  ["hex", [1, 1, hex]],
+  ["concat_ws", [1, MAX_OPERANDS, concatWithSeparator]],
   ["length", [1, 1, length]],
   ["concat", [1, MAX_OPERANDS, concat]],
   ["replace", [2, 3, replace]],
@@ -192,7 +212,43 @@ function round(operands: Operands, name: string): Expression {
 }
 
 function length([value]: Operands, name: string): Expression {
-  return call(name, [isBytes(value.type) ? value : argument(value, STRING, name)], INT);
+  return call(name, [textOrBytes(value, name)], INT);
+}
+
+function textOrBytes(value: Expression, user: string): Expression {
+  return isBytes(value.type) ? value : argument(value, STRING, user);
+}
+
+function digest([value]: Operands, name: string): Expression {
+  return call(name, [textOrBytes(value, name)], STRING);
+}
+
+function sha2([value, bits]: Operands, name: string): Expression {
+  if (bits.kind === "literal" && isInteger(bits.type) && (bits.value === 256n || bits.value === 0n))
+    return call(name, [textOrBytes(value, name), literal(256n, INT)], STRING);
+  throw badExpression(
+    `sha2 needs the literal 256 or 0 for its bits; ${formatExpression(bits)} is not supported`,
+  );
+}
+
+function hex([value]: Operands, name: string): Expression {
+  return call(name, [isInteger(value.type) ? cast(value, LONG) : textOrBytes(value, name)], STRING);
+}
+
+function pad(operands: Operands, name: string): Expression {
+  const [text, count] = operands;
+  // A column could ask for gigabytes in each row.
+  if (count.kind !== "literal") throw badExpression(`${name} needs a literal for its length`);
+  const filler = operands.at(2) ?? literal(" ", STRING);
+  return plain([STRING, INT, STRING], STRING)[2]([text, count, filler], name);
+}
+
+function concatWithSeparator([separator, ...given]: Operands, name: string): Expression {
+  if (!isStringLiteral(separator)) throw badExpression("concat_ws needs a literal string for its separator");
+  const parts = given.map((part) =>
+    castExplicitly(part, part.type.kind === "array" ? arrayOf(STRING) : STRING),
+  );
+  return call(name, [separator, ...parts], STRING);
 }
 
 function concat(operands: Operands, name: string): Expression {

@@ -15,6 +15,7 @@ export const MAX_NUMBER_LENGTH = 400;
 /** The longest text that functions may build from columns of `NOMINAL_COLUMN_LENGTH`. */
 const MAX_BUILT_LENGTH = 64 * 2 ** 10;
 const NOMINAL_COLUMN_LENGTH = 16;
+const MAX_DIGEST_LENGTH = 64;
 
 export function badExpression(detail: string): LakegateError {
   return new LakegateError("BAD_EXPRESSION", detail);
@@ -81,17 +82,45 @@ function ownTerms(node: Expression): number {
 function resultLength(node: Expression, lengths: readonly number[]): number {
   if (node.kind === "literal") return lengthOf(node.value);
   if (node.type.kind === "boolean") return 1;
-  if (node.kind !== "call" || !["concat", "replace", "array", "map", "named_struct"].includes(node.name)) {
+  const built = node.kind === "call" ? builtLength(node, lengths) : undefined;
+  if (node.kind !== "call" || built === undefined)
     return lengths.reduce((longest, length) => Math.max(longest, length), NOMINAL_COLUMN_LENGTH);
-  }
-  const [input = 0, search = 0, replacement = 0] = lengths;
-  const shortestMatch = node.operands[1]?.kind === "literal" ? Math.max(search, 1) : 1;
-  const built =
-    node.name === "replace"
-      ? input * Math.max(1, replacement / shortestMatch)
-      : lengths.reduce((sum, length) => sum + length, 0);
   if (built > MAX_BUILT_LENGTH) throw tooLarge(`${node.name} could build too long a value`);
   return built;
+}
+
+/** Undefined for a function whose result is no longer than its operands. */
+function builtLength(
+  { name, operands }: Extract<Expression, { kind: "call" }>,
+  lengths: readonly number[],
+): number | undefined {
+  const [first = 0, second = 0, third = 0] = lengths;
+  const given = operands[1]?.kind === "literal" ? operands[1] : undefined;
+  switch (name) {
+    case "concat":
+    case "array":
+    case "map":
+    case "named_struct":
+      return sumBy(lengths, Number);
+    case "concat_ws":
+      // Each character of an array may be an element.
+      return sumBy(lengths.entries(), ([at, length]) =>
+        operands[at]?.type.kind === "array" ? length * (first + 1) : length + first,
+      );
+    case "replace":
+      return first * Math.max(1, third / (given ? Math.max(second, 1) : 1));
+    case "hex":
+      return Math.max(2 * first, NOMINAL_COLUMN_LENGTH);
+    case "lpad":
+    case "rpad":
+      return Math.max(0, Number(given?.value));
+    case "md5":
+    case "sha1":
+    case "sha2":
+      return MAX_DIGEST_LENGTH;
+    default:
+      return undefined;
+  }
 }
 
 function lengthOf(value: unknown): number {

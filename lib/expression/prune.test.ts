@@ -112,3 +112,7 @@ test("a source column is not mistaken for the target column with its id", () => 
   const predicate = parsePredicate("source.id = 1", { target, source: parseSchema("id int") });
   expect(verdict(predicate, fileOf({ id: "2" }))).toBe("some");
 });
+
+test("concat_ws has a value in a partition of NULL", () => {
+  expect(judge("concat_ws('-', name, 'x') = 'x'", fileOf({ name: null }))).toBe("some");
+});

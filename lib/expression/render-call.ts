@@ -41,6 +41,29 @@ function callOf(node: Call, operands: readonly string[]): string {
       return substring(first, second, third);
     case "concat":
       return concat(operands);
+    case "concat_ws": {
+      const parts = operands.map((part, at) =>
+        node.operands[at]?.type.kind === "array" ? `list_aggregate(${part}, 'string_agg', ${first})` : part,
+      );
+      // DuckDB needs at least one part, and skips a NULL.
+      return `concat_ws(${parts.join(", ")}, NULL)`;
+    }
+    case "lpad":
+    case "rpad":
+      return bind(
+        { t: first, n: atLeastZero(second), p: third },
+        `CASE WHEN p = '' THEN left(t, n) ELSE ${node.name}(t, n, p) END`,
+      );
+    case "split_part":
+      return splitPart(first, second, third);
+    case "sha2":
+      return `sha256(${first})`;
+    case "unhex":
+      return bind({ v: first }, "CASE WHEN regexp_full_match(v, '[0-9a-fA-F]*') THEN unhex(v) END");
+    case "dayofweek":
+      return `dayofweek(${first}) + 1`;
+    case "add_months":
+      return `${first} + to_months(${second})`;
     case "startswith":
       return `starts_with(${first}, ${second})`;
     case "endswith":
@@ -117,6 +140,15 @@ function substring(text: string, position: string, count: string): string {
   const start = "CASE WHEN p > 0 THEN p - 1 WHEN p < 0 THEN length(t) + p WHEN p = 0 THEN 0 END";
   const cut = bind({ s: start }, `substring(left(t, ${atLeastZero("s + c")}), ${atLeastZero("s")} + 1)`);
   return bind({ t: text, p: `CAST(${position} AS BIGINT)`, c: count }, cut);
+}
+
+/** An empty delimiter splits nothing, and a part that is not there is empty. */
+function splitPart(text: string, delimiter: string, position: string): string {
+  const part = "coalesce((CASE WHEN d = '' THEN [t] ELSE string_split(t, d) END)[p], '')";
+  return bind(
+    { t: text, d: delimiter, p: position },
+    `CASE WHEN t IS NULL OR d IS NULL OR p IS NULL THEN NULL WHEN p = 0 THEN ${fail("split_part counts from 1")} ELSE ${part} END`,
+  );
 }
 
 /** Balanced, so that many operands make no deep tree. `||` gives NULL for a NULL, unlike DuckDB's concat. */
