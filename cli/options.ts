@@ -34,10 +34,10 @@ export function parseInstant(text: string): Timestamp {
 }
 
 /** Keeping only the last of two conditions would touch rows that the first was meant to spare. */
-export function whereOption(description: string): Option {
-  return new Option("--where <sql>", description).argParser((text, earlier: string | undefined) => {
+export function whereOption(description: string, flag = "--where"): Option {
+  return new Option(`${flag} <sql>`, description).argParser((text, earlier: string | undefined) => {
     if (earlier === undefined) return text;
-    throw new InvalidArgumentError("Give --where once, and join conditions with AND or OR.");
+    throw new InvalidArgumentError(`Give ${flag} once, and join conditions with AND or OR.`);
   });
 }
 

@@ -9,7 +9,7 @@ import {
   type Table,
   UploadResponseSchema,
 } from "../clients/typescript/index.ts";
-import { filePayload, type Payload } from "../clients/typescript/payload.ts";
+import { filePayload, type Payload, type TableRows, tablePayload } from "../clients/typescript/payload.ts";
 import { DEFAULT_RESEND_FOR_MS, sendOnce } from "../clients/typescript/resend.ts";
 import { type SharedFields, sendRows } from "../clients/typescript/statements.ts";
 import { type Client, type ClientOptions, clientCommand } from "./client.ts";
@@ -37,7 +37,10 @@ export interface WriteOptions extends ClientOptions {
 export type RowsStatement =
   | { readonly kind: "append"; readonly evolveSchema?: boolean | undefined }
   | ({ readonly kind: "overwrite" } & Partial<Pick<OverwriteRequest, "where" | "dynamicPartitions">>)
-  | ({ readonly kind: "merge" } & Pick<MergeRequest, "on" | "clauses" | "evolveSchema">);
+  | ({ readonly kind: "merge" } & Pick<
+      MergeRequest,
+      "on" | "nullSafeKeys" | "onCondition" | "clauses" | "evolveSchema"
+    >);
 
 /** Adds a client command with the options that all writes share. */
 export function writeCommand(program: Command, usage: string, description: string): Command {
@@ -81,15 +84,16 @@ export async function write<Reply>(
   }
 }
 
-/** `path` is a local Parquet or Arrow file. */
+/** A string is the path of a local Parquet or Arrow file. */
 export async function writeRows(
   client: Client,
   table: Table,
   options: WriteOptions,
   { kind, ...own }: RowsStatement,
-  path: string,
+  rows: string | TableRows,
 ): Promise<StatementResult> {
-  const payload = withProgress(client, table, await filePayload(path));
+  const payload =
+    typeof rows === "string" ? withProgress(client, table, await filePayload(rows)) : tablePayload(rows);
   return write(client, table, options, (shared) =>
     sendRows(client, kind, { ...shared, ...own }, payload, client.limits),
   );

@@ -1,7 +1,9 @@
 import { type Command, Option } from "commander";
 import { MergeCase, type MergeClause } from "../../clients/typescript/index.ts";
 import { getTable, withClient } from "../client.ts";
+import { UsageError } from "../failure.ts";
 import { openInput } from "../input/file.ts";
+import { addFromTableOptions, type FromTableOptions, sourceOf } from "../input/from-table.ts";
 import { addInputOptions, type InputOptions } from "../input/options.ts";
 import { rowsForTable } from "../input/rows.ts";
 import { collectList, examples, whereOption } from "../options.ts";
@@ -15,7 +17,13 @@ import {
 } from "../write.ts";
 import { collectAssignments, collectClause } from "./merge-clause.ts";
 
-type RowsOptions = WriteOptions & InputOptions & { readonly evolveSchema?: boolean };
+type RowsOptions = WriteOptions & InputOptions & FromTableOptions & { readonly evolveSchema?: boolean };
+type MergeOptions = RowsOptions & {
+  on?: string[];
+  nullSafeKeys?: boolean;
+  onCondition?: string;
+  when?: MergeClause[];
+};
 
 export function registerStatements(program: Command): void {
   registerAppend(program);
@@ -26,19 +34,23 @@ export function registerStatements(program: Command): void {
 }
 
 function registerAppend(program: Command): void {
-  rowsCommand(program, "append", "add the rows of a file")
+  rowsCommand(program, "append", "add the rows of a file or a table")
     .addOption(evolveOption())
     .addHelpText(
       "after",
-      examples("append shop.orders orders.parquet", "append shop.orders - --request-id load-7 < orders.csv"),
+      examples(
+        "append shop.orders orders.parquet",
+        "append shop.orders - --request-id load-7 < orders.csv",
+        `append shop.archive --from-table shop.orders --from-where "status = 'sent'"`,
+      ),
     )
-    .action((table: string, file: string, options: RowsOptions) =>
-      sendFile(table, file, options, { kind: "append", evolveSchema: options.evolveSchema }),
+    .action((table: string, file: string | undefined, options: RowsOptions) =>
+      sendRows(table, file, options, { kind: "append", evolveSchema: options.evolveSchema }),
     );
 }
 
 function registerOverwrite(program: Command): void {
-  rowsCommand(program, "overwrite", "replace all rows, or some, by those of a file")
+  rowsCommand(program, "overwrite", "replace all rows, or some, by those of a file or a table")
     .addOption(whereOption("replace only the matching rows; every new row must match too"))
     .addOption(
       new Option("--dynamic-partitions", "replace only the partitions of the new rows").conflicts("where"),
@@ -53,11 +65,11 @@ function registerOverwrite(program: Command): void {
     .action(
       (
         table: string,
-        file: string,
+        file: string | undefined,
         options: RowsOptions & { where?: string; dynamicPartitions?: boolean },
       ) => {
         const { where, dynamicPartitions } = options;
-        return sendFile(table, file, options, { kind: "overwrite", where, dynamicPartitions });
+        return sendRows(table, file, options, { kind: "overwrite", where, dynamicPartitions });
       },
     );
 }
@@ -101,8 +113,10 @@ function registerUpdate(program: Command): void {
 }
 
 function registerMerge(program: Command): void {
-  rowsCommand(program, "merge", "update, delete and insert rows by key, from a file")
-    .requiredOption("--on <column>", "a key column (repeatable)", collectList)
+  rowsCommand(program, "merge", "update, delete and insert rows by key, from a file or a table")
+    .option("--on <column>", "a key column (repeatable)", collectList)
+    .option("--null-safe-keys", "in the columns of --on, NULL matches NULL")
+    .addOption(whereOption("what two rows must meet to match, beside or instead of --on", "--on-condition"))
     .option("--when <clause>", "what to do with a row (repeatable, in order; default: upsert)", collectClause)
     .addOption(evolveOption())
     .addHelpText(
@@ -115,39 +129,58 @@ function registerMerge(program: Command): void {
           `--when "matched then update set qty = target.qty + source.qty"`,
           `--when "not matched then insert"`,
         ].join(" \\\n    "),
+        `merge shop.customers --from-table raw.customers --on id --on-condition "target.is_current"`,
         `merge shop.orders all.csv --on id --when "not matched by source then delete"`,
       ),
     )
-    .action((table: string, file: string, options: RowsOptions & { on: string[]; when?: MergeClause[] }) =>
-      sendFile(table, file, options, {
+    .action((table: string, file: string | undefined, options: MergeOptions) => {
+      const { on = [], nullSafeKeys = false, onCondition } = options;
+      if (on.length === 0 && onCondition === undefined)
+        throw new UsageError("give --on, or --on-condition, or both");
+      return sendRows(table, file, options, {
         kind: "merge",
-        on: options.on,
+        on,
+        nullSafeKeys,
+        onCondition,
         clauses: options.when ?? [],
         evolveSchema: options.evolveSchema ?? false,
-      }),
-    );
+      });
+    });
 }
 
 function evolveOption(): Option {
-  return new Option("--evolve-schema", "first add the file's new columns to the table").conflicts(
+  return new Option("--evolve-schema", "first add the rows' new columns to the table").conflicts(
     "ignoreExtraColumns",
   );
 }
 
 function rowsCommand(program: Command, name: string, description: string): Command {
-  return addInputOptions(writeCommand(program, name, description))
+  return addInputOptions(addFromTableOptions(writeCommand(program, name, description)))
     .argument("<table>", "namespace.table")
-    .argument("<file>", "Parquet, Arrow, CSV or JSON Lines; - is standard input");
+    .argument("[file]", "Parquet, Arrow, CSV or JSON Lines; - is standard input");
 }
 
-function sendFile(name: string, file: string, options: RowsOptions, statement: RowsStatement): Promise<void> {
+function sendRows(
+  name: string,
+  file: string | undefined,
+  options: RowsOptions,
+  statement: RowsStatement,
+): Promise<void> {
+  const source = sourceOf(file, options);
   return withClient(options, async (client) => {
-    const input = await openInput(client.run, file, options);
+    if (typeof source !== "string") {
+      const table = await getTable(client, name);
+      return showStatement(client, await writeRows(client, table, options, statement, source));
+    }
+    const input = await openInput(client.run, source, options);
     const table = await getTable(client, name);
     const clauses = statement.kind === "merge" ? statement.clauses : [];
     const rows = await rowsForTable(client.run, input, table, {
-      // Only a clause can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
-      allowsExtra: options.evolveSchema || clauses.length > 0,
+      // Only a clause or a condition can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
+      allowsExtra:
+        options.evolveSchema ||
+        clauses.length > 0 ||
+        (statement.kind === "merge" && statement.onCondition !== undefined),
       replacesRows:
         (statement.kind === "overwrite" && !statement.dynamicPartitions) ||
         clauses.some(({ when }) => when === MergeCase.NOT_MATCHED_BY_SOURCE),

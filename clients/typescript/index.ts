@@ -24,7 +24,7 @@ export {
 } from "./error.ts";
 export type { FileChange } from "./fragments.ts";
 export { type CreateOptions, Lakegate, type LakegateOptions } from "./lakegate.ts";
-export type { RowsInput } from "./payload.ts";
+export type { RowsInput, TableRows } from "./payload.ts";
 export type { Clock } from "./resend.ts";
 export type { Row } from "./row-objects.ts";
 export type { Clause, ReadOptions, Statement, StatementResult, WriteOptions } from "./statements.ts";

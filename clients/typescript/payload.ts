@@ -3,22 +3,53 @@ import { mkdtemp, open, readFile, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Table as ArrowTable, RecordBatch, Schema } from "apache-arrow";
+import type { FromTableSchema } from "../../lib/gen/lakegate/v1/common_pb.ts";
+import { checkOptions, type ShapeOf } from "./options.ts";
 import type { Row } from "./row-objects.ts";
 
 /** Larger rows are uploaded in chunks of this size. */
 const CHUNK_BYTES = 2 * 2 ** 20;
 
-/** Objects, Arrow data, or Parquet or Arrow IPC as bytes or as a local file. */
+/** Rows of a table, which the server reads. */
+export interface TableRows {
+  /** `namespace.table`. */
+  readonly fromTable: string;
+  /** Default: the newest, or of the table that is written, the one that the transaction reads. */
+  readonly version?: bigint | undefined;
+  /** SQL. Default: every row. */
+  readonly where?: string | undefined;
+  /** As in a SELECT: `id`, `name AS customer`, `md5(email) AS hash`, `*`. Default: all. */
+  readonly columns?: readonly string[] | undefined;
+}
+
+const TABLE_ROWS: ShapeOf<TableRows> = {
+  fromTable: "a string",
+  version: "anything",
+  where: "a string",
+  columns: "an array of strings",
+};
+
+/** Objects, Arrow data, Parquet or Arrow IPC as bytes or as a local file, or a table's rows. */
 export type RowsInput =
-  readonly Readonly<Row>[] | ArrowTable | AsyncIterable<RecordBatch> | Uint8Array | { readonly file: string };
+  | readonly Readonly<Row>[]
+  | ArrowTable
+  | AsyncIterable<RecordBatch>
+  | Uint8Array
+  | { readonly file: string }
+  | TableRows;
 
 type Form = "parquet" | "arrowIpc";
 
 /** Rows that can be sent any number of times, as the same bytes. */
 export interface Payload {
   /** For the request. It holds no bytes when there are `chunks`. */
-  readonly rows: { readonly source: { readonly case: Form; readonly value: Uint8Array } };
+  readonly rows: {
+    readonly source:
+      | { readonly case: Form; readonly value: Uint8Array }
+      | { readonly case: "fromTable"; readonly value: MessageInitShape<typeof FromTableSchema> };
+  };
   readonly sizeBytes: number;
   readonly chunks?: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
@@ -31,6 +62,7 @@ export async function withPayload<Result>(
   evolvesSchema = false,
 ): Promise<Result> {
   if (input instanceof Uint8Array) return use(bytesPayload(input));
+  if ("fromTable" in input) return use(tablePayload(input));
   if ("file" in input) return use(await filePayload(input.file));
   // Arrow is slow to load, and callers who bring bytes never need it.
   const { RecordBatchStreamWriter, tableToIPC } = await import("apache-arrow");
@@ -64,6 +96,13 @@ async function* ofOneSchema(batches: AsyncIterable<RecordBatch>): AsyncGenerator
     yield new RecordBatch(first, batch.data);
   }
   if (!first) throw new TypeError("A stream of rows must give at least one batch");
+}
+
+export function tablePayload(rows: TableRows): Payload {
+  checkOptions(rows, TABLE_ROWS, "A table's rows");
+  const { fromTable: table, version, where, columns } = rows;
+  const value = { table, version, where, columns: columns?.slice() };
+  return { rows: { source: { case: "fromTable", value } }, sizeBytes: 0 };
 }
 
 export async function filePayload(path: string): Promise<Payload> {

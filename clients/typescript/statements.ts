@@ -37,7 +37,12 @@ export interface OverwriteOptions {
 }
 
 export interface MergeOptions extends AppendOptions {
-  readonly on: readonly string[];
+  /** Key columns. Give these, or `onCondition`, or both. */
+  readonly on?: readonly string[];
+  /** In the columns of `on`, NULL matches NULL. */
+  readonly nullSafeKeys?: boolean;
+  /** SQL over `source.` and `target.` that two rows must meet to match. */
+  readonly onCondition?: string;
   /** For each row, the first that applies decides. Default: an upsert. */
   readonly clauses?: readonly Clause[];
 }
@@ -83,6 +88,8 @@ export const STATEMENT_OPTIONS = {
   overwrite: { where: "a string", dynamicPartitions: "true or false" } satisfies ShapeOf<OverwriteOptions>,
   merge: {
     on: "an array of strings",
+    nullSafeKeys: "true or false",
+    onCondition: "a string",
     clauses: "an array",
     evolveSchema: "true or false",
   } satisfies ShapeOf<MergeOptions>,
@@ -126,7 +133,9 @@ export function ownFields(statement: Statement) {
       return { where: statement.where, dynamicPartitions: statement.dynamicPartitions };
     case "merge":
       return {
-        on: [...statement.on],
+        on: statement.on?.slice(),
+        nullSafeKeys: statement.nullSafeKeys,
+        onCondition: statement.onCondition,
         clauses: statement.clauses?.map(toClause),
         evolveSchema: statement.evolveSchema,
       };

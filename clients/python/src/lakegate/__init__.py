@@ -3,7 +3,7 @@
 from lakegate._client import Lakegate, connect
 from lakegate._errors import ConflictError, FencedError, LakegateError, OutcomeUnknownError
 from lakegate._resend import Clock
-from lakegate._rows import Rows
+from lakegate._rows import FromTable, Rows
 from lakegate._session import Tls
 from lakegate._statements import Append, Clause, Delete, Merge, Overwrite, Result, Statement, Update
 from lakegate._table import Table
@@ -17,6 +17,7 @@ __all__ = [
     "ConflictError",
     "Delete",
     "FencedError",
+    "FromTable",
     "Lakegate",
     "LakegateError",
     "Merge",

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from io import BytesIO
 from tempfile import SpooledTemporaryFile
 from threading import Lock
 from typing import IO, Any, Protocol, TypeAlias
@@ -25,8 +27,21 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+@dataclass(frozen=True)
+class FromTable:
+    """Rows of a table, which the server reads."""
+
+    table: str
+    _: KW_ONLY
+    # Default: the newest, or of the table that is written, the one that the transaction reads.
+    version: int | None = None
+    where: str | None = None
+    # As in a SELECT: `id`, `name AS customer`, `md5(email) AS hash`, `*`. Default: all.
+    columns: str | Sequence[str] = ()
+
+
 # A path names a local Parquet or Arrow IPC file.
-Rows: TypeAlias = ArrowStream | Sequence[Mapping[str, Any]] | os.PathLike[str] | str
+Rows: TypeAlias = ArrowStream | Sequence[Mapping[str, Any]] | os.PathLike[str] | str | FromTable
 
 
 class Payload:
@@ -58,9 +73,26 @@ class Payload:
             return self._file.read(CHUNK_BYTES)
 
 
+class TablePayload(Payload):
+    """It has no bytes, since its rows stay on the server."""
+
+    def __init__(self, rows: FromTable) -> None:
+        super().__init__(BytesIO())
+        if isinstance(rows.columns, Mapping):
+            raise TypeError("Give columns as a list of items such as 'name AS customer', not as a mapping")
+        columns = [rows.columns] if isinstance(rows.columns, str) else rows.columns
+        named = common_pb2.FromTable(
+            table=rows.table, version=rows.version, where=rows.where, columns=columns
+        )
+        self.rows = common_pb2.Rows(from_table=named)
+
+
 @contextmanager
 def payload_of(rows: Rows) -> Iterator[Payload]:
     """A stream can be read only once, so it is kept for a resend: in memory, or on disk if it is large."""
+    if isinstance(rows, FromTable):
+        yield TablePayload(rows)
+        return
     if isinstance(rows, str | os.PathLike):
         with open(rows, "rb") as file:
             yield Payload(file)

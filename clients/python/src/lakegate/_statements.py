@@ -41,9 +41,13 @@ class Overwrite:
 @dataclass(frozen=True)
 class Merge:
     rows: Rows
-    on: str | Sequence[str]
+    on: str | Sequence[str] = ()
     clauses: Sequence[Clause] = ()
     evolve_schema: bool = False
+    # In the columns of `on`, NULL matches NULL.
+    null_safe_keys: bool = False
+    # SQL that a source row and a target row must meet to match, beside or instead of `on`.
+    on_condition: str | None = None
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,7 @@ def _with_rows(statement: Append | Overwrite | Merge, payload: Payload, fields: 
         )
         for clause in statement.clauses
     ]
+    fields |= {"null_safe_keys": statement.null_safe_keys, "on_condition": statement.on_condition}
     request = pb.MergeRequest(on=listed(statement.on), clauses=clauses, **fields)
     return Encoded("merge", request, pb.MergeResponse, payload)
 

@@ -73,13 +73,15 @@ class Table(Reader):
         self,
         rows: Rows,
         *,
-        on: str | Sequence[str],
+        on: str | Sequence[str] = (),
+        null_safe_keys: bool = False,
+        on_condition: str | None = None,
         clauses: Sequence[Clause] = (),
         evolve_schema: bool = False,
         **options: Unpack[WriteOptions],
     ) -> Result:
         """For each row, the first clause that applies decides. Without clauses it is an upsert."""
-        return self.execute(Merge(rows, on, clauses, evolve_schema), **options)
+        return self.execute(Merge(rows, on, clauses, evolve_schema, null_safe_keys, on_condition), **options)
 
     def update(self, where: str, set: Mapping[str, str], **options: Unpack[WriteOptions]) -> Result:
         """`set` maps a column to SQL over the old row."""

@@ -69,8 +69,16 @@ class Transaction(Reader):
     def overwrite(self, rows: Rows, *, where: str | None = None, dynamic_partitions: bool = False) -> None:
         self._state(Overwrite(rows, where, dynamic_partitions))
 
-    def merge(self, rows: Rows, *, on: str | Sequence[str], clauses: Sequence[Clause] = ()) -> None:
-        self._state(Merge(rows, on, clauses))
+    def merge(
+        self,
+        rows: Rows,
+        *,
+        on: str | Sequence[str] = (),
+        null_safe_keys: bool = False,
+        on_condition: str | None = None,
+        clauses: Sequence[Clause] = (),
+    ) -> None:
+        self._state(Merge(rows, on, clauses, null_safe_keys=null_safe_keys, on_condition=on_condition))
 
     def update(self, where: str, set: Mapping[str, str]) -> None:
         self._state(Update(where, set))
