@@ -31,3 +31,15 @@ test("changes.js applies its log once", async () => {
   for (const _ of ["first", "again"]) expect(await example("changes.js")).toContain("Epoch 2:");
   expect(await rowsOf("node.items")).toEqual([[1, "steel kettle"]]);
 });
+
+test("history.js keeps each state of a customer, with one version for each day that changed any", async () => {
+  expect(await example("history.js")).toBe("5 rows of history\n");
+  expect((await rowsOf("scd.history")).map((row) => row.toSpliced(3, 1))).toEqual([
+    [1, "Ada", "London", "2026-03-01", "2026-03-02"],
+    [1, "Ada", "Paris", "2026-03-02", null],
+    [2, "Bo", null, "2026-03-01", null],
+    [3, "Cy", "Rome", "2026-03-01", "2026-03-02"],
+    [4, "Di", "Oslo", "2026-03-02", null],
+  ]);
+  expect((await lake.client.tables.getTable({ table: "scd.history" })).table.version).toBe(2n);
+});

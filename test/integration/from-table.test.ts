@@ -1,9 +1,9 @@
-import { mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
+import { cp, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { afterAll, afterEach, describe, expect, test } from "vitest";
-import { connect } from "../../clients/typescript/index.ts";
+import { connect, RedirectState } from "../../clients/typescript/index.ts";
 import { Faults, task } from "../support/faults.ts";
 import {
   DELTA_COPY,
@@ -223,6 +223,20 @@ test("a backfill refuses a table's rows that hold a key twice", async () => {
   const [source, table] = [await lake.table(DELTA_COPY, [rowsOf("1a 1b")]), await lake.table(DELTA_COPY)];
   const holder = await Holder.open(table, ["id"]);
   expect((await refusal(holder.prepare(1, { rows: from(source) }))).reason).toBe("DUPLICATE_SOURCE_KEY");
+});
+
+test("a source that has moved is followed, and its redirect never leads the write astray", async () => {
+  const [source, table] = [await lake.table(DELTA_COPY, [rowsOf("1a")]), await lake.table(DELTA_COPY)];
+  const destination = join(lake.warehouse, "moved");
+  for (const state of [RedirectState.ENABLE_IN_PROGRESS, RedirectState.READY]) {
+    if (state === RedirectState.READY) await cp(source.location, destination, { recursive: true });
+    await root.tables.setRedirect({ table: source.name, state, destination });
+  }
+  await copy(table, from(source));
+  expect((await refusal(copy(table, from(source, { version: 1n })))).message).toContain(
+    "TABLE_REDIRECTED: fromTable",
+  );
+  expect([await table.rows(), await source.scan()]).toEqual([rowsOf("1a"), rowsOf("1a")]);
 });
 
 test("a bad source is refused by name", async () => {
