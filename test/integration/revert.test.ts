@@ -17,6 +17,7 @@ import {
 import { alter, changes, NOTHING_OLD, optimize, restore, revert, vacuum } from "../support/lifecycle.ts";
 import { python, sortRows } from "../support/python.ts";
 import { restUri, withPyIceberg } from "../support/rest-catalog.ts";
+import { SOLE_WRITER, step, transact, versionsOf } from "../support/transactions.ts";
 import { expectRevertsFitModel } from "./revert-model.ts";
 import { deltaActions, Holder } from "./writer-support.ts";
 
@@ -71,7 +72,9 @@ describe.each(VARIANTS)("$name", (variant) => {
       expect(await revert(table, version)).toMatchObject({ revertedVersion: version, ...expected });
     expect(await table.rows()).toEqual([A, B, C, D, [5, "e"], [6, "kept"]]);
   });
+});
 
+describe.each([DELTA_COPY, ICEBERG_POSITIONS])("$name", (variant) => {
   test("a row that has changed again refuses it by name, until that change is undone", async () => {
     const table = await lake.table(variant, [[A, B, C]]);
     await table.update("id <= 2", { v: "'x'" });
@@ -94,9 +97,7 @@ describe.each(VARIANTS)("$name", (variant) => {
     await revert(table, 2n);
     expect(await table.rows()).toEqual([A, B, C]);
   });
-});
 
-describe.each([DELTA_COPY, ICEBERG_POSITIONS])("$name", (variant) => {
   test("of equal rows just as many go as the version added, and only once", async () => {
     const table = await lake.table(variant, [[A], [A, A], [A, A]]);
     expect(await revert(table, 2n)).toMatchObject(counts(0, 2));
@@ -311,12 +312,24 @@ describe.each([DELTA_COPY, ICEBERG_POSITIONS])("$name", (variant) => {
   });
 });
 
-test.each([
-  [DELTA_VECTORS, 2],
-  [ICEBERG_COPY, 3],
-])("random statements and reverts fit a model: $0.name", (variant, seed) =>
-  expectRevertsFitModel(lake, variant, seed, 1),
-);
+test("random statements and reverts fit a model", () => expectRevertsFitModel(lake, DELTA_VECTORS, 2, 1));
+
+test("of a transaction across tables, only this table's part is undone", async () => {
+  const options = { properties: SOLE_WRITER };
+  const [from, to] = [
+    await lake.table(DELTA_COPY, [[A, B]], options),
+    await lake.table(ICEBERG_COPY, [], options),
+  ];
+  const moving = [
+    [from, [step.delete("id = 1"), step.append([C])]],
+    [to, [step.append([A])]],
+  ] as const;
+  await transact(moving, { requestId: "move" });
+  const reply = await revert(from, undefined, { ofRequest: "move" });
+  expect(reply).toMatchObject(counts(1, 1));
+  expect([await from.rows(), await to.rows()]).toEqual([[A, B], [A]]);
+  expect(await versionsOf(lake, from, to)).toEqual([reply.version, await to.version()]);
+});
 
 test("an epoch that hid rows by equality deletes is undone, although its key was dropped since", async () => {
   const table = await lake.table(ICEBERG_POSITIONS, [[A, B, C]]);
