@@ -255,6 +255,52 @@ const REDIRECTS = {
   },
 };
 
+const ACROSS = { violates: ["atomic"], activities: "across,across,versions" };
+const TRANSACTIONS = `${OPERATIONS}/transactions`;
+
+const ACROSS_TABLES = {
+  "no-decision": {
+    ...ACROSS,
+    rule: "the decision is stored before any part is published",
+    edits: [[`${TRANSACTIONS}/round.ts`, "await this.#decisions.commit(id, stored)", "true"]],
+  },
+  "commit-after-abort": {
+    ...ACROSS,
+    rule: "a transaction that another coordinator has aborted does not commit",
+    edits: [[`${TRANSACTIONS}/decisions.ts`, 'return found.outcome === "commit"', "return true"]],
+  },
+  "no-lock": {
+    ...ACROSS,
+    rule: "nothing comes between a lock and its part",
+    violates: ["atomic", "serial"],
+    activities: "across,statement",
+    edits: [
+      [
+        `${ENGINE}/sequencer.ts`,
+        "return transaction.unlocks === undefined && !isRedo(transaction)",
+        "return false",
+      ],
+    ],
+  },
+  "unfinished-part": {
+    ...ACROSS,
+    rule: "whoever finds a decided part publishes it first",
+    edits: [[`${TRANSACTIONS}/versions.ts`, "table.snapshotFor({})", "table.log.latest()"]],
+  },
+  "halved-versions": {
+    ...ACROSS,
+    rule: "GetVersions leaves out a transaction that it finds by half",
+    edits: [[`${TRANSACTIONS}/versions.ts`, "links.flat()", "[]"]],
+  },
+  "blind-step": {
+    rule: "a step sees what those before it deleted",
+    violates: ["serial", "counts"],
+    activities: "steps",
+    faults: "none",
+    edits: [[`${TRANSACTIONS}/overlay.ts`, "[...file.deletes, gone]", "file.deletes"]],
+  },
+};
+
 export const MUTATIONS = {
   ...ROW_CHECK,
   ...SEQUENCING,
@@ -262,4 +308,5 @@ export const MUTATIONS = {
   ...DEFINITIONS,
   ...REST,
   ...REDIRECTS,
+  ...ACROSS_TABLES,
 };

@@ -1,10 +1,11 @@
 import type { Database } from "../../lib/duckdb/database.ts";
 import { Rewriter } from "../../services/rewriter/rewriter.ts";
+import { type Across, checkAtomicity } from "./checker/atomicity.ts";
 import { check, ROW_CONFLICTS } from "./checker/check.ts";
 import { JSON_CODEC, PARQUET_CODEC } from "./checker/codecs.ts";
 import type { RefusedCall, Request } from "./checker/history.ts";
 import { modelRewriter } from "./model/rewriter.ts";
-import type { Scenario } from "./scenario.ts";
+import { partnerOf, type Scenario } from "./scenario.ts";
 import { Table } from "./table.ts";
 import { IDS, someRows } from "./workload/choices.ts";
 import { Client } from "./workload/client.ts";
@@ -46,7 +47,10 @@ export interface Report {
   readonly counts: ReadonlyMap<string, number>;
 }
 
-/** One table, its coordinators and its callers, from the table's creation to the checker's verdict. */
+/**
+ * One table, its coordinators and its callers, from the table's creation to the checker's verdict. For transactions
+ * across tables it has a second side, which shares all but the table.
+ */
 export class Run {
   readonly scenario: Scenario;
   readonly random: Random;
@@ -57,23 +61,25 @@ export class Run {
   readonly refused: RefusedCall[] = [];
   readonly violations: string[];
   readonly writers = new Writers(this);
-  /** Faults are being injected. */
-  isStormy = false;
-  /** No fault can still have an effect. */
-  isCalm = true;
+  readonly sides: Run[];
+  readonly across: Across;
 
-  readonly #counts = new Map<string, number>();
+  readonly #counts: Map<string, number>;
   readonly #database: TurnTakingDatabase;
   #names = 0;
 
-  constructor(scenario: Scenario, machine: Machine) {
+  constructor(scenario: Scenario, machine: Machine, first?: Run) {
     this.scenario = scenario;
     this.random = new Random(~scenario.seed);
-    this.world = new World(this.random);
+    this.world = first?.world ?? new World(this.random);
+    this.violations = first?.violations ?? [];
+    this.sides = first?.sides ?? [];
+    this.across = first?.across ?? { names: [], cuts: [] };
+    this.#counts = first ? first.#counts : new Map();
     const isReal = scenario.rewriter === "real";
-    this.table = new Table(this.world, scenario, isReal ? PARQUET_CODEC : JSON_CODEC);
-    this.violations = this.table.observer.violations;
-    this.#database = new TurnTakingDatabase(this.world.scheduler, machine.database);
+    const codec = isReal ? PARQUET_CODEC : JSON_CODEC;
+    this.table = new Table(this.world, scenario, codec, first ? "u" : "t", this.violations);
+    this.#database = first ? first.#database : new TurnTakingDatabase(this.world.scheduler, machine.database);
     const database = this.#database as unknown as Database;
     const equipment: Equipment = {
       database,
@@ -83,9 +89,11 @@ export class Run {
             new Rewriter({ storage, environment, database, stagingFolder: STAGING_FOLDER })
         : modelRewriter,
     };
-    this.replicas = scenario.skewsMs.map(
-      (skewMs, index) => new Replica(this.world, "ABC"[index], skewMs, equipment),
-    );
+    this.replicas =
+      first?.replicas ??
+      scenario.skewsMs.map((skewMs, index) => new Replica(this.world, "ABC"[index], skewMs, equipment));
+    this.sides.push(this);
+    if (!first && scenario.activities.includes("across")) new Run(partnerOf(scenario), machine, this);
   }
 
   /** Old versions, and files that are not yet committed, may go. */
@@ -94,7 +102,7 @@ export class Run {
   }
 
   newName(kind: string): string {
-    return `${kind}-${++this.#names}`;
+    return `${kind}-${++this.sides[0].#names}`;
   }
 
   newClient(): Client {
@@ -117,12 +125,15 @@ export class Run {
     const onRejection = (error: unknown) => this.violations.push(`unhandled: ${(error as Error).stack}`);
     process.on("unhandledRejection", onRejection);
     try {
-      await this.#phase("setting up", () => this.#create().then(script.prepare));
-      [this.world.plan, this.isStormy, this.isCalm] = [script.faults, true, false];
+      await this.#phase("setting up", async () => {
+        for (const side of this.sides) await side.#create();
+        await script.prepare?.();
+      });
+      Object.assign(this.world, { plan: script.faults, isStormy: true, isCalm: false });
       await this.#phase("the workload", script.work);
-      [this.world.plan, this.isStormy] = [NO_FAULTS, false];
+      Object.assign(this.world, { plan: NO_FAULTS, isStormy: false });
       await this.#phase("the aftermath", () => this.#outwaitFaults());
-      this.isCalm = true;
+      this.world.isCalm = true;
       await this.#phase("recovering", () => this.#recover(script));
     } finally {
       for (const replica of this.replicas) replica.crash();
@@ -130,7 +141,13 @@ export class Run {
       process.off("unhandledRejection", onRejection);
     }
     if (this.violations.length === 0)
-      this.violations.push(...check(this.table.observer, this.requests, this.refused));
+      this.violations.push(
+        ...checkAtomicity(
+          this.sides.map(({ table }) => table.observer.source),
+          this.across,
+        ),
+        ...this.sides.flatMap(({ table, requests, refused }) => check(table.observer, requests, refused)),
+      );
     const counts = new Map([...this.#counts, ...this.world.injected]);
     return { violations: this.violations, trace: () => this.world.scheduler.trace(), counts };
   }
@@ -171,7 +188,7 @@ export class Run {
       format: variant.format === "delta" ? 1 : 2,
       schema: "id bigint, p bigint, s string, n struct<a: bigint, b: string>, v bigint, w bigint",
       partitionBy: partitionBy ? [partitionBy] : [],
-      properties,
+      properties: { ...properties, ...(this.sides.length > 1 && { "lakegate.soleWriter": "true" }) },
     });
     for (const most of [12, 8]) await client.write(appendOf(this, someRows(client.random, ["w"], most)));
   }
@@ -180,6 +197,10 @@ export class Run {
   async #recover(script: Script): Promise<void> {
     if (this.#unfinished().length > 0) this.violations.push(`live: ${this.#unfinished()} never finished`);
     await script.afterwards?.();
+    for (const side of this.sides) await side.#writeAndRead();
+  }
+
+  async #writeAndRead(): Promise<void> {
     const client = this.newClient();
     await endRedirect(client);
     await this.writers.finish(client);

@@ -25,6 +25,16 @@ const MEETING_EPOCHS: readonly Activity[] = [
   "restAlter",
 ];
 
+/** What every sixth seed does besides. */
+const BY_SEED: readonly (readonly Activity[])[] = [
+  ["across", "across", "versions"],
+  [],
+  ["steps"],
+  [],
+  [],
+  [],
+];
+
 export const VARIANTS: readonly Variant[] = [
   { name: "Delta, copy-on-write", format: "delta", properties: {} },
   { name: "Delta, deletion vectors", format: "delta", properties: { "delta.enableDeletionVectors": "true" } },
@@ -61,6 +71,20 @@ export interface Scenario {
   readonly hangUpRate: number;
 }
 
+/** The second table of a scenario with transactions across tables. */
+export function partnerOf(scenario: Scenario): Scenario {
+  const { seed, rewriter, activities, skewsMs, retentionMs, hangUpRate } = scenario;
+  const own = scenarioOf(seed + 1 + Math.floor(seed / VARIANTS.length), rewriter);
+  return {
+    ...own,
+    activities,
+    skewsMs,
+    retentionMs,
+    hangUpRate,
+    writesFieldIds: own.writesFieldIds || mayRename(scenario),
+  };
+}
+
 export function mayRename({ activities }: Pick<Scenario, "activities">): boolean {
   return activities.includes("alter") || activities.includes("restAlter");
 }
@@ -86,12 +110,13 @@ export function scenarioOf(seed: number, rewriter: Scenario["rewriter"]): Scenar
   const hasFaults = random.chance(isAboutEpochs ? 0.4 : 0.75);
   // Work is combined only where several wait for the same files at once.
   const isCrowded = random.chance(0.2);
-  const possible = activitiesOn(variant.format);
+  const possible = activitiesOn(variant.format).filter((name) => !BY_SEED.flat().includes(name));
   const activities: Activity[] = [
     random.pick(["statement", "transaction", "job"] as const),
     ...(isAboutEpochs
       ? (["writer", "writer", random.pick(possible.filter((name) => MEETING_EPOCHS.includes(name)))] as const)
       : random.some(possible, 0.3)),
+    ...BY_SEED[seed % BY_SEED.length],
   ];
   return {
     seed,

@@ -25,6 +25,8 @@ const MUST_OCCUR = [
     "restCommit",
     "setRedirect",
     "moveTable",
+    "transact",
+    "getVersions",
   ].map((method) => `${method} ok`),
 ];
 

@@ -15,13 +15,14 @@ export async function openMachine(): Promise<Machine & { close(): Promise<void> 
   return { database, scratchFolder, close };
 }
 
-/** Lets the scenario's clients loose on one table. */
+/** Lets the scenario's clients loose on its tables. */
 export function simulate(scenario: Scenario, machine: Machine): Promise<Report> {
   const run = new Run(scenario, machine);
-  const possible = activitiesOn(scenario.variant.format);
-  const activities = scenario.activities.filter((name) => possible.includes(name));
-  const act = async () => {
-    const client = run.newClient();
+  const act = async (_: unknown, index: number) => {
+    const side = run.sides[index % run.sides.length];
+    const possible = activitiesOn(side.scenario.variant.format, run.sides.length > 1);
+    const activities = scenario.activities.filter((name) => possible.includes(name));
+    const client = side.newClient();
     for (let step = 0; step < scenario.stepsPerClient; step++) {
       // Now and then a pause outlasts what a coordinator trusts without asking storage.
       await run.world.scheduler.sleep(client.random.below(client.random.chance(0.05) ? 3_000 : 30));

@@ -2,11 +2,13 @@ import { afterAll, describe, expect, test } from "vitest";
 import { Run } from "./run.ts";
 import { scenarioOf, VARIANTS, type Variant } from "./scenario.ts";
 import { describeFailure, openMachine } from "./simulate.ts";
+import type { Activity } from "./workload/activities.ts";
 import { among } from "./workload/choices.ts";
 import type { Client } from "./workload/client.ts";
 import { files } from "./workload/epochs.ts";
 import { optimize, vacuum } from "./workload/maintenance.ts";
 import { appendOf, deleteOf, having } from "./workload/statements.ts";
+import { entryOf, otherSideOf, transactionOf } from "./workload/transactions.ts";
 import { Holder } from "./workload/writers.ts";
 import { FAULTS, type Fault, type Operation, takesSpace } from "./world/faults.ts";
 
@@ -19,6 +21,7 @@ afterAll(() => machine.close());
 
 interface Subject {
   readonly properties?: Record<string, string>;
+  readonly activities?: Activity[];
   prepare?(client: Client): Promise<unknown>;
   work(client: Client): Promise<unknown>;
   /** Whether the work has done its job, which it must have once it is repeated without a fault. */
@@ -43,6 +46,17 @@ const SUBJECTS: Record<string, Subject> = {
         having(deleteOf(among("id", [21])), client.run.table.observer.versions[3], "serializable"),
       ),
     isDone: (run) => !holds(run, 21) && holds(run, 22),
+  },
+  "transaction across tables": {
+    activities: ["across"],
+    work(client) {
+      const { run } = client;
+      const [ours, theirs] = [run, otherSideOf(run)].map((side) =>
+        entryOf(side, [appendOf(side, ROWS), deleteOf(among("id", [21]))]),
+      );
+      return client.write(transactionOf(run, ours, theirs));
+    },
+    isDone: ({ sides }) => sides.every((side) => holds(side, 20)),
   },
   epoch: {
     async work(client) {
@@ -82,7 +96,13 @@ async function strike(
 ): Promise<Operation[]> {
   const properties = { ...variant.properties, ...subject.properties };
   // The second replica takes no part until the end, when it must find the table in storage.
-  const fixed = { partitionBy: undefined, skewsMs: [0, 0], retentionMs: 0, hangUpRate: 0, activities: [] };
+  const fixed = {
+    partitionBy: undefined,
+    skewsMs: [0, 0],
+    retentionMs: 0,
+    hangUpRate: 0,
+    activities: subject.activities ?? [],
+  };
   const run = new Run({ ...scenarioOf(1, "model"), ...fixed, variant, properties }, machine);
   const client = run.newClient();
   const calls: Operation[] = [];

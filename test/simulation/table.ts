@@ -19,8 +19,8 @@ export interface WrittenFile {
 
 /** The table of a run, as those see it who go straight to storage. */
 export class Table {
-  readonly name = "sim.t";
-  readonly location = `${WAREHOUSE}/sim/t`;
+  readonly name: string;
+  readonly location: string;
   readonly codec: Codec;
   readonly reader: DeltaReader | IcebergReader;
   readonly observer: Observer;
@@ -28,7 +28,9 @@ export class Table {
   readonly #scenario: Scenario;
   #files = 0;
 
-  constructor(world: World, scenario: Scenario, codec: Codec) {
+  constructor(world: World, scenario: Scenario, codec: Codec, name: string, violations: string[]) {
+    this.name = `sim.${name}`;
+    this.location = `${WAREHOUSE}/sim/${name}`;
     this.#world = world;
     this.#scenario = scenario;
     this.codec = codec;
@@ -38,8 +40,9 @@ export class Table {
       this,
       this.reader,
       () => world.scheduler.nowMs + marginMs - scenario.retentionMs,
+      violations,
     );
-    world.disk.watcher = this.observer;
+    world.disk.watchers.push(this.observer);
   }
 
   readonly read = (location: string): Buffer => {

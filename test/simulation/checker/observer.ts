@@ -16,7 +16,7 @@ export class Observer {
   now: Moment = 0;
   readonly source = new History();
   readonly destinations: Destination[] = [];
-  readonly violations: string[] = [];
+  readonly violations: string[];
   readonly #pins = new Map<string, { epoch: string; holds(): boolean }>();
   readonly #epochNames = new Map<string, string>();
   /** When a writer's newest record named a prepared epoch. */
@@ -26,7 +26,8 @@ export class Observer {
   readonly #retainedSinceMs: () => number;
 
   /** A version is retained if it was the newest at `retainedSinceMs`, or later. */
-  constructor(folder: Folder, reader: LogReader, retainedSinceMs: () => number) {
+  constructor(folder: Folder, reader: LogReader, retainedSinceMs: () => number, violations: string[]) {
+    this.violations = violations;
     this.#folder = folder;
     this.#reader = reader;
     this.#retainedSinceMs = retainedSinceMs;

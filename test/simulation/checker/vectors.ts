@@ -10,6 +10,11 @@ export function vectorAt(file: Buffer, offset: number): number[] {
   const data = file.subarray(offset + 4, offset + 4 + file.readUInt32BE(offset));
   if (data.readUInt32LE(0) !== VECTOR_MAGIC || crc32(data) !== file.readUInt32BE(offset + 4 + data.length))
     throw new Error("a deletion vector is damaged");
+  return positionsIn(data);
+}
+
+/** Of a vector without its length and checksum. */
+export function positionsIn(data: Buffer): number[] {
   return data.readUInt32LE(4) === 0 ? [] : roaringValues(data.subarray(16));
 }
 

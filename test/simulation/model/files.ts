@@ -10,7 +10,7 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Part } from "../../../lib/tasks/rows.ts";
 import { contentOf, JSON_CODEC, type Placement, project } from "../checker/codecs.ts";
 import type { Column, Row, Scalar } from "../checker/rows.ts";
-import { vectorAt } from "../checker/vectors.ts";
+import { positionsIn, vectorAt } from "../checker/vectors.ts";
 import { valueIn } from "./expressions.ts";
 
 export type StoredRow = Row & { readonly path: string; readonly position: number };
@@ -151,7 +151,7 @@ export class ModelFiles {
   }
 
   async #hiddenBy(deletes: Deletes, file: FileReference): Promise<number[]> {
-    if (deletes.kind === "inline") throw new Error("nothing in the simulation writes inline vectors");
+    if (deletes.kind === "inline") return positionsIn(Buffer.from(deletes.data));
     const bytes = await this.bytes(deletes.path);
     if (deletes.kind === "vector") return vectorAt(bytes, deletes.offset);
     if (deletes.kind === "positions") {

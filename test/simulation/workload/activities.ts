@@ -7,6 +7,7 @@ import { read } from "./reads.ts";
 import { redirect } from "./redirects.ts";
 import { restAlter, restWrite } from "./rest.ts";
 import { evolvingStatement, statement, transaction, type WriteMaker } from "./statements.ts";
+import { across, steps, versions } from "./transactions.ts";
 import { holdWriter } from "./writers.ts";
 
 /** The time between a writer's reading and its committing, in which others get ahead. */
@@ -37,6 +38,9 @@ export const ACTIVITIES = {
   redirect,
   restWrite,
   restAlter,
+  steps: writing(steps),
+  across: writing(across),
+  versions,
 };
 
 export type Activity = keyof typeof ACTIVITIES;
@@ -47,6 +51,11 @@ const ONLY_ON: Partial<Record<Activity, string>> = {
   restAlter: "iceberg",
 };
 
-export function activitiesOn(format: string): Activity[] {
-  return (Object.keys(ACTIVITIES) as Activity[]).filter((name) => (ONLY_ON[name] ?? format) === format);
+/** A table that takes part in transactions across tables has no other writer, and stays where it is. */
+const NOT_ACROSS: readonly Activity[] = ["outsider", "redirect"];
+
+export function activitiesOn(format: string, isAcross = false): Activity[] {
+  return (Object.keys(ACTIVITIES) as Activity[]).filter(
+    (name) => (ONLY_ON[name] ?? format) === format && !(isAcross && NOT_ACROSS.includes(name)),
+  );
 }

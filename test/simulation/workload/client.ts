@@ -1,6 +1,6 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { EXCUSES } from "../checker/excuses.ts";
-import type { Answer, Intent, Moment, Outcome, Refusal, Request } from "../checker/history.ts";
+import type { Answer, Intent, Moment, Outcome, Refusal, Request, Span } from "../checker/history.ts";
 import type { Run } from "../run.ts";
 import type { Random } from "../world/random.ts";
 import { NO_ANSWER, type Replica } from "../world/replica.ts";
@@ -22,6 +22,13 @@ export function isTransient(refusal: Refusal): boolean {
   return isInDoubt(refusal) || refusal.status === "UNAVAILABLE";
 }
 
+/** What a request asks of one table. */
+interface Part {
+  readonly run: Run;
+  readonly intent: Intent | undefined;
+  readonly from: Moment;
+}
+
 /** What makes a refusal a proper answer. */
 export interface Expectation {
   readonly expected?: readonly string[];
@@ -30,6 +37,8 @@ export interface Expectation {
   readonly from?: Moment;
   /** The method whose refusals it may get. */
   readonly judgedAs?: string;
+  /** A refusal that names this part's table is about that part. */
+  readonly partner?: Part | undefined;
 }
 
 /** A caller. It keeps to one replica until that lets it down, so several replicas often own the table at once. */
@@ -48,11 +57,17 @@ export class Client {
   async call(
     method: string,
     fields: object,
-    { expected = [], intent, from = this.run.table.observer.now, judgedAs = method }: Expectation = {},
+    {
+      expected = [],
+      intent,
+      from = this.run.table.observer.now,
+      judgedAs = method,
+      partner,
+    }: Expectation = {},
   ): Promise<Answer> {
     const { run } = this;
     const { scheduler } = run.world;
-    const wasCalm = run.isCalm;
+    const wasCalm = run.world.isCalm;
     const label = (fields as { writer?: string }).writer ?? "";
     scheduler.note(() => `> ${method} ${label} ${describe(fields)}`);
     const answer = await this.#send(method, { table: run.table.name, ...fields });
@@ -70,13 +85,15 @@ export class Client {
     const isDueToFault = isTransient(error) || (error.metadata.fallback !== undefined && !run.mayVacuum);
     const mayBeFault = !wasCalm && run.world.injected.size > 0;
     const isExpected = isDueToFault ? mayBeFault : expected.includes(error.reason);
+    const blamed =
+      partner && partner.run.table.name === error.metadata.table ? partner : { run, intent, from };
     if (!isExpected && error.reason in EXCUSES)
-      run.refused.push({
+      blamed.run.refused.push({
         method: judgedAs,
         label,
         refusal: error,
-        intent,
-        span: run.table.observer.since(from),
+        intent: blamed.intent,
+        span: blamed.run.table.observer.since(blamed.from),
       });
     else if (!isExpected)
       run.violations.push(`needless: ${method} ${label} failed with ${error.reason}: ${error.detail}`);
@@ -85,37 +102,44 @@ export class Client {
   }
 
   /** Sends a write, and again under the same id while its outcome is open. Records how it ended. */
-  async write({ method, fields, intent }: Write, refusals: readonly string[] = []): Promise<Outcome> {
+  async write(
+    { method, fields, intent, partner }: Write,
+    refusals: readonly string[] = [],
+  ): Promise<Outcome> {
     const { run, random } = this;
-    const { observer } = run.table;
     const name = run.newName(method);
-    const request: Request = { name, intent, outcome: { kind: "unknown" } };
-    run.requests.set(name, request);
+    const parts = [{ run, intent }, ...(partner ? [partner] : [])].map((part) => {
+      const request: Request = { name, intent: part.intent, outcome: { kind: "unknown" } };
+      part.run.requests.set(name, request);
+      return { ...part, request, from: part.run.table.observer.now };
+    });
+    if (partner) run.across.names.push(name);
+    const [{ request, from }] = parts;
     const requestId = random.chance(0.85) ? name : "";
-    const [from, firstSentAt] = [observer.now, timestampFromMs(run.world.scheduler.nowMs)];
-    const reasons = [...refusals, ...run.refusalsOf(method, intent.read !== undefined)];
+    const firstSentAt = timestampFromMs(run.world.scheduler.nowMs);
+    const hasRead = parts.some((part) => part.intent.read !== undefined);
+    const reasons = [...refusals, ...run.refusalsOf(method, hasRead)];
     let isOpen = false;
     for (let tries = 1; tries <= (requestId ? MAX_TRIES : 1); tries++) {
       // A prompt resend runs beside the try before it.
       if (tries > 1) await run.world.scheduler.sleep(random.below(random.pick([2, 200])));
       const sent = { ...fields, requestId, writer: name, ...(tries > 1 && { firstSentAt }) };
       const expected = isOpen ? [...reasons, REFUSED_BEFORE] : reasons;
-      const { reply, error } = await this.call(method, sent, { expected, intent, from });
-      const span = observer.since(from);
-      if (!error) {
-        // A replayed alteration describes the table as it is by then.
-        const version =
-          method !== "alterTable"
-            ? Number(reply.version)
-            : tries === 1
-              ? Number(reply.table.version)
-              : undefined;
-        request.outcome = { kind: "acknowledged", version, span, counts: countsIn(reply, method) };
-        break;
+      const { reply, error } = await this.call(method, sent, { expected, intent, from, partner: parts[1] });
+      isOpen = error !== undefined && (isInDoubt(error) || (isOpen && isTransient(error)));
+      for (const [index, part] of parts.entries()) {
+        const { name: table, observer } = part.run.table;
+        const span = observer.since(part.from);
+        if (!error)
+          part.request.outcome = acknowledgement(reply.tables?.[index] ?? reply, method, tries, span);
+        else if (isOpen) part.request.outcome = { kind: "unknown" };
+        else {
+          const isElsewhere = partner !== undefined && (error.metadata.table ?? table) !== table;
+          const refusal = isElsewhere ? { ...error, reason: `${error.reason} elsewhere` } : error;
+          part.request.outcome = { kind: "refused", refusal, span };
+        }
       }
-      isOpen = isInDoubt(error) || (isOpen && isTransient(error));
-      request.outcome = isOpen ? { kind: "unknown" } : { kind: "refused", refusal: error, span };
-      if (!isTransient(error)) break;
+      if (!error || !isTransient(error)) break;
     }
     if (requestId && request.outcome.kind === "unknown") await this.#askAfter(request, firstSentAt, from);
     return request.outcome;
@@ -144,7 +168,7 @@ export class Client {
     const cancel = new AbortController();
     return new Promise((resolve) => {
       let stopTimer = () => {};
-      if (run.isStormy && random.chance(run.scenario.hangUpRate)) {
+      if (run.world.isStormy && random.chance(run.scenario.hangUpRate)) {
         // A deadline reaches the coordinator at once. It may learn of a broken connection only much later.
         const noticeMs = random.chance(0.5) ? 0 : world.longDelay();
         stopTimer = world.scheduler.after(random.below(random.pick([20, 100, 2_000])), () => {
@@ -160,6 +184,13 @@ export class Client {
       });
     });
   }
+}
+
+function acknowledgement(reply: Answer["reply"], method: string, tries: number, span: Span): Outcome {
+  // A replayed alteration describes the table as it is by then.
+  const version =
+    method !== "alterTable" ? Number(reply.version) : tries === 1 ? Number(reply.table.version) : undefined;
+  return { kind: "acknowledged", version, span, counts: countsIn(reply, method) };
 }
 
 function countsIn({ rowsInserted, rowsUpdated, rowsDeleted }: Record<string, bigint>, method: string) {

@@ -21,6 +21,8 @@ export interface Write {
   readonly method: string;
   readonly fields: object;
   readonly intent: Intent;
+  /** What it means for a second table. */
+  readonly partner?: { readonly run: Run; readonly intent: Intent };
 }
 
 export type WriteMaker = (run: Run, random: Random) => Write;
@@ -104,7 +106,7 @@ const remove: StatementMaker = (_run, random, seen) => deleteOf(somePredicate(ra
 const update: StatementMaker = (_run, random, seen) =>
   updateOf(somePredicate(random, seen), someEdit(random, seen));
 
-const STATEMENTS = [append, append, remove, remove, update, update, update, merge, merge, overwrite];
+export const STATEMENTS = [append, append, remove, remove, update, update, update, merge, merge, overwrite];
 
 /** A statement that acts on the newest version. */
 export const statement: WriteMaker = (run, random) =>

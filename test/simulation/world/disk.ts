@@ -10,7 +10,7 @@ export interface DiskWatcher {
 
 /** The objects that storage really holds. Nothing here fails or takes time. */
 export class Disk {
-  watcher: DiskWatcher | undefined;
+  readonly watchers: DiskWatcher[] = [];
   readonly #objects = new Map<string, StoredObject>();
   readonly #now: () => number;
 
@@ -34,7 +34,7 @@ export class Disk {
 
   put(location: string, bytes: Uint8Array): void {
     this.#objects.set(location, { bytes: Buffer.from(bytes), modifiedMs: this.#now() });
-    this.watcher?.written(location);
+    for (const watcher of this.watchers) watcher.written(location);
   }
 
   /** Put-if-absent. */
@@ -45,6 +45,6 @@ export class Disk {
   }
 
   delete(location: string): void {
-    if (this.#objects.delete(location)) this.watcher?.deleted(location);
+    if (this.#objects.delete(location)) for (const watcher of this.watchers) watcher.deleted(location);
   }
 }

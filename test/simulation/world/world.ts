@@ -13,6 +13,10 @@ export class World {
   readonly disk = new Disk(() => this.scheduler.nowMs);
   readonly ids: Random;
   plan: FaultPlan = NO_FAULTS;
+  /** Faults are being injected. */
+  isStormy = false;
+  /** No fault can still have an effect. */
+  isCalm = true;
   /** How often each fault has been injected. */
   readonly injected = new Map<string, number>();
   /** Of those drawn so far. */
