@@ -15,6 +15,7 @@ import { manyFiles, manyTables } from "./workloads/scale.ts";
 import { appendAmongScans, changeStream, idleScans } from "./workloads/scans.ts";
 import { longRows, smallFiles } from "./workloads/shapes.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
+import { transactions } from "./workloads/transactions.ts";
 
 const WORKLOADS = {
   commits,
@@ -24,6 +25,7 @@ const WORKLOADS = {
   wideMerges,
   farBehind,
   hotRow,
+  transactions,
   largeStatements,
   wideUpdate,
   largeFile,

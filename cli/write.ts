@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { type Command, Option } from "commander";
 import {
   Isolation,
+  MergeCase,
   type MergeRequest,
   OutcomeUnknownError,
   type OverwriteRequest,
@@ -14,6 +15,7 @@ import { DEFAULT_RESEND_FOR_MS, sendOnce } from "../clients/typescript/resend.ts
 import { type SharedFields, sendRows } from "../clients/typescript/statements.ts";
 import { type Client, type ClientOptions, clientCommand } from "./client.ts";
 import { HintedError } from "./failure.ts";
+import type { RowsUse } from "./input/text.ts";
 import { parseSeconds, parseVersion } from "./options.ts";
 import { count } from "./output/terminal.ts";
 
@@ -42,13 +44,33 @@ export type RowsStatement =
       "on" | "nullSafeKeys" | "onCondition" | "clauses" | "evolveSchema"
     >);
 
+/** What a statement does with the rows of a file. */
+export function useOf(statement: RowsStatement): RowsUse {
+  if (statement.kind === "overwrite") return { replacesRows: !statement.dynamicPartitions };
+  if (statement.kind === "append") return { allowsExtra: statement.evolveSchema };
+  const { evolveSchema, clauses, onCondition } = statement;
+  return {
+    // Only a clause or a condition can use a column that the table lacks and is not to get.
+    allowsExtra: evolveSchema || clauses.length > 0 || onCondition !== undefined,
+    replacesRows: clauses.some(({ when }) => when === MergeCase.NOT_MATCHED_BY_SOURCE),
+  };
+}
+
 /** Adds a client command with the options that all writes share. */
-export function writeCommand(program: Command, usage: string, description: string): Command {
-  const shared = [
+export function writeCommand(
+  program: Command,
+  usage: string,
+  description: string,
+  { reads = true } = {},
+): Command {
+  const ofReads = [
     new Option("--read-version <n>", "fail if rows read at this version have changed").argParser(
       parseVersion,
     ),
     new Option("--isolation <level>", "which changes conflict").choices(Object.keys(ISOLATIONS)),
+  ];
+  const shared = [
+    ...(reads ? ofReads : []),
     new Option("--request-id <id>", "makes the command safe to run again (default: a new id)"),
     new Option("--writer <name>", "shown in history and to those who conflict with this write"),
     new Option(

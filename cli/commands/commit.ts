@@ -1,4 +1,3 @@
-import { text } from "node:stream/consumers";
 import { fromJsonString } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import {
@@ -10,10 +9,9 @@ import {
   type GetCommitStatusResponse,
   GetCommitStatusResponseSchema,
 } from "../../clients/typescript/index.ts";
-import { messageOf } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
-import { badFile, localFile } from "../input/file.ts";
 import { encodingOption, type InputOptions } from "../input/options.ts";
+import { readRequest } from "../input/request.ts";
 import { examples, parseInstant } from "../options.ts";
 import { describeCommit, type WriteOptions, write, writeCommand } from "../write.ts";
 
@@ -49,7 +47,9 @@ export function registerCommit(program: Command): void {
 }
 
 async function commit(client: Client, file: string, options: WriteOptions & InputOptions): Promise<void> {
-  const request = await readRequest(client, file, options);
+  const request = await readRequest(client.run, file, options, "commit request", (json) =>
+    fromJsonString(CommitRequestSchema, json),
+  );
   const table = await getTable(client, request.table);
   const reply = await write(client, table, { requestId: request.requestId, ...options }, (shared) =>
     client.commits.commit(
@@ -66,17 +66,6 @@ async function commit(client: Client, file: string, options: WriteOptions & Inpu
     ),
   );
   await client.show(CommitResponseSchema, reply, describeReply(reply));
-}
-
-async function readRequest(client: Client, argument: string, options: InputOptions): Promise<CommitRequest> {
-  const file = await localFile(client.run, argument, options);
-  const { readText } = await import("../input/decode.ts");
-  const json = await text(readText(client.run, file));
-  try {
-    return fromJsonString(CommitRequestSchema, json);
-  } catch (error) {
-    throw badFile(file.name, `is not a commit request: ${messageOf(error)}`);
-  }
 }
 
 function describeReply(reply: CommitResponse): string[] {

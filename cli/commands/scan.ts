@@ -10,6 +10,7 @@ import { type Client, type ClientOptions, clientCommand, withClient } from "../c
 import { UsageError } from "../failure.ts";
 import { atVersionOption, collectList, examples, parseCount, parseInstant, whereOption } from "../options.ts";
 import { tabulate } from "../output/columns.ts";
+import type { Replies } from "../output/scanned.ts";
 import { count, print } from "../output/terminal.ts";
 
 const OUTPUTS = ["table", "csv", "jsonl", "parquet"] as const;
@@ -63,8 +64,19 @@ export function registerReads(program: Command): void {
     );
 }
 
-async function scan(client: Client, table: string, options: ScanOptions): Promise<void> {
-  const { where, columns, atVersion: version, atTime: timestamp, file, limit, raw } = options;
+function scan(client: Client, table: string, options: ScanOptions): Promise<void> {
+  const { where, columns, atVersion: version, atTime: timestamp } = options;
+  const start = () => client.tables.scan({ table, where, columns, version, timestamp }, client.limits);
+  return showRows(client, table, start, options);
+}
+
+export async function showRows(
+  client: Client,
+  table: string,
+  start: () => Replies,
+  options: ScanOptions,
+): Promise<void> {
+  const { file, limit, raw } = options;
   const byName = OUTPUTS.find((format) => `.${format}` === extname(file ?? "").toLowerCase());
   const format = options.output ?? byName ?? (options.json ? "jsonl" : "table");
   if (format === "parquet" && file === undefined && process.stdout.isTTY) {
@@ -72,8 +84,7 @@ async function scan(client: Client, table: string, options: ScanOptions): Promis
   }
   const { renderScan } = await import("../output/scanned.ts");
   await client.run.withDuckDB(async (session) => {
-    const replies = client.tables.scan({ table, where, columns, version, timestamp }, client.limits);
-    const pieces = renderScan(session, replies, { format, limit, raw });
+    const pieces = renderScan(session, start(), { format, limit, raw });
     if (file !== undefined) client.run.progress.show(`Saving ${table} to ${file}`);
     if (file !== undefined) await save(pieces, file);
     else for await (const piece of pieces) await print(piece);

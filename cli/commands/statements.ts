@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { MergeCase, type MergeClause } from "../../clients/typescript/index.ts";
+import type { MergeClause } from "../../clients/typescript/index.ts";
 import { getTable, withClient } from "../client.ts";
 import { UsageError } from "../failure.ts";
 import { openInput } from "../input/file.ts";
@@ -10,6 +10,7 @@ import { collectList, examples, whereOption } from "../options.ts";
 import {
   type RowsStatement,
   showStatement,
+  useOf,
   type WriteOptions,
   write,
   writeCommand,
@@ -174,17 +175,7 @@ function sendRows(
     }
     const input = await openInput(client.run, source, options);
     const table = await getTable(client, name);
-    const clauses = statement.kind === "merge" ? statement.clauses : [];
-    const rows = await rowsForTable(client.run, input, table, {
-      // Only a clause or a condition can use a column that the table lacks and is not to get. Anywhere else, one is a mistake.
-      allowsExtra:
-        options.evolveSchema ||
-        clauses.length > 0 ||
-        (statement.kind === "merge" && statement.onCondition !== undefined),
-      replacesRows:
-        (statement.kind === "overwrite" && !statement.dynamicPartitions) ||
-        clauses.some(({ when }) => when === MergeCase.NOT_MATCHED_BY_SOURCE),
-    });
+    const rows = await rowsForTable(client.run, input, table, useOf(statement));
     await showStatement(client, await writeRows(client, table, options, statement, rows));
   });
 }

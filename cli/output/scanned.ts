@@ -1,7 +1,6 @@
 import { createReadStream } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import type { DuckDBValue } from "@duckdb/node-api";
-import type { ScanResponse } from "../../clients/typescript/index.ts";
 import type { Session } from "../../lib/duckdb/database.ts";
 import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
 import type { Field } from "../../lib/table/schema.ts";
@@ -15,7 +14,8 @@ export interface ScanOutput {
   readonly raw?: boolean;
 }
 
-type Replies = AsyncIterable<ScanResponse>;
+/** Rows that no version holds have none. */
+export type Replies = AsyncIterable<{ readonly version?: bigint; readonly parquet: Uint8Array }>;
 
 /** A scan in the form asked for, piece by piece. */
 export function renderScan(
@@ -33,7 +33,7 @@ export function renderScan(
 export async function* scannedRows(
   session: Session,
   replies: Replies,
-): AsyncGenerator<{ version: bigint; fields: Field[]; rows: DuckDBValue[][] }> {
+): AsyncGenerator<{ version: bigint | undefined; fields: Field[]; rows: DuckDBValue[][] }> {
   for await (const { version, parquet } of replies) {
     const path = session.scratchPath(".parquet");
     await writeFile(path, parquet);
@@ -49,10 +49,10 @@ export async function* scannedRows(
 async function* renderText(session: Session, replies: Replies, format: TextFormat, output: ScanOutput) {
   const limit = output.limit ?? Infinity;
   let formatter: RowFormatter | undefined;
-  let [printed, scannedVersion] = [0, 0n];
+  let [printed, source] = [0, ""];
   for await (const { version, fields, rows } of scannedRows(session, replies)) {
     formatter ??= rowFormatter(format, fields, output);
-    scannedVersion = version;
+    source = version === undefined ? ", not committed" : ` at version ${version}`;
     const wanted = rows.slice(0, limit - printed);
     // A table's columns are sized by its first rows, so its header waits for some.
     if (wanted.length > 0) yield joinLines(formatter(wanted));
@@ -61,7 +61,7 @@ async function* renderText(session: Session, replies: Replies, format: TextForma
   }
   if (printed === 0) yield joinLines(formatter?.([]) ?? []);
   const extent = `${printed === limit ? "first " : ""}${count(printed, "row")}`;
-  if (format === "table") yield `(${extent} at version ${scannedVersion})\n`;
+  if (format === "table") yield `(${extent}${source})\n`;
 }
 
 /** Each message is a Parquet file, and files cannot be joined end to end, so they are merged on disk. */

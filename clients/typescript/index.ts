@@ -23,7 +23,7 @@ export {
   type StatusCode,
 } from "./error.ts";
 export type { FileChange } from "./fragments.ts";
-export { type CreateOptions, Lakegate, type LakegateOptions } from "./lakegate.ts";
+export { type CreateOptions, Lakegate, type LakegateOptions, type TableStatement } from "./lakegate.ts";
 export type { RowsInput, TableRows } from "./payload.ts";
 export type { Clock } from "./resend.ts";
 export type { Row } from "./row-objects.ts";

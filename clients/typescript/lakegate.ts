@@ -1,14 +1,28 @@
 import { type Table, TableFormat } from "../../lib/gen/lakegate/v1/table_pb.ts";
+import type { TransactResponse } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
+import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
 import type { Connection } from "./connection.ts";
 import { LakegateRpcError } from "./error.ts";
 import { checkOptions, type ShapeOf } from "./options.ts";
+import type { RequestOptions } from "./resend.ts";
 import { given, Session, type SessionOptions } from "./session.ts";
+import type { Statement } from "./statements.ts";
+import { Steps } from "./steps.ts";
 import { TableClient } from "./table.ts";
+import {
+  runTransaction,
+  type Transaction,
+  type TransactionOptions,
+  type TransactionResult,
+  versionsOf,
+} from "./transaction.ts";
 
 const DEFAULT_ADDRESS = "127.0.0.1:50051";
 const FORMATS = { delta: TableFormat.DELTA, iceberg: TableFormat.ICEBERG };
 
 export type LakegateOptions = SessionOptions;
+
+export type TableStatement = Statement & { readonly table: TableClient | string };
 
 export interface CreateOptions {
   /** Such as `id bigint not null, tags array<string>`, with Spark's type names. */
@@ -103,6 +117,43 @@ export class Lakegate {
     return this.table(newName);
   }
 
+  /**
+   * Runs `body` on versions of the tables that fit together, with a `Transaction` for each, and commits what it asks
+   * for to all or none. If a row that it read has changed, it runs again.
+   */
+  async transaction<Value>(
+    tables: readonly (TableClient | string)[],
+    body: (...transactions: Transaction[]) => Value | Promise<Value>,
+    options: TransactionOptions = {},
+  ): Promise<TransactionResult<Value>> {
+    return runTransaction(
+      this.#session,
+      await Promise.all(tables.map((each) => this.#handle(each))),
+      body,
+      options,
+    );
+  }
+
+  /** Runs statements in order on the newest versions, and commits all or none. The server redoes them on a conflict. */
+  async transact(
+    statements: readonly TableStatement[],
+    options: RequestOptions & CallOptions = {},
+  ): Promise<TransactResponse> {
+    checkOptions(options, { ...CALL_OPTIONS, requestId: "a string", firstSentAt: "a Date" });
+    const [steps, tables] = [new Steps(), new Map<string, TableClient>()];
+    for (const { table: named, ...statement } of statements) {
+      const table = tables.get(nameOf(named)) ?? (await this.#handle(named));
+      tables.set(table.name, table);
+      steps.addStatement(table, statement);
+    }
+    return steps.send(this.#session, new Map(Array.from(tables.values(), (table) => [table, {}])), options);
+  }
+
+  /** A recent version of each table, such that every transaction is in all of them or in none. */
+  getVersions(tables: readonly (TableClient | string)[]): Promise<bigint[]> {
+    return versionsOf(this.#session, tables.map(nameOf));
+  }
+
   /** The whole names of those one level below `parent`. */
   async listNamespaces(parent?: string): Promise<string[]> {
     const reply = await this.#session.repeatable({}, (limits) =>
@@ -139,4 +190,12 @@ export class Lakegate {
   close(): void {
     this.rpc.close();
   }
+
+  async #handle(table: TableClient | string): Promise<TableClient> {
+    return typeof table === "string" ? this.table(table) : table;
+  }
+}
+
+function nameOf(table: TableClient | string): string {
+  return typeof table === "string" ? table : table.name;
 }

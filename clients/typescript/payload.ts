@@ -2,6 +2,8 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { mkdtemp, open, readFile, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Table as ArrowTable, RecordBatch, Schema } from "apache-arrow";
@@ -109,8 +111,8 @@ export async function filePayload(path: string): Promise<Payload> {
   const { size } = await stat(path);
   if (size <= CHUNK_BYTES) return bytesPayload(await readFile(path));
   const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(4)).finally(() => file.close());
-  return chunked(buffer, size, () => createReadStream(path, { highWaterMark: CHUNK_BYTES }));
+  const { buffer: head } = await file.read(Buffer.alloc(4)).finally(() => file.close());
+  return chunked(head, size, () => createReadStream(path, { highWaterMark: CHUNK_BYTES }));
 }
 
 function bytesPayload(bytes: Uint8Array): Payload {
@@ -127,6 +129,12 @@ function chunked(head: Uint8Array, sizeBytes: number, chunks: Payload["chunks"])
 
 function formOf(head: Uint8Array): Form {
   return Buffer.from(head.subarray(0, 4)).toString("latin1") === "PAR1" ? "parquet" : "arrowIpc";
+}
+
+/** For a request that cannot be an upload. */
+export async function inOneMessage({ rows, chunks }: Payload): Promise<Payload["rows"]> {
+  if (!chunks || rows.source.case === "fromTable") return rows;
+  return { source: { case: rows.source.case, value: await buffer(Readable.from(chunks())) } };
 }
 
 /** The messages of an upload: the request, then the chunks of its rows. */

@@ -9,6 +9,7 @@ import { checkOptions, type Shape as OptionsShape, pick, type ShapeOf } from "./
 import { type Payload, type RowsInput, withPayload } from "./payload.ts";
 import type { Identity, RequestOptions } from "./resend.ts";
 import type { Row } from "./row-objects.ts";
+import { joined, objectsOf, partsOf } from "./scanned.ts";
 import { given, type Session } from "./session.ts";
 import type { ReadOptions } from "./statements.ts";
 import {
@@ -85,14 +86,11 @@ export class TableClient {
 
   /** The rows as plain objects, in no order. */
   async rows<Shape extends object = Row>(options: ReadOptions = {}): Promise<Shape[]> {
-    const { toObjects } = await import("./row-objects.ts");
-    return (await this.scan(options)).batches.flatMap(toObjects) as Shape[];
+    return objectsOf(await this.scan(options));
   }
 
-  async scan(options: ReadOptions = {}): Promise<ArrowTable> {
-    const parts: ArrowTable[] = [];
-    for await (const part of this.#parts(options)) parts.push(part);
-    return given(parts[0]).concat(...parts.slice(1));
+  scan(options: ReadOptions = {}): Promise<ArrowTable> {
+    return joined(this.#parts(options));
   }
 
   /** For more rows than memory holds. */
@@ -192,7 +190,7 @@ export class TableClient {
     body: (transaction: Transaction) => Value | Promise<Value>,
     options: TransactionOptions = {},
   ): Promise<TransactionResult<Value>> {
-    return runTransaction(this, this.#session.clock, body, options);
+    return runTransaction(this.#session, [this], body, options);
   }
 
   /** Takes over a two-phase writer's name, which fences its earlier holders. */
@@ -236,16 +234,10 @@ export class TableClient {
   }
 
   async *#parts(options: ReadOptions): AsyncGenerator<ArrowTable> {
-    const [{ tableFromIPC }, { readParquet }] = await Promise.all([
-      import("apache-arrow"),
-      import("parquet-wasm"),
-    ]);
     checkOptions(options, READ_OPTIONS);
     const { where, columns, version, at } = options;
     const request = { ...this.#target, where, columns, version, timestamp: at && timestampFromDate(at) };
     const { tables } = this.#session.rpc;
-    for await (const { parquet } of this.#session.stream(options, (limits) => tables.scan(request, limits))) {
-      yield tableFromIPC(readParquet(parquet).intoIPCStream());
-    }
+    yield* partsOf(this.#session.stream(options, (limits) => tables.scan(request, limits)));
   }
 }

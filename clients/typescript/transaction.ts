@@ -8,21 +8,23 @@ import { ConflictError } from "./error.ts";
 import type { FileChange } from "./fragments.ts";
 import { checkOptions, pick, type ShapeOf } from "./options.ts";
 import type { RowsInput } from "./payload.ts";
-import { backoffMs, type Clock } from "./resend.ts";
+import { backoffMs } from "./resend.ts";
 import type { Row } from "./row-objects.ts";
+import { joined, objectsOf, partsOf } from "./scanned.ts";
+import { given, type Session } from "./session.ts";
 import type {
   AppendOptions,
   DeleteOptions,
   MergeOptions,
   OverwriteOptions,
   ReadOptions,
-  ReadSetInit,
   Statement,
   StatementResult,
   UpdateOptions,
   WriteOptions,
 } from "./statements.ts";
 import { STATEMENT_OPTIONS, WRITE_OPTIONS } from "./statements.ts";
+import { type Reads, Steps, type Target } from "./steps.ts";
 
 const DEFAULT_MAX_ATTEMPTS = 20;
 
@@ -41,18 +43,18 @@ const TRANSACTION_OPTIONS: ShapeOf<TransactionOptions> = {
 export interface TransactionResult<Value> {
   /** What the body returned. Undefined if it did not run, because `requestId` had already committed. */
   readonly value: Value | undefined;
-  /** The version that holds the transaction, or the one it read if it wrote nothing. */
+  /** The first table's version that holds the transaction, or the one that it read if it wrote nothing. */
   readonly version: bigint;
+  /** The same for each table, in order. */
+  readonly versions: readonly bigint[];
   readonly replayed: boolean;
   readonly attempts: number;
 }
 
-/** What a transaction needs of its table's client. */
-interface Table {
+/** What a transaction needs of a table's client. */
+interface Table extends Target {
   describe(options: CallOptions): Promise<{ readonly version: bigint }>;
   status(requestId: string): Promise<GetCommitStatusResponse>;
-  rows<Shape extends object>(options: ReadOptions): Promise<Shape[]>;
-  scan(options: ReadOptions): Promise<ArrowTable>;
   files(options: ReadOptions): Promise<PlannedFile[]>;
   execute(statement: Statement, options: WriteOptions): Promise<StatementResult>;
   commit(changes: readonly FileChange[], options: WriteOptions): Promise<CommitResponse>;
@@ -60,42 +62,46 @@ interface Table {
 
 type Read = Pick<ReadOptions, "where" | "columns">;
 
-/** What a body has read and wants written. */
+/** What one run of a body has read and wants written. */
 interface Plan {
-  readonly predicates: Set<string>;
-  readonly changes: FileChange[];
-  statement?: Statement;
+  readonly session: Session;
+  readonly tables: ReadonlyMap<Table, { readonly version: bigint; readonly predicates: Set<string> }>;
+  readonly steps: Steps;
   isClosed?: boolean;
 }
 
-/** Reads see `version`, without the transaction's own write. The write is one statement, or any file changes. */
+/** One table in a transaction. Reads see `version`, with the writes that the transaction has asked for so far. */
 export class Transaction {
   readonly version: bigint;
   readonly #table: Table;
   readonly #plan: Plan;
 
-  constructor(table: Table, version: bigint, plan: Plan) {
-    this.version = version;
+  constructor(table: Table, plan: Plan) {
+    this.version = given(plan.tables.get(table)).version;
     this.#table = table;
     this.#plan = plan;
   }
 
-  rows<Shape extends object = Row>(read: Read = {}): Promise<Shape[]> {
-    return this.#table.rows<Shape>(this.#tracked(read));
+  async rows<Shape extends object = Row>(read: Read = {}): Promise<Shape[]> {
+    return objectsOf(await this.scan(read));
   }
 
-  scan(read: Read = {}): Promise<ArrowTable> {
-    return this.#table.scan(this.#tracked(read));
+  async scan(read: Read = {}): Promise<ArrowTable> {
+    const { session, steps } = this.#plan;
+    const options = this.#tracked(read);
+    if (!steps.writes(this.#table)) return this.#table.scan(options);
+    const request = { ...read, table: this.#table.name, tables: await steps.encode(readsOf(this.#plan)) };
+    return joined(partsOf(session.stream({}, (limits) => session.rpc.transactions.preview(request, limits))));
   }
 
-  /** Only the rows that match `where` count as read, and not the others in these files. */
+  /** The files of `version` itself. Only the rows that match `where` count as read, and not the others in them. */
   files(read: Pick<Read, "where"> = {}): Promise<PlannedFile[]> {
     return this.#table.files(this.#tracked(read));
   }
 
   /** Declares rows that were read at `version` by other means. */
   markRead(where: string): void {
-    this.#open().predicates.add(where);
+    this.#open().tables.get(this.#table)?.predicates.add(where);
   }
 
   append(rows: RowsInput, options: AppendOptions = {}): void {
@@ -146,13 +152,11 @@ export class Transaction {
 
   #state(start: { kind: Statement["kind"]; rows?: RowsInput }, options: object): void {
     checkOptions(options, STATEMENT_OPTIONS[start.kind]);
-    if (this.#open().statement || this.#plan.changes.length > 0) throw mixedWrites();
-    this.#plan.statement = { ...options, ...start } as Statement;
+    this.#open().steps.addStatement(this.#table, { ...options, ...start } as Statement);
   }
 
   #change(change: FileChange): void {
-    if (this.#open().statement) throw mixedWrites();
-    this.#plan.changes.push(change);
+    this.#open().steps.addChange(this.#table, change);
   }
 
   #open(): Plan {
@@ -162,38 +166,73 @@ export class Transaction {
   }
 }
 
-function mixedWrites(): Error {
-  return new Error(
-    "A transaction writes one statement or any number of file changes; one merge can do the work of several",
+function readsOf({ tables }: Plan, isolation?: Reads["isolation"]): Map<Table, Reads> {
+  return new Map(
+    Array.from(tables, ([table, { version, predicates }]) => [
+      table,
+      {
+        readVersion: version,
+        isolation,
+        readSet: predicates.size > 0 ? { predicates: [...predicates] } : undefined,
+      },
+    ]),
   );
 }
 
+/** Versions of the tables in which every transaction is whole or absent. */
+export async function versionsOf(
+  session: Session,
+  tables: string[],
+  options: CallOptions = {},
+): Promise<bigint[]> {
+  const reply = await session.repeatable(options, (limits) =>
+    session.rpc.transactions.getVersions({ tables }, limits),
+  );
+  return reply.tables.map(({ version }) => version);
+}
+
+/** `body` gets a `Transaction` for each table. */
 export async function runTransaction<Value>(
-  table: Table,
-  clock: Clock,
-  body: (transaction: Transaction) => Value | Promise<Value>,
-  given: TransactionOptions,
+  session: Session,
+  tables: readonly Table[],
+  body: (...transactions: Transaction[]) => Value | Promise<Value>,
+  chosen: TransactionOptions,
 ): Promise<TransactionResult<Value>> {
-  checkOptions(given, TRANSACTION_OPTIONS);
-  const { maxAttempts = DEFAULT_MAX_ATTEMPTS, ...options } = given;
+  checkOptions(chosen, TRANSACTION_OPTIONS);
+  const { maxAttempts = DEFAULT_MAX_ATTEMPTS, ...options } = chosen;
+  const { clock } = session;
+  const names = tables.map(({ name }) => name);
+  const [first] = tables;
+  if (!first || new Set(names).size < names.length)
+    throw new TypeError("A transaction takes one or more tables, each once");
   for (let attempts = 1; ; attempts++) {
-    const { version: readVersion } = await table.describe(pick(options, CALL_OPTIONS));
+    const limits = pick(options, CALL_OPTIONS);
+    const read =
+      tables.length > 1 ? await versionsOf(session, names, limits) : [(await first.describe(limits)).version];
     // A second run would read the first one's result, and send other content under the same id.
-    const earlier = options.requestId ? await table.status(options.requestId) : undefined;
-    if (earlier?.state === CommitState.COMMITTED) {
+    const earlier = options.requestId ? await committedVersions(tables, options.requestId) : undefined;
+    if (earlier)
       return {
         value: undefined,
-        version: earlier.version ?? readVersion,
+        version: given(earlier[0]),
+        versions: earlier,
         replayed: true,
         attempts: attempts - 1,
       };
-    }
-    const plan: Plan = { predicates: new Set(), changes: [] };
-    const value = await body(new Transaction(table, readVersion, plan));
+    const plan: Plan = {
+      session,
+      tables: new Map(
+        tables.map((table, at) => [table, { version: given(read[at]), predicates: new Set() }]),
+      ),
+      steps: new Steps(),
+    };
+    const value = await body(...tables.map((table) => new Transaction(table, plan)));
     plan.isClosed = true;
     try {
-      const { version, replayed } = await send(table, plan, { ...options, readVersion });
-      return { value, version, replayed, attempts };
+      const { versions, replayed } = plan.steps.isEmpty
+        ? { versions: read, replayed: false }
+        : await send(plan, options);
+      return { value, version: given(versions[0]), versions, replayed, attempts };
     } catch (error) {
       if (!(error instanceof ConflictError) || attempts >= maxAttempts) throw error;
       await clock.sleep(backoffMs(attempts, clock), options.signal);
@@ -201,10 +240,29 @@ export async function runTransaction<Value>(
   }
 }
 
-async function send(table: Table, plan: Plan, options: WriteOptions & { readVersion: bigint }) {
-  const readSet: ReadSetInit | undefined =
-    plan.predicates.size > 0 ? { predicates: [...plan.predicates] } : undefined;
-  if (plan.statement) return table.execute(plan.statement, { ...options, readSet });
-  if (plan.changes.length > 0) return table.commit(plan.changes, { ...options, readSet });
-  return { version: options.readVersion, replayed: false };
+/** Undefined unless the request has committed, which it has in every table or in none. */
+async function committedVersions(tables: readonly Table[], requestId: string): Promise<bigint[] | undefined> {
+  const versions = [];
+  for (const table of tables) {
+    const { state, version } = await table.status(requestId);
+    if (state !== CommitState.COMMITTED) return undefined;
+    versions.push(given(version));
+  }
+  return versions;
+}
+
+async function send(plan: Plan, options: WriteOptions): Promise<{ versions: bigint[]; replayed: boolean }> {
+  const { session, steps } = plan;
+  const reads = readsOf(plan, options.isolation);
+  const [table, read] = given([...reads][0]);
+  const sole = reads.size === 1 ? steps.sole : undefined;
+  if (sole) {
+    const all = { ...options, ...read };
+    const { version, replayed } = await (Array.isArray(sole)
+      ? table.commit(sole, all)
+      : table.execute(sole, all));
+    return { versions: [version], replayed };
+  }
+  const { tables, replayed } = await steps.send(session, reads, options);
+  return { versions: tables.map(({ version }) => version), replayed };
 }

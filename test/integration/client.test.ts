@@ -186,7 +186,6 @@ describe("a transaction", () => {
       const [file] = await transaction.files({ where: "id = 1" });
       await python.writeParquet(join(table.location, "new.parquet"), actual.schema, [[1, "z"]]);
       transaction.rewriteFile(file.path, ["new.parquet"]);
-      expect(() => transaction.delete({ where: "true" })).toThrow("one statement or");
     };
     expect(await table.transaction(body, { requestId: "r" })).toMatchObject({ version: 2n, replayed: false });
     expect(await table.transaction(body, { requestId: "r" })).toMatchObject({

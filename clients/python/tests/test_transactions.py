@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,6 +50,43 @@ def test_a_job_commits_its_files_once_for_its_id(create, stored):
     assert not table.transaction(body, request_id="r").replayed
     assert table.transaction(body, request_id="r") == lakegate.TransactionResult(None, 2, True, 0)
     assert stored(table) == [(2, None), (3, None)]
+
+
+def test_a_body_reads_its_own_writes_and_a_stream_of_its_rows_is_read_once(create, stored):
+    table = create()
+    table.append([{"id": 1, "v": "a"}])
+
+    def body(transaction):
+        transaction.append(pa.table({"id": [2], "v": [os.urandom(2_000_000).hex()]}).to_reader())
+        transaction.update("true", {"v": "cast(length(v) AS string)"})
+        return transaction.rows("id = 2")
+
+    assert table.transaction(body) == lakegate.TransactionResult([{"id": 2, "v": "4000000"}], 2, False, 1)
+    assert stored(table) == [(1, "1"), (2, "4000000")]
+
+
+def test_two_tables_change_together(lake, stored):
+    a, b = (
+        lake.create_table(
+            f"py.t{uuid.uuid4().hex}", "id bigint, v string", properties={"lakegate.soleWriter": "true"}
+        )
+        for _ in range(2)
+    )
+    lake.transact([(a, lakegate.Append([{"id": 1, "v": "a"}])), (b.name, lakegate.Append([]))])
+
+    def move(source, target):
+        rows = source.rows("id = 1")
+        if rows[0]["v"] == "a":
+            a.update("id = 1", {"v": "'b'"})
+        target.append(rows)
+        source.delete("id = 1")
+        return len(source.rows()), len(target.rows())
+
+    result = lake.transaction([a, b.name], move, request_id="r")
+    assert (result.value, result.attempts, result.versions) == ((0, 1), 2, lake.get_versions([a, b]))
+    again = lake.transaction([a, b], move, request_id="r")
+    assert (again.replayed, again.versions) == (True, result.versions)
+    assert (stored(a), stored(b)) == ([], [(1, "b")])
 
 
 def test_a_writer_that_is_opened_again_finishes_what_was_prepared(create, stored):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
 import pyarrow as pa
@@ -12,12 +13,16 @@ from lakegate._resend import Clock
 from lakegate._rows import ArrowStream, reader_of
 from lakegate._schema import schema_text
 from lakegate._session import Session, Settings, Tls
-from lakegate._statements import listed
+from lakegate._statements import Isolation, Statement, listed
+from lakegate._steps import Steps
 from lakegate._table import Table
+from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, TransactionResult, run_transaction, versions_of
 from lakegate.v1 import namespace_pb2 as ns
 from lakegate.v1 import table_pb2 as pb
+from lakegate.v1 import transaction_pb2
 
 Reply = TypeVar("Reply", bound=Message)
+Value = TypeVar("Value")
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
@@ -110,6 +115,47 @@ class Lakegate:
         self.call(pb.RenameTableRequest(table=name, new_name=new_name), pb.RenameTableResponse)
         return self.table(new_name)
 
+    def transaction(
+        self,
+        tables: Sequence[Table | str],
+        body: Callable[..., Value],
+        *,
+        request_id: str | None = None,
+        isolation: Isolation | None = None,
+        max_attempts: int = DEFAULT_MAX_ATTEMPTS,
+    ) -> TransactionResult[Value]:
+        """Runs `body` on versions of the tables that fit together, with a `Transaction` for each.
+
+        What it asks for commits to all or none. If a row that it read has changed, it runs again.
+        """
+        handles = [self._handle(each) for each in _tables_of(tables)]
+        return run_transaction(
+            handles, body, {"request_id": request_id, "isolation": isolation}, max_attempts
+        )
+
+    def transact(
+        self,
+        statements: Sequence[tuple[Table | str, Statement]],
+        *,
+        request_id: str | None = None,
+        first_sent_at: datetime | None = None,
+    ) -> transaction_pb2.TransactResponse:
+        """Runs statements in order on the newest versions, and commits all or none.
+
+        The server redoes them on a conflict.
+        """
+        steps = Steps()
+        tables: dict[str, Table] = {}
+        for named, statement in statements:
+            table = tables.get(_name_of(named)) or self._handle(named)
+            tables[table.name] = table
+            steps.add_statement(table, statement)
+        return steps.send(self._session, {each: {} for each in tables.values()}, request_id, first_sent_at)
+
+    def get_versions(self, tables: Sequence[Table | str]) -> list[int]:
+        """A recent version of each table, such that every transaction is in all of them or in none."""
+        return versions_of(self._session, [_name_of(each) for each in _tables_of(tables)])
+
     def list_namespaces(self, parent: str | None = None) -> list[str]:
         """The whole names of those one level below `parent`."""
         request = ns.ListNamespacesRequest(parent=parent)
@@ -148,6 +194,18 @@ class Lakegate:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _handle(self, table: Table | str) -> Table:
+        return self.table(table) if isinstance(table, str) else table
+
+
+def _tables_of(tables: Sequence[Table | str]) -> Sequence[Table | str]:
+    """A string is a sequence too, but stands for one table."""
+    return [tables] if isinstance(tables, str) else tables
+
+
+def _name_of(table: Table | str) -> str:
+    return table if isinstance(table, str) else table.name
 
 
 def _schema_of(source: Any) -> pa.Schema:

@@ -85,8 +85,11 @@ class Reader(ABC):
         request = pb.ScanRequest(
             **self._target, where=where, columns=listed(columns), version=version, timestamp=at
         )
-        for reply in self._session.stream(request, pb.ScanResponse):
+        for reply in self._replies(request):
             yield pq.ParquetFile(pa.BufferReader(_owned_by_arrow(reply.parquet))).read()
+
+    def _replies(self, request: pb.ScanRequest) -> Iterator[Any]:
+        return self._session.stream(request, pb.ScanResponse)
 
 
 def _owned_by_arrow(content: bytes) -> pa.Buffer:

@@ -18,6 +18,7 @@ from lakegate.v1 import (
     redirect_pb2,
     statement_pb2,
     table_pb2,
+    transaction_pb2,
     writer_pb2,
 )
 
@@ -50,6 +51,7 @@ ROUTES = {
         redirect_pb2,
         statement_pb2,
         table_pb2,
+        transaction_pb2,
         writer_pb2,
     )
     for service in module.DESCRIPTOR.services_by_name.values()
@@ -131,12 +133,18 @@ class Session:
         yield from rest
 
     def write(
-        self,
-        request_id: str | None,
-        first_sent_at: datetime | None,
-        send: Callable[[str, datetime | None], Value],
+        self, request: Any, request_id: str | None, first_sent_at: datetime | None, send: Callable[[], Value]
     ) -> Value:
-        return send_once(self.settings.clock, self._resend_seconds, request_id, first_sent_at, send)
+        """Gives the request its id, and has `send` send it until the server decides it."""
+
+        def identify_and_send(request_id: str, first_sent_at: datetime | None) -> Value:
+            request.request_id = request_id
+            if first_sent_at:
+                request.first_sent_at.FromDatetime(first_sent_at)
+            return send()
+
+        clock = self.settings.clock
+        return send_once(clock, self._resend_seconds, request_id, first_sent_at, identify_and_send)
 
     @property
     def _resend_seconds(self) -> float:

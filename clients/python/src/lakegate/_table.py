@@ -92,9 +92,7 @@ class Table(Reader):
 
     def execute(self, statement: Statement, **options: Unpack[WriteOptions]) -> Result:
         """A statement that is held as a value."""
-        if isinstance(statement, Append | Overwrite | Merge) and is_empty_list(statement.rows):
-            statement = replace(statement, rows=self.scan("false"))
-        with encode(statement, **self._shared(options)) as encoded:
+        with encode(self._with_columns(statement), **self._shared(options)) as encoded:
             reply = self._write(encoded.request, options, lambda: self._send(encoded))
         return Result(
             reply.version, reply.replayed, reply.rows_inserted, reply.rows_updated, reply.rows_deleted
@@ -154,7 +152,7 @@ class Table(Reader):
         max_attempts: int = DEFAULT_MAX_ATTEMPTS,
     ) -> TransactionResult[Value]:
         """Runs `body` on one version and commits what it asks for, and runs it again after a conflict."""
-        return run_transaction(self, body, {"request_id": request_id, "isolation": isolation}, max_attempts)
+        return run_transaction([self], body, {"request_id": request_id, "isolation": isolation}, max_attempts)
 
     def open_writer(
         self,
@@ -178,6 +176,11 @@ class Table(Reader):
             table_pb2.DropTableRequest(**self._target, purge=purge), table_pb2.DropTableResponse
         )
 
+    def _with_columns(self, statement: Statement) -> Statement:
+        if isinstance(statement, Append | Overwrite | Merge) and is_empty_list(statement.rows):
+            return replace(statement, rows=self.scan("false"))
+        return statement
+
     def _reading(self, where: str | None, version: int | None, at: datetime | None) -> int | None:
         return version
 
@@ -185,13 +188,7 @@ class Table(Reader):
         return {**self._target, **read_fields(options, WriteOptions), "writer": self._session.settings.writer}
 
     def _write(self, request: Any, options: WriteOptions, send: Callable[[], Value]) -> Value:
-        def identify_and_send(request_id: str, first_sent_at: datetime | None) -> Value:
-            request.request_id = request_id
-            if first_sent_at:
-                request.first_sent_at.FromDatetime(first_sent_at)
-            return send()
-
-        return self._session.write(options.get("request_id"), options.get("first_sent_at"), identify_and_send)
+        return self._session.write(request, options.get("request_id"), options.get("first_sent_at"), send)
 
     def _send(self, encoded: Encoded) -> Any:
         if encoded.payload is None or not encoded.payload.is_large:

@@ -110,7 +110,8 @@ export class Round {
   async #takeTurns(): Promise<void> {
     for (const { seat, job } of this.#parts) {
       const { sequencer, head } = job.table;
-      const scope = await seat.scope(head);
+      // The head in memory may be old, so only the plan can refuse.
+      const scope = await seat.scope(head).catch(() => undefined);
       if (scope)
         await sequencer.reservations.take(
           seat.reservation,
