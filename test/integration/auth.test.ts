@@ -61,13 +61,14 @@ const METHODS: DescMethod[] = modules
   .flatMap(({ methods }) => methods);
 
 const READS =
-  "GetNamespace GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts";
+  "GetNamespace GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts GetVersions";
 const WRITES =
-  "Commit CommitStream GetCommitStatus Append Overwrite Delete Update Merge Upload " +
+  "Commit CommitStream GetCommitStatus Append Overwrite Delete Update Merge Upload Transact " +
   "OpenWriter Contribute Prepare UploadEpoch CommitPrepared AbortPrepared Optimize OptimizeStream";
 
 function entitled(rpc: string): Principal[] {
   if (rpc === "ListTables" || rpc === "ListNamespaces") return Object.keys(GRANTS) as Principal[];
+  if (rpc === "Preview") return ["root", "readAndWrite", "admin"];
   if (READS.split(" ").includes(rpc)) return ["root", "read", "readAndWrite", "admin"];
   return WRITES.split(" ").includes(rpc) ? ["root", "write", "readAndWrite", "admin"] : ["root", "admin"];
 }
@@ -80,7 +81,8 @@ describe("every RPC", () => {
   });
 
   test.each(METHODS.map((method) => [method.name, method] as const))("%s", async (name, method) => {
-    const request = { table: "shop.missing", namespace: "shop" };
+    const table = "shop.missing";
+    const request = { table, namespace: "shop", tables: [name === "GetVersions" ? table : { table }] };
     const firstPart = method.input.oneofs.find((each) => each.name === "part")?.fields[0].localName;
     const message = firstPart ? { part: { case: firstPart, value: request } } : request;
     const attempt = (headers: Record<string, string>) => reasonOf(lake.server, method, message, headers);
@@ -94,6 +96,22 @@ describe("every RPC", () => {
       if (reason !== "PERMISSION_DENIED") admitted.push(principal);
     }
     expect(admitted).toEqual(entitled(name));
+  });
+
+  test("a request for several tables needs the right to each, and to read those that its steps take rows from", async () => {
+    const { transactions } = as("readAndWrite");
+    const rows = { source: { case: "fromTable", value: { table: "zoo.t" } } };
+    for (const [call, right] of [
+      [transactions.transact({ tables: [{ table: "shop.a" }, { table: "zoo.t" }] }), "write"],
+      [
+        transactions.transact({
+          tables: [{ table: "shop.a", steps: [{ kind: { case: "append", value: { rows } } }] }],
+        }),
+        "read",
+      ],
+      [transactions.getVersions({ tables: ["shop.a", "zoo.t"] }), "read"],
+    ].map(([call, right]) => [refusal(call), right]))
+      expect((await call).metadata).toMatchObject({ right, table: "zoo.t" });
   });
 
   test("a rename needs the right to the new name too", async () => {
@@ -116,6 +134,7 @@ describe("every route of the REST catalog", () => {
       destination: identifier("renamed"),
       requirements: [],
       updates: [],
+      "table-changes": [{ identifier: identifier("missing"), requirements: [], updates: [] }],
     });
   const send = (endpoint: string, headers: Record<string, string>) => {
     const [method, template] = endpoint.split(" ");
@@ -137,7 +156,7 @@ describe("every route of the REST catalog", () => {
     if (endpoint === "GET /v1/{prefix}/namespaces") return entitled("ListTables");
     if (/^(GET|HEAD) |\/metrics$/.test(endpoint)) return entitled("GetTable");
     // A commit's reply is the table's metadata.
-    if (/^POST .*\{table\}$/.test(endpoint)) return ["root", "readAndWrite", "admin"];
+    if (/^POST .*(\{table\}|commit)$/.test(endpoint)) return ["root", "readAndWrite", "admin"];
     return endpoint.endsWith("/register") ? ["root"] : ["root", "admin"];
   }
 
