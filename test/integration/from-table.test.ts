@@ -266,6 +266,10 @@ test("the caller must be able to read the source, wherever it is named, and whet
       loader.statements.delete({ table, readSet }),
       loader.statements.upload(upload()),
       loader.commits.commit({ table, readSet }),
+      loader.transactions.transact({ tables: [{ table, readSet }] }),
+      loader.transactions.transact({
+        tables: [{ table, steps: [{ kind: { case: "merge", value: { rows } } }] }],
+      }),
       loader.writers.prepare({ table, rows }),
       loader.writers.prepare({ table, statement: { case: "update", value: { readSet } } }),
     ];
