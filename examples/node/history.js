@@ -5,31 +5,24 @@ const lake = new Lakegate();
 const create = (name, schema) => lake.createTable(name, { schema, ifNotExists: true });
 const COLUMNS = "id bigint, name string, city string";
 const customers = await create("scd.customers", COLUMNS);
-const staged = await create("scd.staged", `${COLUMNS}, hash string, step string`);
 const history = await create("scd.history", `${COLUMNS}, hash string, valid_from date, valid_to date`);
 
 async function record(day) {
-  // Each customer is staged twice: to close its old row, and to open a new one.
-  const { version } = await customers.describe();
   const hash = "md5(concat_ws('|', coalesce(hex(name), '-'), coalesce(hex(city), '-'))) AS hash";
-  const copy = (step) => ({ fromTable: "scd.customers", version, columns: ["*", hash, `'${step}' AS step`] });
-  await staged.overwrite(copy("close"));
-  await staged.append(copy("open"));
-
+  const rows = { fromTable: "scd.customers", columns: ["*", hash, `DATE '${day}' AS valid_from`] };
+  const open = { on: ["id"], onCondition: "target.valid_to IS NULL" };
   const close = { action: "update", set: { valid_to: `DATE '${day}'` } };
-  await history.merge(
-    { fromTable: "scd.staged", columns: ["*", `DATE '${day}' AS valid_from`] },
-    {
-      onCondition: `target.id = source.id AND target.valid_to IS NULL
-        AND (source.step = 'close' OR target.hash = source.hash)`,
+  await history.transaction((transaction) => {
+    transaction.merge(rows, {
+      ...open,
       clauses: [
         { when: "matched", condition: "target.hash <> source.hash", ...close },
-        { when: "not matched", condition: "source.step = 'open'", action: "insert" },
         // Leave this one out if the source holds only the customers that changed.
         { when: "not matched by source", condition: "target.valid_to IS NULL", ...close },
       ],
-    },
-  );
+    });
+    transaction.merge(rows, { ...open, clauses: [{ when: "not matched", action: "insert" }] });
+  });
 }
 
 await history.delete({ where: "true" });
