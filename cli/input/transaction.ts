@@ -48,6 +48,8 @@ export async function readTransaction(
     const path = await rowsForTable(client.run, input, await getTable(client, table), {
       ...use,
       allowsExtra: use.allowsExtra || evolving.has(table),
+      // An empty list was written on purpose, unlike an empty file.
+      replacesRows: use.replacesRows && !Array.isArray(rows),
     });
     kind.value.rows = create(RowsSchema, await inOneMessage(await filePayload(path)));
   }

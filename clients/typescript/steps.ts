@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Table as ArrowTable } from "apache-arrow";
 import {
@@ -8,7 +9,7 @@ import {
 } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 import type { CallOptions } from "./calls.ts";
 import { type FileChange, toFragment } from "./fragments.ts";
-import { inOneMessage, withPayload } from "./payload.ts";
+import { inOneMessage, type RowsInput, withPayload } from "./payload.ts";
 import type { RequestOptions } from "./resend.ts";
 import type { Session } from "./session.ts";
 import { ownFields, type ReadOptions, type Statement, type WriteOptions } from "./statements.ts";
@@ -25,6 +26,7 @@ export type Reads = Pick<WriteOptions, "readVersion" | "readSet" | "isolation">;
 interface Entry {
   readonly table: Target;
   write: Statement | FileChange[];
+  readonly stamp?: string | undefined;
   /** A stream of rows can be read only once. */
   encoded?: Promise<Step> | undefined;
 }
@@ -49,7 +51,11 @@ export class Steps {
 
   addStatement(table: Target, statement: Statement): void {
     ownFields(statement);
-    this.#entries.push({ table, write: statement });
+    // The caller may fill its array, or write its file, again for the next statement.
+    const { rows, ...fields } = statement as Statement & { rows?: RowsInput };
+    const copy = Array.isArray(rows) || rows instanceof Uint8Array ? structuredClone(rows) : rows;
+    const write = { ...structuredClone(fields), ...(rows && { rows: copy }) } as Statement;
+    this.#entries.push({ table, write, stamp: stampOf(write) });
   }
 
   addChange(table: Target, change: FileChange): void {
@@ -93,9 +99,17 @@ export class Steps {
   }
 }
 
-async function encodeStep({ table, write }: Entry, mayHaveNewColumns: boolean): Promise<Step> {
+/** What tells a local file of rows from another that has taken its path. */
+function stampOf(statement: Statement): string | undefined {
+  if (!("rows" in statement && "file" in statement.rows)) return undefined;
+  const { size, mtimeNs } = statSync(statement.rows.file, { bigint: true });
+  return `${size} ${mtimeNs}`;
+}
+
+async function encodeStep({ table, write, stamp }: Entry, mayHaveNewColumns: boolean): Promise<Step> {
   if (Array.isArray(write))
     return create(StepSchema, { kind: { case: "fragments", value: { fragments: write.map(toFragment) } } });
+  if (stampOf(write) !== stamp) throw new Error("A file of rows was changed before its transaction was sent");
   const schema = async () => (await table.scan({ where: "false" })).schema;
   const rows =
     "rows" in write ? await withPayload(write.rows, schema, inOneMessage, mayHaveNewColumns) : undefined;

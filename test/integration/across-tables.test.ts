@@ -1,4 +1,4 @@
-import { readdir, readFile } from "node:fs/promises";
+import { cp, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vitest";
@@ -13,7 +13,7 @@ import {
   ICEBERG_VECTORS,
   Lake,
   refusal,
-  type TestTable,
+  TestTable,
 } from "../support/lake.ts";
 import { alter, NOTHING_OLD, range, restore, vacuum } from "../support/lifecycle.ts";
 import { python } from "../support/python.ts";
@@ -252,6 +252,139 @@ test("a stalled transaction is aborted by whoever waits for its lock, and then t
     [195, 100],
     [105, 100],
   ]);
+});
+
+test("no table calls a request uncommitted while its decision can still be written", async () => {
+  const [a, b] = await pair();
+  const states = (at: Lake) =>
+    Promise.all(
+      [a, b].map(
+        async ({ name }) => (await at.client.commits.getCommitStatus({ table: name, requestId: "r" })).state,
+      ),
+    );
+  const planning = faults.pause(task("rewrite"));
+  let writeLate: () => Promise<unknown>;
+  faults.on(
+    DECIDE,
+    (real) => {
+      writeLate = real;
+      return fails(real);
+    },
+    3,
+  );
+  const moving = refusal(transact(move(a, b), { requestId: "r" }));
+  await planning.reached;
+  expect(await states(lake)).toEqual([CommitState.PENDING, CommitState.PENDING]);
+  planning.resume();
+  expect((await moving).reason).toBe("OUTCOME_UNKNOWN");
+  isImpatient = true;
+  expect(await states(other)).toEqual([CommitState.NOT_COMMITTED, CommitState.NOT_COMMITTED]);
+  isImpatient = false;
+  await writeLate();
+  await versionsOf(lake, a, b);
+  expect(await balances(a, b)).toEqual(UNMOVED);
+});
+
+test("an earlier step's file that vacuum has taken is written again, on one table or two", async () => {
+  const [a, b] = await pair();
+  for (const [id, more] of [
+    [2, []],
+    [3, [[b, [add(1)]]]],
+  ]) {
+    const paused = faults.pause(task("evaluate"));
+    const moving = transact([[a, [step.append([[id, 0]]), add(1, id)]], ...more]);
+    await paused.reached;
+    expect((await vacuum(a.through(other), NOTHING_OLD)).filesDeleted).toBeGreaterThan(0n);
+    paused.resume();
+    await moving;
+  }
+  expect(await balances(a, b)).toEqual([
+    [100, 100, 1, 1],
+    [101, 100],
+  ]);
+});
+
+test("a read version whose files are gone is refused at once, although the tables move on", async () => {
+  const [a, b] = await pair(DELTA_COPY, DELTA_COPY);
+  for (const table of [a, b]) {
+    await table.update("id = 1", { n: "1" });
+    await vacuum(table, NOTHING_OLD);
+  }
+  const appendToBoth = () => Promise.all([a, b].map((table) => table.through(other).append([[2, 0]])));
+  faults.clear();
+  faults.on(task("evaluate"), (real) => appendToBoth().then(real), 10);
+  expect((await refusal(transact(move(a, b, 0, { readVersion: 1n })))).reason).toBe("SNAPSHOT_TOO_OLD");
+  expect(faults.calls.filter((call) => call === "run evaluate")).toHaveLength(2);
+});
+
+test("a coordinator that waits for a lock is given a gap before the next", async () => {
+  const [a, b] = await pair();
+  const paused = faults.pause(DECIDE);
+  const moving = transact(move(a, b));
+  await paused.reached;
+  const isMark = (verb: string) => (method: string, location: string) =>
+    method === verb && location.endsWith("lock-wanted.json");
+  const marked = new Promise((resolve) => otherFaults.on(isMark("put"), (real) => real().then(resolve)));
+  const waiting = a.through(other).update("id = 1", { n: "n + 10" });
+  await marked;
+  // The mark is looked for when the decision is made, so it is the next lock that gives way.
+  const gap = faults.pause(isMark("delete"));
+  paused.resume();
+  await Promise.all([moving, waiting]);
+  await transact([
+    [a, []],
+    [b, []],
+  ]);
+  await gap.reached;
+  const planned = new Promise((resolve) => faults.on(task("rewrite"), (real) => real().finally(resolve), 2));
+  const later = transact(move(a, b, 1));
+  await planned;
+  await a.through(other).update("id = 1", { n: "n * 2" });
+  gap.resume();
+  await later;
+  expect(await balances(a, b)).toEqual([
+    [95, 215],
+    [105, 105],
+  ]);
+});
+
+test("a table that takes part cannot be read under another name", async () => {
+  const [a, b] = await pair();
+  const alias = { name: `${a.name}_too` };
+  await lake.client.tables.registerTable({ table: alias.name, location: a.location });
+  const error = await refusal(
+    transact([
+      [a, [add(1)]],
+      [b, [step.append(fromTable(alias))]],
+    ]),
+  );
+  expect(error).toMatchObject({ reason: "BAD_REQUEST", message: expect.stringContaining(`as ${a.name}`) });
+});
+
+test("a copy of a locked table in another warehouse takes commits once the transaction is aborted there", async () => {
+  const [a, b] = await pair();
+  const paused = faults.pause(DECIDE);
+  const moving = transact(move(a, b));
+  await paused.reached;
+  const third = await Lake.start({}, { environment: { ...systemEnvironment, now } });
+  onTestFinished(() => third.stop());
+  const copy = new TestTable(third, a.variant, a.name, join(third.warehouse, "copy"), a.schema);
+  await cp(a.location, copy.location, { recursive: true });
+  paused.resume();
+  await moving;
+  await third.client.tables.registerTable({ table: copy.name, location: copy.location });
+  isImpatient = true;
+  const { reason, message } = await refusal(copy.delete("id = 1"));
+  isImpatient = false;
+  expect(reason).toBe("TABLE_DIVERGED");
+  const folder = join(third.warehouse, "_lakegate", "transactions");
+  await mkdir(folder, { recursive: true });
+  await writeFile(
+    join(folder, `${/transaction (\S+),/.exec(message)[1]}.json`),
+    '{"formatVersion":1,"outcome":"abort","parts":[]}',
+  );
+  await copy.delete("id = 1");
+  expect(await balances(copy)).toEqual([[100]]);
 });
 
 test("a decision whose reply is lost counts once", async () => {

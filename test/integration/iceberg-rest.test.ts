@@ -167,7 +167,8 @@ describe("tables", () => {
     ["POST /namespaces/db/tables", "{", 400, /is not JSON/],
     ["POST /namespaces/db/properties", { updates: { a: "b" }, removals: ["a"] }, 422, /both set and removed/],
     ["GET /namespaces?pageToken=&pageSize=0", undefined, 400, /pageSize/],
-    ["POST /transactions/commit", {}, 406, /does not serve/],
+    ["POST /transactions/commit", {}, 400, /table-changes/],
+    ["POST /views/rename", {}, 406, /does not serve/],
   ])("%s %j is refused", async (line, body, code, message) => {
     expect((await rest(line, body)).error).toMatchObject({ code, message: expect.stringMatching(message) });
     expect(await statuses("db.t")).toEqual([404]);
@@ -395,7 +396,7 @@ describe("rights", () => {
 
   test("every endpoint needs a token, and a right on what it names", async () => {
     const { endpoints } = await as("neighbour")("GET /config");
-    expect(endpoints).toHaveLength(15);
+    expect(endpoints).toHaveLength(16);
     const body = {
       namespace: ["db", "x"],
       name: "x",
@@ -404,6 +405,7 @@ describe("rights", () => {
       requirements: [],
       updates: [],
       ...renaming("open", "x"),
+      "table-changes": [{ identifier: identifier("open"), requirements: [], updates: [] }],
     };
     for (const endpoint of ["GET /config", ...endpoints]) {
       const line = endpoint

@@ -181,6 +181,16 @@ test("steps without a read version run again when their rows change under them",
   ]);
 });
 
+test("fragments that name no operation are serializable, whatever the table says of deletes", async () => {
+  const properties = { "write.delete.isolation-level": "snapshot" };
+  const table = await lake.table(ICEBERG_COPY, [zeros(1, 2)], { ...NUMBERS, properties });
+  const [{ path }] = await table.files();
+  await table.delete("id = 2");
+  const read = { readVersion: 1n, readSet: { predicates: ["id = 2"] } };
+  const error = await refusal(transact([[table, [step.fragments(fragment.deleteRows(path, [0]))], read]]));
+  expect(error.reason).toBe("CONCURRENT_DELETE_READ");
+});
+
 test("a step that fails is named, and leaves nothing", async () => {
   const table = await lake.table(DELTA_COPY, [zeros(1)], { schema: "id int not null, n int" });
   const files = await table.filesOnDisk();

@@ -45,6 +45,24 @@ test("a body reads its own statements and files, and a stream of its rows is rea
   ]);
 });
 
+test("a body may fill its rows again, but not its file", async () => {
+  const actual = await lake.table(DELTA_COPY);
+  const table = await client.table(actual.name);
+  await table.transaction((transaction) => {
+    const rows = [{ id: 0 }];
+    for (rows[0].id of [1, 2]) transaction.append(rows);
+  });
+  const rewrite = async (transaction) => {
+    for (const rows of [[[3, "c"]], [[4, "longer"]]])
+      transaction.append({ file: join(actual.location, await actual.writeFile(rows, "rows.parquet")) });
+  };
+  await expect(table.transaction(rewrite)).rejects.toThrow("was changed");
+  expect(await actual.rows()).toEqual([
+    [1, null],
+    [2, null],
+  ]);
+});
+
 test("a body on two tables runs again when a row that it read in either has changed, and once for its id", async () => {
   const [a, b] = await pair();
   const rivals = ["'b'"];
@@ -127,6 +145,8 @@ test("the command previews and runs a transaction from a file, with rows in it a
       [3, "c"],
     ],
   ]);
+  await run(["transact"], `{"tables": [{"table": "${a.name}", "steps": [{"overwrite": {"rows": []}}]}]}`);
+  expect(await a.rows()).toEqual([]);
   expect((await run(["transact"], '{"tables": [{"step": []}]}')).stderr).toMatch(
     /standard input is not a transaction.*"step"/,
   );

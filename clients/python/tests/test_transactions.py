@@ -1,6 +1,7 @@
 import os
 import uuid
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -63,6 +64,27 @@ def test_a_body_reads_its_own_writes_and_a_stream_of_its_rows_is_read_once(creat
 
     assert table.transaction(body) == lakegate.TransactionResult([{"id": 2, "v": "4000000"}], 2, False, 1)
     assert stored(table) == [(1, "1"), (2, "4000000")]
+
+
+def test_a_body_may_fill_its_rows_again_but_not_its_file(create, stored, tmp_path):
+    table = create()
+
+    def refill(transaction):
+        rows, frame = [{"id": 0}], pd.DataFrame({"id": [0]})
+        for number in (1, 2):
+            rows[0]["id"], frame.loc[0, "id"] = number, number + 10
+            transaction.append(rows)
+            transaction.append(frame)
+
+    def rewrite(transaction):
+        for count in (1, 100):
+            pq.write_table(pa.table({"id": range(count)}), tmp_path / "rows.parquet")
+            transaction.append(tmp_path / "rows.parquet")
+
+    table.transaction(refill)
+    with pytest.raises(RuntimeError, match="was changed"):
+        table.transaction(rewrite)
+    assert [row[0] for row in stored(table)] == [1, 2, 11, 12]
 
 
 def test_two_tables_change_together(lake, stored):

@@ -7,6 +7,7 @@ import {
   type GetCommitStatusRequest,
 } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
+import type { Call } from "../engine/context.ts";
 import { commitFragments } from "../operations/fragments/commit.ts";
 import { sourceTablesOf } from "../operations/source-tables.ts";
 import type { OpenTable } from "../tables/open-table.ts";
@@ -30,7 +31,7 @@ export function commitService(tables: OpenTables, logger: Logger): CommitHandler
   return {
     commit,
     commitStream: commitStream(commit, logger),
-    getCommitStatus: (request) => tables.use(request, (table) => requestStatus(table, request)),
+    getCommitStatus: (request, call) => tables.use(request, (table) => requestStatus(table, request, call)),
     listConflicts: (request) =>
       tables.use(request, async (table) => ({ conflicts: table.conflicts.latest(request.limit) })),
   };
@@ -55,11 +56,13 @@ export function commitStream(
 async function requestStatus(
   { sequencer, ledger, inFlight }: OpenTable,
   { requestId, firstSentAt }: GetCommitStatusRequest,
+  { signal }: Call,
 ): Promise<{ state: CommitState; version?: bigint; reason?: string }> {
   if (requestId === "") throw new LakegateError("BAD_REQUEST", "the request id is empty");
   // If the write stays in doubt, that is the answer.
   if (!sequencer.isSettled) await sequencer.betweenRounds(async () => {}).catch(() => {});
-  await sequencer.newest();
+  // A lock may be that of the very request, whose decision can yet be written.
+  await (inFlight.has(requestId) ? sequencer.newest() : sequencer.outwaitLock(signal));
   await ledger.ready();
   // Until a repair has ended, the ledger may name a version that another engine has overwritten.
   if (sequencer.repair) return { state: CommitState.UNKNOWN };

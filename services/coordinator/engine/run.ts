@@ -56,9 +56,7 @@ async function untilDone(
         const outcome = await advance(attempt, operation, turn);
         if (outcome) return outcome;
       } catch (error) {
-        const isLostFile =
-          hasReason(error, "FILE_VACUUMED") && job.temporaryFiles.forget(error.metadata.file);
-        const mayRetry = isLostFile
+        const mayRetry = job.temporaryFiles.forgetLost(error)
           ? ++rewrites <= MAX_REWRITES
           : await isOutdated(error, job, operation, base, attempt);
         if (!(mayRetry || (await operation.recovers?.(error))) || plans >= maxPlans) throw error;

@@ -1,3 +1,4 @@
+import { hasReason } from "../../../lib/errors.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import type { FileEdits } from "../../../lib/table/change.ts";
 import { newFilesOf } from "../../../lib/table/file-presence.ts";
@@ -55,11 +56,13 @@ export class TemporaryFiles {
     return parts.every((part) => part.kind !== "staged" || this.#locations.has(part.location));
   }
 
-  /** Leaves a file to the vacuum that has claimed it. False if neither this work nor an owner wrote it. */
-  forget(path = ""): boolean {
+  /** Leaves a file to the vacuum that, as `error` says, has claimed or taken it. False unless this work or an owner wrote it. */
+  forgetLost(error: unknown): boolean {
+    if (!hasReason(error, "FILE_VACUUMED", "SNAPSHOT_TOO_OLD")) return false;
+    const path = error.reason === "FILE_VACUUMED" ? error.metadata.file : error.metadata.missing;
     return (
-      this.#locations.delete(joinLocation(this.#table, path)) ||
-      this.#owners.some((owner) => owner.forget(path))
+      this.#locations.delete(joinLocation(this.#table, path ?? "")) ||
+      this.#owners.some((owner) => owner.forgetLost(error))
     );
   }
 

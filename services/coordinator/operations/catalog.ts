@@ -139,9 +139,12 @@ export class Catalog {
       const dropped = await this.tables
         .use({ table: name }, (table) => {
           isOpen = true;
-          return withJob(table, new AbortController().signal, (job) =>
-            excludePreparedEpochs(job, "dropping the table", { mayBeReadOnly: true }).then(unbind),
-          );
+          return withJob(table, new AbortController().signal, async (job) => {
+            // A lock that cannot be ended is no reason to keep the name.
+            await table.sequencer.outwaitLock(job.signal).catch(() => {});
+            await excludePreparedEpochs(job, "dropping the table", { mayBeReadOnly: true });
+            return unbind();
+          });
         })
         // A table that cannot be opened can still lose its name.
         .catch((error: unknown) =>

@@ -1,6 +1,8 @@
 """The writes of a transaction, in order."""
 
+import os
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 class _Entry:
     table: "Table"
     write: Statement | list[FileChange]
+    stamp: tuple[int, int] | None = None
     # A stream of rows can be read only once.
     encoded: pb.Step | None = None
 
@@ -38,7 +41,11 @@ class Steps:
         return any(entry.table is table for entry in self._entries)
 
     def add_statement(self, table: "Table", statement: Statement) -> None:
-        self._entries.append(_Entry(table, statement))
+        # The caller may fill its list or frame, or write its file, again for the next statement.
+        rows = getattr(statement, "rows", None)
+        is_frame = type(rows).__name__ == "DataFrame"
+        shared = {} if is_frame or isinstance(rows, list | tuple) else {id(rows): rows}
+        self._entries.append(_Entry(table, deepcopy(statement, shared), stamp=_stamp_of(statement)))
 
     def add_change(self, table: "Table", change: FileChange) -> None:
         last = self._entries[-1] if self._entries else None
@@ -71,9 +78,20 @@ class Steps:
         )
 
 
+def _stamp_of(statement: Statement) -> tuple[int, int] | None:
+    """What tells a local file of rows from another that has taken its path."""
+    rows = getattr(statement, "rows", None)
+    if not isinstance(rows, str | os.PathLike):
+        return None
+    found = os.stat(rows)
+    return found.st_size, found.st_mtime_ns
+
+
 def _encode_step(entry: _Entry) -> pb.Step:
     if isinstance(entry.write, list):
         return pb.Step(fragments=pb.Fragments(fragments=fragments_of(entry.write)))
+    if _stamp_of(entry.write) != entry.stamp:
+        raise RuntimeError("A file of rows was changed before its transaction was sent")
     with encode(entry.table._with_columns(entry.write)) as encoded:
         if encoded.payload and encoded.payload.is_large:
             rows = encoded.request.rows

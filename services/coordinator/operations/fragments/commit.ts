@@ -93,7 +93,7 @@ export async function planFragments(
   });
 }
 
-export function rowOperationOf(name: RowOperationName | undefined): RowOperation | undefined {
+function rowOperationOf(name: RowOperationName | undefined): RowOperation | undefined {
   const operation = name ? OPERATIONS.get(name) : undefined;
   if (name && !operation) throw new LakegateError("BAD_REQUEST", `${name} is not an operation`);
   return operation;

@@ -6,6 +6,7 @@ import { run } from "../../engine/run.ts";
 import type { Table } from "../../engine/table.ts";
 import { LEASE_MS } from "../../rules/lock.ts";
 import type { Decisions } from "./decisions.ts";
+import { inTable } from "./errors.ts";
 import { assertLockable } from "./locks.ts";
 import { type Planning, Round, type Seat, type Terms } from "./round.ts";
 
@@ -45,7 +46,12 @@ export async function commitAcross(
   } of participants) {
     // The head in memory may be older than the property that admits the table.
     const isKnownSole = !table.head.redirect && table.log.whyShared(table.head) === undefined;
-    assertLockable(table, isKnownSole ? table.head : await table.sequencer.newest());
+    const snapshot = isKnownSole ? table.head : await table.sequencer.newest();
+    try {
+      assertLockable(table, snapshot);
+    } catch (error) {
+      throw inTable(error, table.name);
+    }
   }
   const seats = participants.map((each) => ({
     ...each,
@@ -56,7 +62,8 @@ export async function commitAcross(
   let round: Round | undefined;
   let rewrites = 0;
   await run(job, {
-    isBlind: true,
+    // With a base, only `recovers` asks for another round.
+    base: job.table.head,
     async plan() {
       round = new Round(decisions, seats, terms);
       await round.decide(plan);

@@ -7,7 +7,7 @@ import type { Label } from "../../../../lib/table/change.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import { type DataFile, liveRowCount } from "../../../../lib/table/file.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
-import type { Isolation, RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Isolation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Read } from "../../../../lib/tasks/rows.ts";
 import { NO_COUNTS, type RowCounts, totalOf } from "../../../../lib/tasks/statement.ts";
 import type { NetChange } from "../../../../lib/tasks/tasks.ts";
@@ -46,7 +46,8 @@ export class Draft {
   readonly reads: Read[] = [];
   readonly #alterations: Alteration[] = [];
   readonly #labels: Label[] = [];
-  readonly #policies: RowOperation[] = [];
+  /** Of the steps that take rows from files. */
+  readonly #policies: Pick<Transaction, "mode" | "isolation">[] = [];
   readonly #queue: Queued[] = [];
   #overlay: Overlay;
   #counts = NO_COUNTS;
@@ -75,18 +76,18 @@ export class Draft {
 
   addStatement(plan: Plan, step: number): void {
     this.reads.push(...plan.reads);
-    if (plan.statement) this.#policies.push(plan.policy);
+    if (plan.statement) this.#policies.push(this.base.policy(plan.policy));
     this.#queue.push({ plan, step });
   }
 
   /** `planned` is on `definition`, where its positions mean what its writer saw. */
-  async addFragments({ fragments, reads, label }: Transaction, policy: RowOperation): Promise<void> {
+  async addFragments({ fragments, reads, label, mode, isolation }: Transaction): Promise<void> {
     await this.#drain(false);
     const own = ownFiles(fragments);
     const used = [...own, ...fragments.added].find(({ path }) => this.#overlay.touches(path));
     if (used) throw new LakegateError("BAD_REQUEST", `an earlier step has already changed ${used.path}`);
     this.reads.push(...reads);
-    if (own.length > 0) this.#policies.push(policy);
+    if (own.length > 0) this.#policies.push({ mode, isolation });
     this.#overlay.apply(fragments);
     this.#note(label === "compact" ? "update" : label, {
       rowsInserted: sumBy(fragments.added, ({ rowCount }) => rowCount),
@@ -111,7 +112,7 @@ export class Draft {
     await this.#drain(true);
     const { base, definition, reads, alterations } = this;
     const fragments = await this.#overlay.net();
-    const policies = this.#policies.map((each) => base.policy(each));
+    const policies = this.#policies;
     const [{ mode, isolation } = { ...base.policy("merge"), isolation: "serializable" as const }] = policies;
     const common = commonLabel(this.#labels);
     // Only an append that read nothing is blind. Steps that cancel each other still need a version for their counts.

@@ -8,19 +8,20 @@ import { assertAllowed } from "../../rules/definition.ts";
 import { LOCK, type Lock, lockEnded, lockOf } from "../../rules/lock.ts";
 import { type Transaction, transactionOn, type Update } from "../../rules/transaction.ts";
 import type { Decisions } from "./decisions.ts";
+import { LockQueue, type Place } from "./lock-queue.ts";
 import { loadPart } from "./stored-part.ts";
 
 /** How soon the log is read again for the end of another coordinator's lock. Each wait is twice the last. */
 const POLL_MS = { least: 5, most: 100 };
 
 /** Only a table whose every commit passes Lakegate can promise a version before it is written. */
-export function assertLockable({ name, log }: Table, snapshot: Snapshot): void {
+export function assertLockable({ log }: Table, snapshot: Snapshot): void {
   assertAllowed(snapshot, false);
   const reason = log.whyShared(snapshot);
   if (reason)
     throw unsupported(
       "a transaction across tables",
-      `cannot include ${name}, which others can write: ${reason}`,
+      `cannot include a table that others can write: ${reason}`,
     );
 }
 
@@ -38,17 +39,21 @@ export class Locks implements Extension, LockKeeper {
   readonly #decisions: Decisions;
   /** By id, those of this coordinator's transactions that have yet to write a decision. */
   readonly #undecided = new Map<string, Deferred<void>>();
+  readonly #places = new Map<string, Place>();
+  readonly #queue: LockQueue;
   readonly #ending = new OneAtATime<string>();
   readonly #closing = new AbortController();
 
   constructor(table: Table, decisions: Decisions) {
     this.#table = table;
     this.#decisions = decisions;
+    this.#queue = new LockQueue(table);
   }
 
   /** Waits for its place among the table's commits, and gives the locked snapshot. Nobody here aborts it until `letGo`. */
   async take(job: Job, lock: Lock): Promise<Snapshot> {
     const table = this.#table;
+    this.#places.set(lock.id, await this.#queue.enter(job.signal));
     this.#undecided.set(lock.id, deferred());
     const plan = (_job: Job, head: Snapshot): Transaction => {
       assertLockable(table, head);
@@ -63,6 +68,16 @@ export class Locks implements Extension, LockKeeper {
   letGo(id: string): void {
     this.#undecided.get(id)?.resolve();
     this.#undecided.delete(id);
+    const place = this.#places.get(id);
+    if (place) void this.#queue.lookForMark(place);
+  }
+
+  /** Its transaction is done with the table, whatever became of the lock. */
+  leave(id: string): void {
+    this.letGo(id);
+    const place = this.#places.get(id);
+    this.#places.delete(id);
+    if (place) this.#queue.leave(place);
   }
 
   /** For a transaction that will never commit. */
@@ -93,7 +108,7 @@ export class Locks implements Extension, LockKeeper {
     const { head, sequencer, context } = this.#table;
     const lock = lockOf(head);
     if (!lock) return;
-    await this.#undecided.get(lock.id)?.promise;
+    await (this.#places.has(lock.id) ? this.#undecided.get(lock.id)?.promise : this.#queue.askForGap());
     const lapsesMs = context.environment.now() + lock.leaseMs;
     for (let delayMs = POLL_MS.least; ; delayMs = Math.min(2 * delayMs, POLL_MS.most)) {
       await sequencer.currentRound();
@@ -110,6 +125,7 @@ export class Locks implements Extension, LockKeeper {
 
   async close(): Promise<void> {
     this.#closing.abort();
+    await this.#queue.close();
   }
 
   #isLocked(id: string): boolean {
@@ -118,7 +134,7 @@ export class Locks implements Extension, LockKeeper {
 
   async #abort({ id, warehouse }: Lock): Promise<void> {
     if (warehouse === this.#decisions.warehouse) return this.#decisions.abort(id);
-    const detail = `the table is locked by the transaction ${id}, which only a coordinator of the warehouse ${warehouse} can end`;
+    const detail = `the table is locked by the transaction ${id}, which only a coordinator of the warehouse ${warehouse} can end; if this is a copy, the runbook says how to abort it`;
     throw new LakegateError("TABLE_DIVERGED", detail);
   }
 

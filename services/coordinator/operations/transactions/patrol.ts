@@ -1,4 +1,5 @@
 import { allFinished } from "../../../../lib/collections.ts";
+import { hasReason } from "../../../../lib/errors.ts";
 import type { Catalog } from "../catalog.ts";
 
 /** Publishes the parts that a coordinator left when it stopped, so that other engines see them without anyone asking. */
@@ -13,9 +14,10 @@ export async function finishTransactions(
   };
   for (const id of await decisions.unfinished()) {
     if (signal.aborted) return;
-    // A table that has another name by now finishes its part when it is next used.
-    await finish(id).catch((error: unknown) =>
-      context.logger.warn({ err: error, id }, "a transaction is unfinished"),
-    );
+    await finish(id).catch((error: unknown) => {
+      // A table that has another name by now finishes its part when it is next used.
+      if (!hasReason(error, "TABLE_NOT_FOUND", "TABLE_REPLACED"))
+        context.logger.warn({ err: error, id }, "a transaction is unfinished");
+    });
   }
 }

@@ -87,6 +87,7 @@ export class Round {
       await this.#encoded.ended;
     } catch (error) {
       await Promise.all(this.#parts.map(({ outcome }) => outcome));
+      this.hasLostFile ||= this.#parts.some(({ job }) => job.temporaryFiles.forgetLost(error));
       // A lock that cannot be released lapses.
       if (!this.#mayCommit)
         await Promise.allSettled(this.#parts.map(({ job }) => locksOf(job.table).release(this.#lock.id)));
@@ -158,6 +159,7 @@ export class Round {
         throw new LakegateError("CONCURRENT_TRANSACTION", "other work has reserved its rows");
       },
     };
+    // The engine asks unless it would plan again by itself, which with a base it does only for a lost file.
     let isFinal = false;
     const recovers = (): boolean => {
       isFinal = true;
@@ -165,7 +167,7 @@ export class Round {
     };
     const operation = { base: planned.base, plan: () => planned, maxPlans: 1, joint, recovers };
     return run(job, operation, seat.reservation).catch((thrown: unknown) => {
-      this.hasLostFile ||= hasReason(thrown, "FILE_VACUUMED") && !isFinal;
+      this.hasLostFile ||= !isFinal && hasReason(thrown, "FILE_VACUUMED", "SNAPSHOT_TOO_OLD");
       const error = inTable(thrown, table.name);
       for (const meeting of [this.#written, this.#valid, this.#encoded]) meeting.callOff(error);
       return undefined;
@@ -228,7 +230,7 @@ export class Round {
 
   async #leave(): Promise<void> {
     for (const { seat, job } of this.#parts) {
-      locksOf(job.table).letGo(this.#lock.id);
+      locksOf(job.table).leave(this.#lock.id);
       job.table.sequencer.reservations.release(seat.reservation);
     }
     await Promise.all(this.#parts.map(({ job }) => job.temporaryFiles.sweep()));

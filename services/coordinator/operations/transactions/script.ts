@@ -13,7 +13,7 @@ import type { Scope } from "../../rules/scope.ts";
 import { predicateRead } from "../../rules/tiers.ts";
 import type { Transaction } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { planFragments, rowOperationOf } from "../fragments/commit.ts";
+import { planFragments } from "../fragments/commit.ts";
 import { isolationOf, rawRows, readsOf } from "../input.ts";
 import type { SourceTables } from "../source-tables.ts";
 import { alterationsFor } from "../statements/evolution.ts";
@@ -22,6 +22,7 @@ import { type Work, workOf } from "../statements/statement.ts";
 import { alteredSafely } from "../writers/protection.ts";
 import { Draft, filesReachedBy } from "./draft.ts";
 import { inTable } from "./errors.ts";
+import { newestOf } from "./versions.ts";
 
 /** One table of a script. What `job` holds lasts across plans. */
 export interface Role {
@@ -83,10 +84,10 @@ export class Script {
 
   /** For each role, one of the jobs, with the version that its caller read or else the newest. */
   placesOf(jobs: readonly Job[]): Promise<Place[]> {
-    return Promise.all(
-      jobs.map(async (job, index) => ({
-        job,
-        base: this.roles[index]?.base ?? (await job.table.sequencer.newest()),
+    return allFinished(
+      this.roles.map(async ({ table, base }, index) => ({
+        job: present(jobs[index], "a job"),
+        base: base ?? (await newestOf(table)),
       })),
     );
   }
@@ -112,7 +113,10 @@ export class Script {
     const drafts = places.map(({ job, base }) => new Draft(job, base));
     this.#drafts = new Map(drafts.map((draft) => [draft.job.table.name, draft]));
     // A table gains its new columns first, so that all of a transaction's files have one layout.
-    for (const line of this.#lines) await at(line, this.#evolve(line));
+    // Rows from a table come last, since they have its new columns too.
+    const rankOf = ({ work }: Line): number => (work?.source ? 1 : 0);
+    for (const line of this.#lines.toSorted((left, right) => rankOf(left) - rankOf(right)))
+      await at(line, this.#evolve(line));
     for (const line of this.#lines) await at(line, this.#add(line));
     return drafts;
   }
@@ -144,9 +148,16 @@ export class Script {
     from: Pick<FromTable, "table" | "version"> & Partial<FromTable>,
   ): ReturnType<SourceTables["open"]> {
     const draft = from.version === undefined ? this.#drafts.get(from.table) : undefined;
-    if (!draft) return this.#outside.open(from);
+    if (!draft) return this.#openOutside(from);
     draft.reads.push(predicateRead(from.where ?? "true", whereOf(draft.definition, from.where)));
     return { table: draft.job.table, snapshot: await draft.view() };
+  }
+
+  async #openOutside(from: Pick<FromTable, "table" | "version">): ReturnType<SourceTables["open"]> {
+    const source = await this.#outside.open(from);
+    const twin = this.roles.find(({ table }) => table.location === source.table.location)?.table.name;
+    if (twin === undefined || from.version !== undefined) return source;
+    throw new LakegateError("BAD_REQUEST", `the transaction knows this table as ${twin}; give that name`);
   }
 
   async #evolve({ role: { table }, work }: Line): Promise<void> {
@@ -177,13 +188,13 @@ export class Script {
       { operation: "" },
       this.#outside,
     );
-    await draft.addFragments(planned, rowOperationOf(operation) ?? "delete");
+    await draft.addFragments(planned);
   }
 
   async #planOf(line: Line, { planner }: Work, definition: Snapshot): Promise<Plan> {
     const { job } = line.role;
     const { against, plan } = line.known ?? {};
-    const isWhole = plan?.addsCallersFiles || plan?.added.every((file) => job.temporaryFiles.has(file));
+    const isWhole = plan?.added.every((file) => job.temporaryFiles.has(file));
     if (against && plan && isWhole && against.lastFieldId === definition.lastFieldId)
       if (!definitionConflict(against, definition)) return plan;
     line.known = { against: definition, plan: await planner(job, definition) };

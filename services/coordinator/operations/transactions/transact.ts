@@ -1,6 +1,6 @@
 import { sumBy } from "../../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
-import { LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
+import { hasReason, LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
 import type { TableSteps, TransactRequest } from "../../../../lib/gen/lakegate/v1/transaction_pb.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
@@ -119,26 +119,34 @@ async function serveOn(
   const ordered = inLockOrder(tables);
   const leader = present(ordered[0], "a table");
   let outcomes: Outcome[] = [];
+  let divergence: unknown;
+  const commit = async (job: Job, member: CommitMember): Promise<Outcome> => {
+    const jobs = ordered.map((table) => (table === leader ? job : newJob(table, call.signal)));
+    try {
+      const script = await openScript(catalog, ordered, jobs, request.tables);
+      outcomes = await (jobs.length === 1 ? commitOne(script, member) : commitAll(catalog, script, member));
+      return present(outcomes[0], "an outcome");
+    } catch (error) {
+      if (hasReason(error, "TABLE_DIVERGED")) divergence = error;
+      throw error;
+    } finally {
+      await sweep(jobs);
+    }
+  };
   const reply = await serveWrite(leader, request, call, {
     operation: "transact",
     digest: () => digestOf(request),
+    // One table may refuse one try and not the next, whatever was read in the others.
     hasSourceTable: true,
-    async run(job, member) {
-      const jobs = ordered.map((table) => (table === leader ? job : newJob(table, call.signal)));
-      try {
-        const script = await openScript(catalog, ordered, jobs, request.tables);
-        outcomes = await (jobs.length === 1 ? commitOne(script, member) : commitAll(catalog, script, member));
-        return present(outcomes[0], "an outcome");
-      } finally {
-        await sweep(jobs);
-      }
-    },
+    run: (job, member) => whileInFlight(ordered.slice(1), request.requestId, () => commit(job, member)),
   }).catch((thrown: unknown) => {
     const error = toLakegateError(thrown);
     const refusing = ordered.find((table) => table !== leader && table.name === error.metadata.table);
     if (error.status === "ABORTED") refusing?.conflicts.record(request, error);
     throw error;
   });
+  // The leader's receipt does not speak for a part that was lost.
+  if (divergence) throw divergence;
   const resultOf = async (table: OpenTable): Promise<TableResult> => {
     if (table === leader) return { ...reply, table: table.name };
     const outcome = reply.replayed
@@ -148,6 +156,16 @@ async function serveOn(
     return { ...present(outcome, "an outcome"), table: table.name };
   };
   return { replayed: reply.replayed, tables: await Promise.all(tables.map(resultOf)) };
+}
+
+function whileInFlight(
+  [table, ...others]: readonly OpenTable[],
+  requestId: string,
+  work: () => Promise<Outcome>,
+): Promise<Outcome> {
+  return table && requestId
+    ? table.inFlight.run(requestId, () => whileInFlight(others, requestId, work))
+    : work();
 }
 
 async function commitOne(script: Script, member: CommitMember): Promise<Outcome[]> {

@@ -2,6 +2,7 @@ import { hasReason } from "../../../../lib/errors.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
+import { inTable } from "./errors.ts";
 
 /** How often a rollback may come between the two looks. */
 const MAX_TRIES = 5;
@@ -13,7 +14,7 @@ type Link = NonNullable<CommitMember["partOf"]>;
  * by then, so every second look holds it. Only those between the looks can be there by half, and they are left out.
  */
 export async function versionsOf(tables: readonly OpenTable[]): Promise<bigint[]> {
-  const look = (): Promise<Snapshot[]> => Promise.all(tables.map((table) => table.snapshotFor({})));
+  const look = (): Promise<Snapshot[]> => Promise.all(tables.map(newestOf));
   for (let tries = 1; ; tries++) {
     const [first, second] = [await look(), await look()];
     try {
@@ -27,6 +28,10 @@ export async function versionsOf(tables: readonly OpenTable[]): Promise<bigint[]
   }
 }
 
+export function newestOf(table: OpenTable): Promise<Snapshot> {
+  return table.snapshotFor({}).catch((error: unknown) => Promise.reject(inTable(error, table.name)));
+}
+
 async function linksAfter(table: OpenTable, from: Snapshot): Promise<Link[]> {
   const links: Link[] = [];
   for await (const { steps } of table.runsAfter(from))
@@ -35,7 +40,7 @@ async function linksAfter(table: OpenTable, from: Snapshot): Promise<Link[]> {
   return links;
 }
 
-export function withoutHalves(
+function withoutHalves(
   heads: readonly Pick<Snapshot, "tableId" | "version">[],
   links: readonly Link[],
 ): bigint[] {
