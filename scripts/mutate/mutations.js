@@ -101,7 +101,13 @@ const SEQUENCING = {
     rule: "a read confirms that its snapshot is the newest",
     violates: ["fresh"],
     activities: "statement,read",
-    edits: [["services/coordinator/tables/open-table.ts", "await this.sequencer.newest()", "this.head"]],
+    edits: [
+      [
+        "services/coordinator/tables/open-table.ts",
+        "newest = await this.sequencer.newest()",
+        "newest = this.head",
+      ],
+    ],
   },
 };
 

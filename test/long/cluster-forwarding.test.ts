@@ -14,6 +14,7 @@ import { DELTA_COPY, fragment, ICEBERG_COPY, type Lake, refusal } from "../suppo
 import { eventually, temporaryFolder } from "../support/processes.ts";
 import { python } from "../support/python.ts";
 import { freePorts } from "../support/servers.ts";
+import { preview, SOLE_WRITER, step, transact } from "../support/transactions.ts";
 
 const forwarded = (lake: Lake, outcome: string) => lake.metric("lakegate_forwarded_total", { outcome });
 
@@ -284,4 +285,18 @@ test("a forwarded scan that is not read ends with STREAM_IDLE, and the owner dro
     while (!(await replies.next()).done);
   };
   expect((await refusal(readOn())).reason).toBe("STREAM_IDLE");
+});
+
+test("a transaction goes to the owner of one of its tables, which commits to another owner's too", async () => {
+  const { owner, other } = await twoCoordinators();
+  const tables = [
+    await owner.table(DELTA_COPY, [[[1, "a"]]], { properties: SOLE_WRITER }),
+    await other.table(ICEBERG_COPY, [[[1, "a"]]]),
+  ];
+  const entries = (lake: Lake) =>
+    tables.map((table) => [table.through(lake), [step.update("true", { v: "v || '+'" })]]);
+  await Promise.all([owner, other].map((lake) => transact(entries(lake))));
+  expect((await forwarded(owner, "answered")) + (await forwarded(other, "answered"))).toBe(1);
+  expect(await preview(tables[0].through(other), entries(other))).toEqual([[1, "a+++"]]);
+  for (const table of tables) expect(await table.rows()).toEqual([[1, "a++"]]);
 });
