@@ -50,8 +50,11 @@ test("tasks that run out of memory together each run once more, one after the ot
   const [first, second] = [rewrite("a"), rewrite("b")];
   await reached("b");
   await fail("a", OUT_OF_MEMORY);
-  await reached("a");
+  const meanwhile = rewrite("x");
+  await fail("x", new Error("ended"));
+  expect([await meanwhile, hasReached("a")]).toEqual(["ended", false]);
   await fail("b", OUT_OF_MEMORY);
+  await reached("a");
   const bystander = rewrite("c");
   await fail("c", new Error("its only try"));
   expect([await bystander, hasReached("b")]).toEqual(["its only try", false]);

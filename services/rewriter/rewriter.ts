@@ -62,7 +62,7 @@ export class Rewriter implements TaskRunner {
   /** Tasks that need much of the memory run one at a time. */
   readonly #heavy = new Turns(1);
   #started = 0;
-  #running = 0;
+  readonly #running = new Set<Promise<unknown>>();
 
   constructor({ database, ...options }: RewriterOptions) {
     this.#database = database;
@@ -81,13 +81,14 @@ export class Rewriter implements TaskRunner {
   ): Promise<TaskOutput<Kind>> {
     const attempt = () => this.#attempt(kind, input, signal);
     if (this.#takesMuchMemory(kind, input)) return this.#heavy.run(signal, attempt);
-    const alone = this.#running === 0 ? this.#started + 1 : undefined;
+    const alone = this.#running.size === 0 ? this.#started + 1 : undefined;
     try {
       return await attempt();
     } catch (error) {
       if (!isOutOfMemory(error) || alone === this.#started) throw error;
       // Tasks share the memory, so it may fit without the others that were too large together.
-      return this.#heavy.run(signal, attempt);
+      const others = Promise.allSettled(this.#running);
+      return this.#heavy.run(signal, () => others.then(attempt));
     }
   }
 
@@ -106,8 +107,9 @@ export class Rewriter implements TaskRunner {
   ): Promise<TaskOutput<Kind>> {
     this.#facilities.caches.dropUnused();
     this.#started++;
-    this.#running++;
-    return this.#inSession(kind, input, signal).finally(() => this.#running--);
+    const running = this.#inSession(kind, input, signal).finally(() => this.#running.delete(running));
+    this.#running.add(running);
+    return running;
   }
 
   #inSession<Kind extends TaskKind>(
