@@ -28,7 +28,8 @@ export async function attempt<Result>(
   }
 }
 
-function describe(error: unknown): string {
+/** The cause in a few words. */
+export function describe(error: unknown): string {
   const status = statusOf(error);
   // A host with several addresses fails with an AggregateError, which has a code and no message.
   const message = messageOf(error) || (codeOf(error) ?? "");

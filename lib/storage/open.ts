@@ -98,6 +98,7 @@ function routed(at: (location: string) => Storage): Storage {
     borrowPieces: async (source, pieces) => at(source).borrowPieces?.(source, pieces),
     compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
     adopt: async (localPath, location, options) => at(location).adopt(localPath, location, options),
+    mayKeepDeleted: async (location) => at(location).mayKeepDeleted?.(location),
     canonical: async (location) => at(location).canonical(location),
   };
 }

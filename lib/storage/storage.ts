@@ -60,6 +60,11 @@ export interface Storage {
   compose?(source: string, pieces: readonly Piece[], location: string): Promise<void>;
   /** Moves a file from this machine into storage. */
   adopt(localPath: string, location: string, options?: AdoptOptions): Promise<void>;
+  /**
+   * A sentence on why the store may still hold objects that were deleted or replaced below a location, or on why that
+   * is unknown. Undefined if it keeps none. A store that cannot be asked gives a sentence, and does not throw.
+   */
+  mayKeepDeleted?(location: string): Promise<string | undefined>;
   /** The location with every link followed. It need not exist. */
   canonical(location: string): Promise<string>;
 }

@@ -240,6 +240,20 @@ describe("behind a proxy that injects faults", () => {
     expect(await pieces()).toBeUndefined();
   });
 
+  test("a bucket says whether it keeps deleted objects, and a refusal leaves that unknown", async () => {
+    const Bucket = "versioned";
+    const asked = () => storage.mayKeepDeleted(`s3://${Bucket}/table`);
+    await direct.createBucket({ Bucket });
+    expect(await asked()).toBeUndefined();
+    await direct.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: "Enabled" } });
+    expect(await asked()).toMatch(/bucket versioned has versioning/);
+    await direct.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: "Suspended" } });
+    expect(await asked()).toMatch(/suspended, and it keeps/);
+    inject(/^GET.*versioning/, refuses(403, "AccessDenied"));
+    expect(await asked()).toMatch(/unknown whether .* HTTP 403 AccessDenied/);
+    expect(await storage.mayKeepDeleted(scratch)).toBeUndefined();
+  });
+
   test("local paths still reach the disk", async () => {
     await storage.put(join(scratch, "local"), Buffer.from("here"));
     expect(await readFile(join(scratch, "local"), "utf8")).toBe("here");

@@ -6,7 +6,7 @@ import type { S3 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { sumBy } from "../../collections.ts";
 import { compareScalars } from "../../table/value.ts";
-import { attempt, statusOf } from "../failure.ts";
+import { attempt, describe, statusOf } from "../failure.ts";
 import type { FileCache, ObjectVersion } from "../file-cache.ts";
 import { bytesOf, localRangesOf, type ReadRange, rangesOf } from "../pieces.ts";
 import type { ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "../storage.ts";
@@ -184,6 +184,19 @@ export class S3Storage implements Storage {
       }
       await rm(localPath, { force: true });
     });
+  }
+
+  async mayKeepDeleted(location: string): Promise<string | undefined> {
+    const { Bucket } = addressOf(location);
+    const bucket = `the S3 bucket ${Bucket}`;
+    try {
+      const { Status } = await this.#inTurn(() => this.#client.getBucketVersioning({ Bucket }));
+      if (Status === "Suspended")
+        return `versioning of ${bucket} is suspended, and it keeps the versions from before that`;
+      return Status && `${bucket} has versioning, so it keeps deleted and replaced objects`;
+    } catch (error) {
+      return `it is unknown whether ${bucket} keeps deleted objects: GetBucketVersioning failed with ${describe(error)}`;
+    }
   }
 
   async canonical(location: string): Promise<string> {

@@ -30,6 +30,7 @@ export function confinedStorage(storage: Storage, roots: readonly string[]): Sto
     compose: async (source, pieces, location) =>
       compose(storage, await allow(source), pieces, await allow(location)),
     adopt: async (localPath, location, options) => storage.adopt(localPath, await allow(location), options),
+    mayKeepDeleted: (location) => allow(location).then((real) => storage.mayKeepDeleted?.(real)),
     // It opens nothing, and its caller has a better name for a link that leaves a table.
     canonical: (location) => storage.canonical(location),
   };
