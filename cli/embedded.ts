@@ -24,6 +24,7 @@ export interface EmbeddedOptions extends CommonOptions, SecurityOptions, FormatO
   readonly httpIsDefault?: boolean;
   readonly advertise?: string;
   readonly maxOpenTables?: number;
+  readonly upkeep?: boolean;
   readonly streamIdleSeconds?: number;
 }
 
@@ -76,6 +77,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       listen,
       http,
       maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
+      upkeep: options.upkeep ?? false,
       streamIdleSeconds: options.streamIdleSeconds ?? DEFAULT_STREAM_IDLE_SECONDS,
       restCatalog: options.restCatalog,
       cluster: cluster?.options,

@@ -30,6 +30,7 @@ export function registerServe(program: Command): void {
     "Tables:": [
       ...storageFlags(),
       countFlag("--max-open-tables <count>", "how many stay in memory (default: 1000)"),
+      switchFlag("--upkeep", "compact, expire and vacuum the tables that Lakegate created"),
     ],
     "An outside Iceberg REST catalog:": restCatalogFlags(),
     "Cluster:": [

@@ -96,6 +96,8 @@ podSecurityContext:
 coordinator:
   replicas: 2
   maxOpenTables: 1000
+  # Compacts, expires and vacuums the tables that Lakegate created. The table property lakegate.upkeep overrides it.
+  upkeep: true
   # A coordinator does the row work itself while it has no rewriter.
   # What DuckDB holds before it spills. Keep it well under the memory limit.
   memoryLimitMb: 512

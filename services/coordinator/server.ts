@@ -21,6 +21,7 @@ import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
+import { AutoOptimize } from "./operations/optimize/auto-optimize.ts";
 import { patrol } from "./operations/patrol.ts";
 import { sweepStaging } from "./operations/vacuum/staging.ts";
 import type { Epoch } from "./operations/writers/record.ts";
@@ -35,6 +36,8 @@ export interface CoordinatorOptions extends FormatOptions {
   readonly listen: HostAndPort;
   readonly http: HttpAddress;
   readonly maxOpenTables: number;
+  /** Whether the tables that Lakegate created get upkeep, unless their own property says otherwise. */
+  readonly upkeep: boolean;
   /** How long a streamed reply may wait for its caller. */
   readonly streamIdleSeconds: number;
   /** For metadata that is stored as Parquet. */
@@ -65,6 +68,7 @@ export async function startCoordinator(
     formats: createFormats(context, options.database, { restCatalog: options.restCatalog }),
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
+    extend: (table) => [new AutoOptimize(table, options.upkeep)],
   });
   addTableGauges(context, catalog.tables);
   const entrance = new Entrance({ logger, tracing, tls, authenticator, clusterId: cluster?.id });

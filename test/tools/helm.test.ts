@@ -148,6 +148,14 @@ describe("a release with everything switched on", () => {
       expect(JSON.stringify(deployments)).not.toContain(hidden);
   });
 
+  test("its coordinators do upkeep, unless told not to", async () => {
+    const [{ spec }] = await list("apis/apps/v1", "deployments");
+    expect(spec.template.spec.containers[0].args).toContain("--upkeep");
+    const without = helm("template", "plain", { ...LEAST, coordinator: { upkeep: false } }).stdout;
+    expect(without).toContain("--max-open-tables");
+    expect(without).not.toContain("--upkeep");
+  });
+
   test("every selector finds its pods, and every port name is one of theirs", async () => {
     const deployments = await list("apis/apps/v1", "deployments");
     const services = await list("api/v1", "services");

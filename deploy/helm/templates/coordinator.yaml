@@ -24,6 +24,9 @@ spec:
             - "--listen={{ .Values.listenHost }}:50051"
             - "--advertise={{ ternary "[$(POD_IP)]" "$(POD_IP)" (hasPrefix "[" .Values.listenHost) }}:50051"
             - --max-open-tables={{ int .Values.coordinator.maxOpenTables }}
+            {{- if .Values.coordinator.upkeep }}
+            - --upkeep
+            {{- end }}
             {{- with .Values.auth }}
             {{- if .existingSecret }}
             - --auth-file=/etc/lakegate/auth/{{ .key }}

@@ -4,11 +4,13 @@ import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import type { FormatName, TableAddress, TableDefinition } from "../../../lib/table/format.ts";
 import type { Context } from "../engine/context.ts";
+import type { Extension } from "../engine/extension.ts";
 import { withJob } from "../engine/table.ts";
 import { assertValidSettings } from "../rules/settings.ts";
 import { Borrowers } from "../tables/borrowers.ts";
 import type { Formats } from "../tables/formats.ts";
 import { assertOneHistory, assertPurgeable } from "../tables/neighbours.ts";
+import type { OpenTable } from "../tables/open-table.ts";
 import {
   assertSameTable,
   BINDING_TRUST_MS,
@@ -17,7 +19,6 @@ import {
   tableNotFound,
 } from "../tables/open-tables.ts";
 import { type Binding, Registry, splitName } from "../tables/registry.ts";
-import { AutoOptimize } from "./optimize/auto-optimize.ts";
 import { OverwriteWatch } from "./overwrites/watch.ts";
 import { WatchList } from "./overwrites/watch-list.ts";
 import { Decisions } from "./transactions/decisions.ts";
@@ -41,6 +42,8 @@ export interface CatalogOptions {
   readonly formats: Formats;
   readonly locations: Locations;
   readonly maxOpenTables: number;
+  /** The features of a table in memory that build on the catalog. */
+  extend(table: OpenTable): Extension[];
 }
 
 /** Gives tables their names, and takes them away. */
@@ -69,7 +72,7 @@ export class Catalog {
         ...(table.log.overwrites ? [new OverwriteWatch(table, table.log.overwrites, this.watchList)] : []),
         new Locks(table, this.decisions),
         new TableWriters(table),
-        new AutoOptimize(table),
+        ...options.extend(table),
       ],
     });
   }
@@ -190,6 +193,7 @@ export class Catalog {
       location,
       options,
       ownsFolder: folder === "chosen",
+      isCreated: folder !== "registered",
       namedMs: environment.now(),
       ...(found.length > 0 && {
         foundUntilMs: found.reduce((newest, { modifiedMs }) => Math.max(newest, modifiedMs), 0),

@@ -16,6 +16,8 @@ const entrySchema = z.object({
   options: z.record(z.string(), z.string()).optional(),
   /** Lakegate chose the folder, so everything in it is the table's. */
   ownsFolder: z.boolean(),
+  /** Lakegate made the table, in whatever folder. Records of earlier releases lack it. */
+  isCreated: z.boolean().optional(),
   namedMs: z.number().optional(),
   /** The table was made in a folder that held files, none newer than this. They are its own only once committed. */
   foundUntilMs: z.number().optional(),

@@ -24,7 +24,10 @@ export class AutoOptimize implements Extension {
   #minFiles = 0;
   #running: Promise<void> | undefined;
 
-  constructor(table: OpenTable) {
+  readonly #isDefault: boolean;
+
+  constructor(table: OpenTable, upkeep: boolean) {
+    this.#isDefault = upkeep && (table.entry.isCreated ?? table.entry.ownsFolder);
     this.#table = table;
   }
 
@@ -50,7 +53,7 @@ export class AutoOptimize implements Extension {
   #startIfDue(): void {
     const { head, context, name } = this.#table;
     if (this.#running || !this.#isWriting || this.#closing.signal.aborted) return;
-    if (!settingOf(head, SETTINGS.autoOptimize) || head.redirect) return;
+    if (!(this.#isDefault || settingOf(head, SETTINGS.autoOptimize)) || head.redirect) return;
     const minFiles = settingOf(head, SETTINGS.autoOptimizeMinFiles);
     if (this.#arrivalsToWait > 0 && minFiles === this.#minFiles) return;
     this.#minFiles = minFiles;
