@@ -23,7 +23,7 @@ export interface CommonOptions {
   /** What DuckDB may hold before it spills to the scratch folder. */
   readonly memoryLimitMb?: number;
   readonly scratch?: string;
-  /** Holds the `AWS_*` variables and the Redis passwords. Default: the process's. */
+  /** Holds the stores' variables and the Redis passwords. Default: the process's. */
   readonly env?: Readonly<Record<string, string | undefined>>;
 }
 

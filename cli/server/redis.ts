@@ -17,6 +17,7 @@ export async function openRedis(
   const settings = {
     ...address,
     password: address.password ?? (env.LAKEGATE_REDIS_PASSWORD || undefined),
+    sentinelUsername: env.LAKEGATE_REDIS_SENTINEL_USERNAME || undefined,
     sentinelPassword: env.LAKEGATE_REDIS_SENTINEL_PASSWORD || undefined,
     ca: redisCa ? await readCertificates(redisCa, "--redis-ca") : undefined,
   };

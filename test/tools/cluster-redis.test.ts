@@ -127,3 +127,46 @@ test("through Sentinel, work moves to the new primary after a failover", async (
   await cluster.redis.kill();
   await worksThrough(lake, replica);
 });
+
+const SENTINEL_RIGHTS = "&+switch-master +subscribe +sentinel|get-master-addr-by-name +sentinel|sentinels";
+const OWN_LOGIN = {
+  LAKEGATE_REDIS_SENTINEL_USERNAME: "watcher",
+  LAKEGATE_REDIS_SENTINEL_PASSWORD: "watchword",
+};
+
+test.each([
+  ["the server's ACL user", "for-admins", `user lakegate on >sesame ${SENTINEL_RIGHTS}`, {}],
+  ["an ACL user of their own", "for-admins", `user watcher on >watchword ${SENTINEL_RIGHTS}`, OWN_LOGIN],
+  ["only that user's password", "sesame", "", {}],
+])(
+  "through sentinels that have %s; a wrong login stops the start",
+  async (_, sentinelPassword, user, env) => {
+    const cluster = await testCluster({
+      password,
+      config: ["user lakegate on >sesame ~* &* +@all -@dangerous"],
+    });
+    const sentinel = await TestRedis.start({
+      program: "redis-sentinel",
+      password: sentinelPassword,
+      config: [
+        user,
+        `sentinel monitor lake 127.0.0.1 ${cluster.redis.port} 1`,
+        `sentinel auth-pass lake "${password}"`,
+      ],
+    });
+    onTestFinished(() => sentinel.stop());
+    const [away] = await freePorts(1);
+    const options = {
+      redis: `redis+sentinel://lakegate:sesame@127.0.0.1:${sentinel.port},127.0.0.1:${away}/lake`,
+      env,
+    };
+    await cluster.rewriter(options);
+    await worksThrough(await cluster.coordinator(options), cluster.redis);
+    await eventually(async () => expect(await sentinel.command("CLIENT", "LIST")).toContain(" sub=1 "));
+
+    const mistyped = { ...options, env: { ...env, LAKEGATE_REDIS_SENTINEL_PASSWORD: "mistyped" } };
+    await expect(cluster.coordinator(mistyped)).rejects.toThrow(
+      /^BAD_REQUEST: Redis refuses the login: WRONGPASS(?!.*mistyped).*from its sentinels/,
+    );
+  },
+);

@@ -4,8 +4,10 @@ import type { RedisAddress } from "../../config/redis-url.ts";
 import type { Environment } from "../../environment.ts";
 import { LakegateError, messageOf } from "../../errors.ts";
 import type { Logger } from "../../telemetry/logger.ts";
+import { connectorFor } from "./sentinel-login.ts";
 
 export interface RedisSettings extends RedisAddress {
+  readonly sentinelUsername: string | undefined;
   readonly sentinelPassword: string | undefined;
   /** Who signs the server's certificate. Default: the public authorities. */
   readonly ca: Buffer | undefined;
@@ -142,8 +144,10 @@ function optionsFor(settings: RedisSettings, backOff: (attempt: number) => numbe
     const tls = { ca, ...(isIP(host) === 0 && { servername: host }) };
     return { ...common, ...hosts[0], ...(usesTls && { tls }) };
   }
+  const { sentinelUsername } = settings;
   return {
     ...common,
+    Connector: connectorFor(sentinelUsername ? [sentinelUsername] : ["", ...(username ? [username] : [])]),
     name: sentinelName,
     sentinels: [...hosts],
     sentinelPassword: settings.sentinelPassword ?? password,
