@@ -1,5 +1,5 @@
 import { LakegateError } from "../errors.ts";
-import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "./location.ts";
+import { assertNoSecret, isAbsolute, joinLocation, normalizeLocation, relativeTo } from "./location.ts";
 import type { Storage } from "./storage.ts";
 
 /** Lakegate and Delta's writers delete in these without looking for tables. */
@@ -21,6 +21,7 @@ export class Locations {
   async allow(location: string): Promise<string> {
     if (location === "" || location.includes("\0"))
       throw new LakegateError("BAD_REQUEST", "the location is not a path");
+    assertNoSecret(location);
     const spelled = normalizeLocation(
       isAbsolute(location) ? location : joinLocation(this.warehouse, location),
     );

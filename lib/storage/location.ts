@@ -4,9 +4,19 @@ import { LakegateError } from "../errors.ts";
 import type { Storage } from "./storage.ts";
 
 const URI = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)(.*)$/is;
+const SECRET = /^[^/]*\/\/[^/@]*:[^/]*@|[?&](sig|delegation|x-(amz|goog)-signature)=/i;
 
 export function isAbsolute(path: string): boolean {
   return path.startsWith("/") || path.startsWith("file:/") || URI.test(path);
+}
+
+/** A location is shown, logged and stored, so it must hold no password and no signature. */
+export function assertNoSecret(location: string): void {
+  if (!URI.test(location) || !SECRET.test(location)) return;
+  throw new LakegateError(
+    "BAD_REQUEST",
+    "a location must hold no key, token or signature: give them to the server in its variables",
+  );
 }
 
 /** One spelling for an absolute location: no `file:`, no `.` or `..`, no doubled or final slash. */

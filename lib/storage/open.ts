@@ -1,12 +1,16 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
-import { LakegateError, unsupported } from "../errors.ts";
+import { groupBy } from "../collections.ts";
+import { LakegateError } from "../errors.ts";
 import { attempt } from "./failure.ts";
 import { FileCache } from "./file-cache.ts";
 import { LocalStorage } from "./local.ts";
-import { isAbsolute, normalizeLocation } from "./location.ts";
+import { assertNoSecret, isAbsolute, normalizeLocation } from "./location.ts";
 import { compose } from "./pieces.ts";
 import { probeConditionalWrite } from "./probe.ts";
+import { type Service, secretsIn, serviceOf } from "./remote/services.ts";
+import { RemoteStorage } from "./remote/storage.ts";
+import type { Variables } from "./remote/store.ts";
 import type { Storage } from "./storage.ts";
 
 const DEFAULT_CACHE_BYTES = 2 ** 30;
@@ -19,8 +23,8 @@ export interface StorageOptions {
   readonly scratchFolder?: string | undefined;
   /** What copies of remote objects may take while nobody uses them. */
   readonly cacheBytes?: number | undefined;
-  /** Holds the `AWS_*` variables. */
-  readonly env: Readonly<Record<string, string | undefined>>;
+  /** Holds the stores' variables. */
+  readonly env: Variables;
 }
 
 export interface OpenStorage {
@@ -30,58 +34,47 @@ export interface OpenStorage {
   close(): Promise<void>;
 }
 
-/** One storage for local paths and `s3://`. It refuses a warehouse that cannot write conditionally. */
+/** One storage for local paths and the services that are named. It refuses a warehouse that cannot write conditionally. */
 export async function openStorage(options: StorageOptions): Promise<OpenStorage> {
+  const { env, scratchFolder = tmpdir(), cacheBytes = DEFAULT_CACHE_BYTES } = options;
   const warehouse = absoluteLocation(options.warehouse);
-  const schemes = [warehouse, ...options.locations.map(absoluteLocation)].map(schemeOf);
-  const s3 = schemes.includes("s3") ? await openS3(options) : undefined;
+  const roots = groupBy([warehouse, ...options.locations.map(absoluteLocation)], serviceOf);
   const local = new LocalStorage();
+  const remotes = new Map<Service, RemoteStorage>();
+  let cache: FileCache | undefined;
+  const close = async (): Promise<void> => {
+    for (const remote of remotes.values()) remote.close();
+    await cache?.close();
+  };
   const storage = routed((location) => {
-    if (schemeOf(location) === "file") return local;
-    if (s3) return s3.storage;
-    throw new LakegateError("LOCATION_NOT_ALLOWED", `${location} is on S3, and no allowed location is`);
+    const service = serviceOf(location);
+    const found = service ? remotes.get(service) : local;
+    if (found) return found;
+    const detail = `${location} is on ${service?.name}, and no allowed location is`;
+    throw new LakegateError("LOCATION_NOT_ALLOWED", detail);
   });
-  const close = async (): Promise<void> => s3?.close();
   try {
-    await probeConditionalWrite(storage, warehouse);
+    for (const [service, locations] of roots) {
+      if (!service) continue;
+      cache ??= await attempt("make a cache in", scratchFolder, () =>
+        FileCache.open(scratchFolder, cacheBytes),
+      );
+      const store = await service.open(env, locations);
+      remotes.set(service, new RemoteStorage(service.name, store, cache, secretsIn(env)));
+    }
+    await probeConditionalWrite(storage, await storage.canonical(warehouse));
   } catch (error) {
     await close();
     throw error;
   }
-  for (const location of [warehouse, ...options.locations.map(absoluteLocation)])
-    if (schemeOf(location) === "file") await local.briefCalls.allowBelow(location);
-  return { storage, localFolders: s3?.localFolders ?? [], close };
+  for (const location of roots.get(undefined) ?? []) await local.briefCalls.allowBelow(location);
+  return { storage, localFolders: cache ? [cache.folder] : [], close };
 }
 
 /** A location as a person gave it, in its normal spelling. A relative path starts at the current folder. */
 export function absoluteLocation(location: string): string {
+  assertNoSecret(location);
   return normalizeLocation(isAbsolute(location) ? location : resolve(location));
-}
-
-function schemeOf(location: string): "file" | "s3" {
-  if (location.startsWith("/")) return "file";
-  if (location.startsWith("s3://")) return "s3";
-  throw unsupported(location.split(":")[0] ?? "", "storage is not supported: use a local path or s3://");
-}
-
-async function openS3(options: StorageOptions): Promise<OpenStorage> {
-  // The SDK is slow to load, and most servers never need it.
-  const { S3Storage } = await import("./s3/storage.ts");
-  const parent = options.scratchFolder ?? tmpdir();
-  const cache = await attempt("make a cache in", parent, () =>
-    FileCache.open(parent, options.cacheBytes ?? DEFAULT_CACHE_BYTES),
-  );
-  try {
-    const storage = new S3Storage(options.env, cache);
-    const close = (): Promise<void> => {
-      storage.close();
-      return cache.close();
-    };
-    return { storage, localFolders: [cache.folder], close };
-  } catch (error) {
-    await cache.close();
-    throw error;
-  }
 }
 
 function routed(at: (location: string) => Storage): Storage {

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { hasReason, type LakegateError, unsupported } from "../errors.ts";
-import { codeOf, statusOf } from "./failure.ts";
+import { codeOf } from "./failure.ts";
 import { joinLocation } from "./location.ts";
+import { StoreFailure } from "./remote/explain.ts";
 import type { Storage } from "./storage.ts";
 
 const FEATURE = "storage without conditional writes";
@@ -17,7 +18,8 @@ export async function probeConditionalWrite(storage: Storage, warehouse: string)
   // Its answer proves nothing, because `exists` may be the echo of a resent write.
   await storage.create(location, first).catch((error: unknown) => {
     const cause = hasReason(error, "STORAGE_UNAVAILABLE") ? error.cause : undefined;
-    if (statusOf(cause) === 501) throw refusal("does not implement If-None-Match on PUT");
+    if (cause instanceof StoreFailure && cause.statusCode === 501)
+      throw refusal("does not implement If-None-Match on PUT");
     if (NO_HARD_LINKS.includes(codeOf(cause) ?? "") && (cause as NodeJS.ErrnoException).syscall === "link")
       throw refusal("is on a file system without hard links");
     throw error;

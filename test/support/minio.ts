@@ -1,8 +1,11 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { answers, freePorts, startServer } from "./servers.ts";
+
+/** The one key that its key service has. */
+export const KMS_KEY = "lake-key";
 
 export interface Minio {
   readonly endpoint: string;
@@ -34,6 +37,7 @@ export async function startMinio(): Promise<Minio> {
       HOME: folder,
       MINIO_ROOT_USER: env.AWS_ACCESS_KEY_ID,
       MINIO_ROOT_PASSWORD: env.AWS_SECRET_ACCESS_KEY,
+      MINIO_KMS_SECRET_KEY: `${KMS_KEY}:${randomBytes(32).toString("base64")}`,
       MINIO_BROWSER: "off",
       MINIO_UPDATE: "off",
     },

@@ -23,8 +23,8 @@ export function storageContract(name: string, place: (folder: string) => { wareh
     beforeAll(async () => {
       scratch = await realpath(await mkdtemp(join(tmpdir(), "lakegate-test-")));
       const where = place(scratch);
-      warehouse = where.warehouse;
       ({ storage, close } = await openStorage({ ...where, locations: [], scratchFolder: scratch }));
+      warehouse = await storage.canonical(where.warehouse);
     });
     beforeEach(() => {
       root = `${warehouse}/${randomUUID()}`;
@@ -201,6 +201,14 @@ export function storageContract(name: string, place: (folder: string) => { wareh
       await expect(storage.adopt(local, `${root}/b`)).rejects.toMatchObject({
         reason: "STORAGE_UNAVAILABLE",
       });
+    });
+
+    test("an object is made from pieces of another", async () => {
+      await storage.put(`${root}/a`, LARGE);
+      const pieces = [bytes("new"), { offset: 5, length: LARGE.length - 5 }, { offset: 1, length: 2 }];
+      await storage.compose(`${root}/a`, pieces, `${root}/b`);
+      const expected = Buffer.concat([bytes("new"), LARGE.subarray(5), LARGE.subarray(1, 3)]);
+      expect(digest(await storage.read(`${root}/b`))).toBe(digest(expected));
     });
 
     test("a location without links is its own canonical form, whether it exists or not", async () => {

@@ -1,11 +1,9 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { S3 } from "@aws-sdk/client-s3";
 import { LakegateError } from "../../errors.ts";
-import { codeOf, statusOf } from "../failure.ts";
+import { codeOf } from "../failure.ts";
+import { repeating } from "../remote/requests.ts";
 
 const LOCATION = /^s3:\/\/([a-z0-9][\w.-]*)(?:\/(.*))?$/is;
-const MAX_TRIES = 6;
-const FIRST_DELAY_MS = 25;
 
 export interface Address {
   readonly Bucket: string;
@@ -18,24 +16,13 @@ export function addressOf(location: string): Address {
   return { Bucket: bucket, Key: key };
 }
 
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
+}
+
 /** A missing bucket is a fault, not an absence: a table in it must not look empty. */
 export function isMissing(error: unknown): boolean {
   return statusOf(error) === 404 && (error as Error).name !== "NoSuchBucket";
-}
-
-/** Repeats what the SDK does not repeat itself. */
-export async function repeating<Result>(
-  isPassing: (error: unknown) => boolean,
-  action: () => Promise<Result>,
-): Promise<Result> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await action();
-    } catch (error) {
-      if (tries === MAX_TRIES || !isPassing(error)) throw error;
-      await delay(FIRST_DELAY_MS * 2 ** (tries - 1));
-    }
-  }
 }
 
 /** To the SDK a request ends with its reply's headers, so a body that breaks off or stalls is fetched again here. */
@@ -53,8 +40,4 @@ export function getBytes(
     if (request.Range && !ContentRange && bytes.length > 0) throw new Error("the store ignores Range");
     return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   });
-}
-
-export function rangeHeader(offset: number, length: number): string {
-  return `bytes=${offset}-${offset + length - 1}`;
 }

@@ -1,0 +1,35 @@
+import { unsupported } from "../../errors.ts";
+import type { RemoteStore, Variables } from "./store.ts";
+
+export interface Service {
+  /** As its users call it. */
+  readonly name: string;
+  /** In their normal spelling. */
+  readonly schemes: readonly string[];
+  /** `roots` are the allowed locations on it. Its SDK is loaded only now: each is slow to load, and few are needed. */
+  open(env: Variables, roots: readonly string[]): Promise<RemoteStore>;
+}
+
+const SERVICES: readonly Service[] = [
+  {
+    name: "S3",
+    schemes: ["s3"],
+    open: async (env) => (await import("../s3/client.ts")).openS3(env),
+  },
+];
+
+const SECRET_VARIABLES = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
+/** Undefined for a local path. The location is normal. */
+export function serviceOf(location: string): Service | undefined {
+  if (location.startsWith("/")) return undefined;
+  const [scheme = ""] = location.split(":", 1);
+  const service = SERVICES.find(({ schemes }) => schemes.includes(scheme));
+  if (service) return service;
+  const known = SERVICES.flatMap(({ schemes }) => schemes.map((each) => `${each}://`));
+  throw unsupported(scheme, `storage is not supported: use a local path or ${known.join(", ")}`);
+}
+
+export function secretsIn(env: Variables): string[] {
+  return SECRET_VARIABLES.flatMap((name) => env[name] || []);
+}
