@@ -36,6 +36,8 @@ export interface Catalog extends Committer<TableState, Proposal, NewState> {
   otherHeads(state: TableState): Promise<TableMetadata[]>;
   /** Deletes the metadata files that the table no longer keeps, where that is Lakegate's job. */
   trim(state: TableState): Promise<void>;
+  /** The same for those that a newer one replaced before this time. */
+  trimReplaced?(state: TableState, beforeMs: number): Promise<void>;
 }
 
 /**

@@ -1,7 +1,7 @@
-import type { Environment } from "../../environment.ts";
+import { type Environment, sleep } from "../../environment.ts";
 import { joinLocation } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { previousVersionsKept } from "../metadata/properties.ts";
+import { PREVIOUS_VERSIONS, previousVersionsKept } from "../metadata/properties.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { mayTrimMetadata } from "../retention/policy.ts";
 import { chainName, fileNumber, listChain, METADATA_FOLDER } from "./metadata-files.ts";
@@ -40,11 +40,29 @@ export class ChainTrimmer {
       this.#first,
       fileNumber((await listChain(this.#storage, this.#root))[0]?.name ?? `v${number}.`),
     );
-    for (; this.#oldest <= last; this.#oldest++) {
-      const names = [chainName(this.#oldest, false), chainName(this.#oldest, true)];
-      await Promise.all(
-        names.map((name) => this.#storage.delete(joinLocation(this.#root, METADATA_FOLDER, name))),
-      );
-    }
+    for (; this.#oldest <= last; this.#oldest++) await this.#remove(this.#oldest);
+  }
+
+  /** Deletes those that were replaced before `beforeMs`, but for the last of them, or as many as the table states. */
+  async trimReplaced(number: number, { properties }: TableMetadata, beforeMs: number): Promise<void> {
+    if (!mayTrimMetadata(properties)) return;
+    const listed = await listChain(this.#storage, this.#root);
+    const chain = listed.filter(({ name }) => fileNumber(name) >= this.#first);
+    const kept = PREVIOUS_VERSIONS in properties ? previousVersionsKept(properties) : 1;
+    const firstKept = chain.findIndex(
+      ({ name }, index) =>
+        number - fileNumber(name) <= kept || (chain[index + 1]?.modifiedMs ?? Infinity) >= beforeMs,
+    );
+    const due = chain.slice(0, Math.max(0, firstKept)).map(({ name }) => fileNumber(name));
+    if (due.length === 0) return;
+    await sleep(this.#environment, TRIM_DELAY_MS);
+    for (const each of due) await this.#remove(each);
+  }
+
+  async #remove(number: number): Promise<void> {
+    const names = [chainName(number, false), chainName(number, true)];
+    await Promise.all(
+      names.map((name) => this.#storage.delete(joinLocation(this.#root, METADATA_FOLDER, name))),
+    );
   }
 }

@@ -137,6 +137,10 @@ export class StorageCatalog implements Catalog {
     return this.#trimmer.trim((known as FileState).number, known.metadata);
   }
 
+  trimReplaced(known: TableState, beforeMs: number): Promise<void> {
+    return this.#trimmer.trimReplaced((known as FileState).number, known.metadata, beforeMs);
+  }
+
   #locate(name: string): string {
     return joinLocation(this.#root, METADATA_FOLDER, name);
   }

@@ -4,6 +4,7 @@ import type { Isolation, Layout, RowOperation, WriteMode } from "../../table/sna
 type Properties = Readonly<Record<string, string>>;
 
 const DEFAULT_TARGET_FILE_SIZE_BYTES = 512 << 20;
+export const PREVIOUS_VERSIONS = "write.metadata.previous-versions-max";
 const DEFAULT_PREVIOUS_VERSIONS = 100;
 const DEFAULT_BOUND_LENGTH = 16;
 const DEFAULT_COLUMNS_WITH_METRICS = 100;
@@ -36,10 +37,7 @@ export function isSwitchedOff(properties: Properties, key: string): boolean {
 }
 
 export function previousVersionsKept(properties: Properties): number {
-  return Math.max(
-    1,
-    wholeNumber(properties, "write.metadata.previous-versions-max") ?? DEFAULT_PREVIOUS_VERSIONS,
-  );
+  return Math.max(1, wholeNumber(properties, PREVIOUS_VERSIONS) ?? DEFAULT_PREVIOUS_VERSIONS);
 }
 
 export function targetFileSizeBytes(properties: Properties): number {

@@ -22,7 +22,7 @@ import { endsOf, periodShape } from "./periods.ts";
 // The commit may then lose its race, so an archive proves that its snapshots existed, and not that they have left.
 
 export const ARCHIVE_FOLDER = `${METADATA_FOLDER}/lakegate-expired`;
-/** An archive stays at least this long, for the request ids in it and for readers that are opening its manifests. */
+/** Unless vacuum takes it, an archive stays this long: for its request ids, and for readers of its manifests. */
 export const ARCHIVE_RETENTION_MS = 2 * 60 * 60 * 1000;
 
 /** `<written at version>-<lowest version>-<highest>-<fromMs>-<untilMs>-<table>-<content>.json` */

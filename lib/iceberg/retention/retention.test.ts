@@ -75,6 +75,29 @@ test("history lists what a vacuum has just expired, though it can no longer be r
   expect(await expire(table, future(table))).toBe(0);
 });
 
+test.each([
+  [{}, 2],
+  [{ "write.metadata.previous-versions-max": "4" }, 5],
+  [{ "write.metadata.delete-after-commit.enabled": "false" }, 9],
+])("past the table's own retention, archives and old metadata files go too (%o)", async (more, left) => {
+  const table = await TestTable.create();
+  const updates = { "history.expire.max-snapshot-age-ms": String(HOUR_MS), ...more };
+  await table.update({ action: "set-properties", updates });
+  for (const name of "abcdef") await table.commit({ added: [await table.imaginaryFile(name)] });
+  const stored = async () => {
+    const names = await readdir(join(table.root, "metadata"), { recursive: true });
+    return [/metadata\.json$/, /^lakegate-expired\//].map(
+      (kind) => names.filter((name) => kind.test(name)).length,
+    );
+  };
+  expect([await expire(table, future(table)), await stored()]).toEqual([5, [9, 1]]);
+  table.environment.skip(1.5 * HOUR_MS);
+  await expire(table, future(table));
+  expect(await stored()).toEqual([left, 0]);
+  await expectTidy(table);
+  expect(await needed(table, future(table))).toEqual([..."abcdef"]);
+});
+
 test("tags and branches keep their snapshots, and what a rollback left behind counts from the rollback", async () => {
   const table = await TestTable.create();
   for (const name of "abcdef") await replaceWith(table, name);

@@ -117,7 +117,7 @@ export class IcebergRetention implements Retention {
   }
 
   async expire(_head: Snapshot, sinceMs: number, { dryRun, commit }: ExpiryOptions): Promise<number> {
-    const { storage, root, catalog } = this.#options;
+    const { storage, root, catalog, environment } = this.#options;
     const before = await this.#collectableState();
     await catalog.otherHeads(before);
     const archivedCount = await this.#countArchived(before.metadata, sinceMs);
@@ -128,8 +128,11 @@ export class IcebergRetention implements Retention {
       : { ...before, count: 0 };
     await new DepartureRecords(storage, root).removeBefore(sinceMs);
     const due = await this.#dueArchives(metadata, sinceMs);
+    const ownSinceMs = environment.now() - (statedAgeMs(metadata.properties) ?? DEFAULT_RETENTION_MS);
+    const forgetsBeforeMs = Math.min(sinceMs, ownSinceMs);
     // If another vacuum has gone further meanwhile, it is unknown what these snapshots still share, and they stay.
-    await release(this.#options, due, { notesDepartures: false }).catch(ifSwept(undefined));
+    await release(this.#options, due, { notesDepartures: false, forgetsBeforeMs }).catch(ifSwept(undefined));
+    await catalog.trimReplaced?.(await this.#collectableState(), forgetsBeforeMs);
     return archivedCount + count;
   }
 

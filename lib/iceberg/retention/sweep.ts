@@ -26,6 +26,12 @@ interface Heads {
   readonly others: readonly TableMetadata[];
 }
 
+interface ReleaseOptions {
+  readonly notesDepartures: boolean;
+  /** The request ids are in their journal, so even a young archive goes if its snapshots are older than this. */
+  readonly forgetsBeforeMs?: number;
+}
+
 /** Gives up the archived snapshots that have left the table's own retention. */
 export async function sweepArchives(place: Place, known: TableMetadata): Promise<void> {
   const { storage, root, catalog, environment } = place;
@@ -58,7 +64,7 @@ function mayRemove({ modifiedMs }: ArchiveEntry, environment: Environment): bool
 export async function release(
   { storage, root, catalog, environment }: Place,
   due: readonly ArchiveEntry[],
-  { notesDepartures }: { notesDepartures: boolean },
+  { notesDepartures, forgetsBeforeMs = -Infinity }: ReleaseOptions,
 ): Promise<void> {
   if (due.length === 0) return;
   // Loaded after `due` was listed, so every snapshot that builds on one of those is in it, or in an archive.
@@ -81,7 +87,15 @@ export async function release(
     await new DepartureRecords(storage, root).add(departures.flat(), environment.uuid());
     const waiting = await mayShareManifests(archives, reader, staying, entries);
     await deleteManifests(storage, reader, heads, waiting, gone);
-    for (const entry of entries) if (mayRemove(entry, environment)) await archives.remove(entry);
+    const inTable = snapshotsById(heads.metadata);
+    for (const [index, entry] of entries.entries()) {
+      // While one of its snapshots is in the table, the commit that wrote the archive may be on its way.
+      const isForgotten = gone[index]?.every(
+        (snapshot) => snapshot["timestamp-ms"] < forgetsBeforeMs && !inTable.has(snapshot["snapshot-id"]),
+      );
+      const isEmpty = gone[index]?.length === 0;
+      if (mayRemove(entry, environment) || (isForgotten && !isEmpty)) await archives.remove(entry);
+    }
   }
 }
 
