@@ -107,9 +107,16 @@ export class OverwriteWatch implements Extension {
   async verify(): Promise<void> {
     await this.repair?.ended;
     const listed = await this.#copies.list();
-    if (this.repair || (await this.#overwrites.fatesOf(listed)).some(isBroken)) this.#startRepair();
+    const fates = await this.#overwrites.fatesOf(listed);
+    if (this.repair || fates.some(isBroken)) this.#startRepair();
     await this.repair?.ended;
     if (this.repair?.failure) throw this.repair.failure;
+    if (fates.some(isBroken)) return;
+    // A checkpoint stands for a version that has left the log, so nothing can overwrite that any more.
+    const cleaned = listed.filter((_, index) => fates[index] === "cleaned");
+    const stamps = new Set(cleaned.map(({ stamp }) => stamp));
+    this.#watched = this.#watched.filter(({ stamp }) => !stamps.has(stamp));
+    await callForEach(cleaned, undefined, (each) => this.#copies.remove(each));
   }
 
   async close(): Promise<void> {
