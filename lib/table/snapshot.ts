@@ -68,6 +68,8 @@ export interface Snapshot {
   /** Whether rows may be hidden by key, with `equalityDeletes`. */
   readonly hasEqualityDeletes?: boolean | undefined;
 
+  /** Whether a version that changes nothing would leave the table with fewer metadata files to read. */
+  isMetadataScattered?(): boolean;
   /** An application's last version, on a format that can store one without changing the table's metadata. */
   appVersion?(appId: string): bigint | undefined;
   /** What the table's own properties ask of an operation. */

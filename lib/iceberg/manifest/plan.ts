@@ -1,5 +1,5 @@
 import { groupBy, sumBy } from "../../collections.ts";
-import { invariant } from "../../errors.ts";
+import { invariant, present } from "../../errors.ts";
 import { hashOf } from "../../table/slot-table.ts";
 import { resolveSpec } from "../metadata/partition-spec.ts";
 import { isSwitchedOff } from "../metadata/properties.ts";
@@ -24,6 +24,14 @@ export interface EntryEdits {
   readonly deleted: readonly Entry[];
 }
 
+/** The manifests of one content and spec, and what changes in them. */
+interface Group {
+  readonly content: number;
+  readonly specId: number;
+  readonly added: Entry[];
+  readonly deleted: Entry[];
+}
+
 /** Decides which of a parent's manifests the next snapshot keeps, and what its new ones hold. */
 export function planManifests(
   metadata: TableMetadata,
@@ -31,10 +39,12 @@ export function planManifests(
   edits: EntryEdits,
 ): { kept: Manifest[]; drafts: ManifestDraft[] } {
   const kept = new Set(parent.filter((manifest) => manifest.entries.size > 0));
-  const totalEntries = parent.reduce((sum, manifest) => sum + manifest.entries.size, 0);
-  const fullEntries = Math.max(MIN_FULL_ENTRIES, Math.ceil(totalEntries / FULL_MANIFESTS));
+  const totalEntries = entriesIn(parent);
+  const fullEntries = fullEntriesOf(parent);
   const merges = !isSwitchedOff(metadata.properties, "commit.manifest-merge.enabled");
-  const drafts = groupEdits(edits).flatMap(({ content, specId, added, deleted }) => {
+  const edited = groupEdits(edits);
+  const groups = edited.length > 0 ? edited : crowdedGroups(metadata, parent);
+  const drafts = groups.flatMap(({ content, specId, added, deleted }) => {
     const peers = [...kept].filter(
       ({ record }) => record.content === content && record.partition_spec_id === specId,
     );
@@ -72,8 +82,28 @@ export function isMergeDue(metadata: TableMetadata, manifests: readonly Manifest
   );
 }
 
-function groupEdits(edits: EntryEdits) {
-  const groups = new Map<string, { content: number; specId: number; added: Entry[]; deleted: Entry[] }>();
+/** Where other engines have left more small manifests than merging does. A snapshot without edits merges these. */
+export function crowdedGroups(metadata: TableMetadata, manifests: readonly Manifest[]): Group[] {
+  if (isSwitchedOff(metadata.properties, "commit.manifest-merge.enabled")) return [];
+  const fullEntries = fullEntriesOf(manifests);
+  const small = manifests.filter(({ entries }) => entries.size > 0 && entries.size < fullEntries);
+  const isCrowded = (peers: readonly Manifest[]): boolean =>
+    [...groupBy(peers, ({ entries }) => levelOf(entries.size)).values()].some(
+      ({ length }) => length >= MERGE_FACTOR,
+    );
+  return [...groupBy(small, ({ record }) => `${record.content} ${record.partition_spec_id}`).values()]
+    .filter(isCrowded)
+    .map(([first]) => present(first, "a manifest").record)
+    .filter((record) => !resolveSpec(metadata, record.partition_spec_id).unknownTransform)
+    .map((record) => ({ content: record.content, specId: record.partition_spec_id, added: [], deleted: [] }));
+}
+
+function fullEntriesOf(manifests: readonly Manifest[]): number {
+  return Math.max(MIN_FULL_ENTRIES, Math.ceil(entriesIn(manifests) / FULL_MANIFESTS));
+}
+
+function groupEdits(edits: EntryEdits): Group[] {
+  const groups = new Map<string, Group>();
   for (const side of ["added", "deleted"] as const) {
     for (const entry of edits[side]) {
       const content = contentOf(entry) === DATA ? DATA : DELETE_MANIFEST;

@@ -4,6 +4,7 @@ import { findPathById } from "../../table/schema.ts";
 import type { Layout, RowOperation, Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
 import type { DeleteIndex } from "../deletes/delete-index.ts";
+import { crowdedGroups } from "../manifest/plan.ts";
 import { versionOf } from "../metadata/lookup.ts";
 import { memoize } from "../metadata/memo.ts";
 import { resolveSpec } from "../metadata/partition-spec.ts";
@@ -81,6 +82,10 @@ export class IcebergSnapshot implements Snapshot {
       ...(totals["position-delete-files"] > 0n ? ["position-deletes"] : []),
       ...(totals["equality-delete-files"] > 0n ? ["equality-deletes"] : []),
     ];
+  }
+
+  isMetadataScattered(): boolean {
+    return crowdedGroups(this.state.metadata, this.contents.manifests).length > 0;
   }
 
   policy(operation: RowOperation): ReturnType<Snapshot["policy"]> {

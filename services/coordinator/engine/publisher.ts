@@ -95,6 +95,12 @@ export class Publisher {
     this.#unsettled = undefined;
   }
 
+  /** Does the format's own upkeep, as after a commit. */
+  async maintain(): Promise<void> {
+    this.#startUpkeep();
+    await this.#upkeep;
+  }
+
   async finishUpkeep(): Promise<void> {
     while (this.#upkeep) await this.#upkeep;
   }

@@ -152,6 +152,11 @@ export class Sequencer {
     return promise;
   }
 
+  /** Has the format write or delete what is due, such as a checkpoint, although this coordinator commits nothing. */
+  maintain(): Promise<void> {
+    return this.#publisher.maintain();
+  }
+
   async currentRound(): Promise<void> {
     await this.#round;
   }
