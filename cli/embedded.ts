@@ -60,7 +60,8 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
           teardown,
         )
       : undefined;
-    addQueueDepth(metrics, [here, ...(cluster?.backlogs ?? [])]);
+    const backlogs = [here, ...(cluster?.backlogs ?? [])];
+    addQueueDepth(metrics, backlogs);
     const real = observed(cluster?.tasks ?? here, metrics, tracing);
     const context = {
       storage,
@@ -77,7 +78,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       listen,
       http,
       maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
-      upkeep: options.upkeep ?? false,
+      upkeep: { byDefault: options.upkeep ?? false, backlogs },
       streamIdleSeconds: options.streamIdleSeconds ?? DEFAULT_STREAM_IDLE_SECONDS,
       restCatalog: options.restCatalog,
       cluster: cluster?.options,

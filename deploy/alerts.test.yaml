@@ -252,3 +252,24 @@ tests:
               runbook: docs/runbook.md#lakegateepochstuck
       - { eval_time: 52m, alertname: LakegateEpochStuck }
       - { eval_time: 120m, alertname: LakegateEpochStuck }
+
+  - name: upkeep is behind two days after the last visit that any coordinator knows of
+    interval: 5m
+    input_series:
+      - series: 'lakegate_table_last_upkeep_timestamp_seconds{job="lakegate-coordinator",instance="a",table="stuck"}'
+        values: 3600x620
+      - series: 'lakegate_table_last_upkeep_timestamp_seconds{job="lakegate-coordinator",instance="a",table="moved"}'
+        values: 3600x620
+      - series: 'lakegate_table_last_upkeep_timestamp_seconds{job="lakegate-coordinator",instance="b",table="moved"}'
+        values: 3600x299 90000x320
+      - series: 'lakegate_table_last_upkeep_timestamp_seconds{job="lakegate-coordinator",instance="a",table="new"}'
+        values: _x599 0x3 181000x17
+    alert_rule_test:
+      - { eval_time: 49h30m, alertname: LakegateUpkeepBehind }
+      - eval_time: 50h10m
+        alertname: LakegateUpkeepBehind
+        exp_alerts:
+          - exp_labels: { severity: warning, table: stuck }
+            exp_annotations:
+              summary: stuck has had no upkeep for more than two days.
+              runbook: docs/runbook.md#lakegateupkeepbehind

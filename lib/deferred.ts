@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { Environment } from "./environment.ts";
 
 /** A promise together with the means to settle it. */
 export interface Deferred<Result> {
@@ -28,6 +29,12 @@ export async function watching<Result>(
   } finally {
     signal.removeEventListener("abort", onAbort);
   }
+}
+
+/** Waits for that long, or until the signal fires. */
+export function rest(environment: Environment, delayMs: number, signal: AbortSignal): Promise<void> {
+  const { promise, resolve } = deferred();
+  return watching(signal, promise, resolve).finally(environment.after(delayMs, resolve));
 }
 
 /** Runs work that is done for several callers. Its signal fires once all of theirs have. */

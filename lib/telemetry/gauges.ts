@@ -12,21 +12,24 @@ export function addGauge(registry: Registry, name: string, help: string, read: (
   });
 }
 
+type TableValues = Iterable<readonly [table: string, value: number]>;
+
 /** The same with a value for each table's label. */
 export function addTableGauge(
   registry: Registry,
   name: string,
   help: string,
-  read: () => Iterable<readonly [table: string, value: number]>,
+  read: () => TableValues | Promise<TableValues>,
 ): void {
   new Gauge({
     name: `lakegate_${name}`,
     help,
     labelNames: ["table"],
     registers: [registry],
-    collect() {
+    async collect() {
+      const values = await read();
       this.reset();
-      for (const [table, value] of read()) this.set({ table }, value);
+      for (const [table, value] of values) this.set({ table }, value);
     },
   });
 }

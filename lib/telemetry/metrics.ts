@@ -2,7 +2,7 @@ import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-cl
 
 /** Tables past this many share one label, so that the number of series is bounded. */
 const MAX_TABLE_LABELS = 1_000;
-const OTHER_TABLES = "_other";
+export const OTHER_TABLES = "_other";
 const SECONDS = exponentialBuckets(0.001, 2.5, 14);
 
 /** Every metric of one process. */
@@ -48,6 +48,7 @@ export class Metrics {
   readonly rewrittenFiles = this.counter("rewritten_files", "Data files replaced by a rewrite", ["table"]);
   readonly rewrittenRows = this.counter("rewritten_rows", "Rows written by rewrites", ["table"]);
   readonly rewrittenBytes = this.counter("rewritten_bytes", "Bytes written by rewrites", ["table"]);
+  readonly upkeepFailures = this.counter("upkeep_failures", "Visits and compactions that failed", ["table"]);
 
   readonly commitSeconds = this.histogram(
     "commit_duration_seconds",

@@ -195,6 +195,31 @@ const writers = [
   },
 ];
 
+const upkeep = [
+  {
+    title: "Files",
+    description: "Data files of the tables that have most. A line that keeps rising asks for compaction.",
+    queries: [["{{table}}", top(`max by (table) (lakegate_table_files${TABLES})`)]],
+  },
+  {
+    title: "Bytes",
+    description: "The data files of the newest version, without history.",
+    unit: "bytes",
+    queries: [["{{table}}", top(`max by (table) (lakegate_table_bytes${TABLES})`)]],
+  },
+  {
+    title: "Time since the last upkeep",
+    description: "A table that takes part is visited at least daily.",
+    unit: "s",
+    queries: [
+      [
+        "{{table}}",
+        top(`time() - max by (table) (lakegate_table_last_upkeep_timestamp_seconds${TABLES} > 0)`),
+      ],
+    ],
+  },
+];
+
 const cluster = [
   {
     title: "Open tables",
@@ -230,5 +255,6 @@ export const ROWS = [
   { title: "Commits and queues", panels: commits },
   { title: "Rewrites", panels: rewrites },
   { title: "Two-phase writers", panels: writers },
+  { title: "Tables and upkeep", panels: upkeep },
   { title: "Cluster", panels: cluster },
 ];

@@ -21,8 +21,9 @@ import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
-import { AutoOptimize } from "./operations/optimize/auto-optimize.ts";
 import { patrol } from "./operations/patrol.ts";
+import { addUpkeepGauges } from "./operations/upkeep/gauges.ts";
+import { Upkeep, type UpkeepOptions } from "./operations/upkeep/upkeep.ts";
 import { sweepStaging } from "./operations/vacuum/staging.ts";
 import type { Epoch } from "./operations/writers/record.ts";
 import { writersOf } from "./operations/writers/table-writers.ts";
@@ -36,8 +37,7 @@ export interface CoordinatorOptions extends FormatOptions {
   readonly listen: HostAndPort;
   readonly http: HttpAddress;
   readonly maxOpenTables: number;
-  /** Whether the tables that Lakegate created get upkeep, unless their own property says otherwise. */
-  readonly upkeep: boolean;
+  readonly upkeep: Omit<UpkeepOptions, "ifOwner">;
   /** How long a streamed reply may wait for its caller. */
   readonly streamIdleSeconds: number;
   /** For metadata that is stored as Parquet. */
@@ -64,15 +64,17 @@ export async function startCoordinator(
 ): Promise<RunningCoordinator> {
   const { tls, authenticator, cluster, tracing = NO_TRACING } = options;
   const { logger, environment } = context;
-  const catalog = new Catalog(context, {
+  const catalog: Catalog = new Catalog(context, {
     formats: createFormats(context, options.database, { restCatalog: options.restCatalog }),
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
-    extend: (table) => [new AutoOptimize(table, options.upkeep)],
+    extend: (table) => [upkeep.extend(table)],
   });
   addTableGauges(context, catalog.tables);
   const entrance = new Entrance({ logger, tracing, tls, authenticator, clusterId: cluster?.id });
   const membership = cluster && joinCluster(context, catalog.tables, { ...cluster, tls, tracing });
+  const upkeep = new Upkeep(catalog, { ...options.upkeep, ifOwner: membership?.ifOwner });
+  addUpkeepGauges(catalog, upkeep.agenda);
   const layers = [authenticator && guard, boundedIntake(), membership?.layer].filter(
     (layer) => layer !== undefined,
   );
@@ -110,13 +112,14 @@ export async function startCoordinator(
     if (!closing.signal.aborted) context.logger.warn({ err: error }, "could not remove old staging files");
   });
   const patrolling = patrol(catalog, closing.signal);
+  const visiting = upkeep.run(closing.signal);
   return {
     address: formatAddress(listening),
     httpAddress: formatAddress({ ...options.http, port: http.port }),
     async close() {
       closing.abort();
       await membership?.handOver();
-      await Promise.all([grpc?.close(), http.close(), tidying, patrolling]);
+      await Promise.all([grpc?.close(), http.close(), tidying, patrolling, visiting]);
       membership?.close();
       await catalog.tables.close();
     },

@@ -187,6 +187,12 @@ describe("the Compose file's cluster, as processes that Prometheus scrapes", () 
       format: TableFormat.ICEBERG,
       properties,
     });
+    await tables.createTable({
+      table: "shop.kept",
+      schema: SCHEMA,
+      format: TableFormat.DELTA,
+      properties: { "lakegate.upkeep": "true", "delta.deletedFileRetentionDuration": "interval 20 seconds" },
+    });
     // A rate needs a series to be scraped before it grows, so everything happens twice.
     for (const round of [1, 2]) {
       await contend(round);
@@ -199,6 +205,8 @@ describe("the Compose file's cluster, as processes that Prometheus scrapes", () 
     await loseUpdate(folder, minio.env);
     await vi.waitFor(async () => expect(await total("lakegate_lost_requests")).toBe(1), PATIENCE);
     await start("rewriter");
+    const visited = "lakegate_table_last_upkeep_timestamp_seconds";
+    await vi.waitFor(async () => expect(await total(visited)).toBeGreaterThan(0), PATIENCE);
     await vi.waitFor(async () => expect(await total("up")).toBe(3), PATIENCE);
   });
   afterAll(async () => {

@@ -142,3 +142,14 @@ groups:
         annotations:
           summary: An epoch of {{ $labels.table }} has been prepared for more than 30 minutes.
           runbook: docs/runbook.md#lakegateepochstuck
+
+      - alert: LakegateUpkeepBehind
+        # Every table that takes part is visited at least daily. One that has never had its upkeep reports 0.
+        expr: |
+          time() - max by (namespace, table) (lakegate_table_last_upkeep_timestamp_seconds{job="lakegate-coordinator"})
+            > 2 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.table }} has had no upkeep for more than two days."
+          runbook: docs/runbook.md#lakegateupkeepbehind

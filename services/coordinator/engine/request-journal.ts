@@ -20,6 +20,8 @@ const segmentSchema = z.object({
 export type JournalEntry = z.infer<typeof entrySchema>;
 export type Segment = z.infer<typeof segmentSchema>;
 
+type Reach = Pick<Segment, "through" | "completeSinceMs">;
+
 /** This many segments are rolled up into one. */
 const ROLL_UP_COUNT = 128;
 
@@ -31,7 +33,7 @@ export class RequestJournal {
   readonly #context: Context;
   readonly #folder: string;
   #small: { name: string; segment: Segment }[] = [];
-  #rolledUp: { name: string; newestMs: number }[] = [];
+  #rolledUp: { name: string; newestMs: number; reach?: Reach }[] = [];
 
   constructor(context: Context, tableLocation: string) {
     this.#context = context;
@@ -65,7 +67,7 @@ export class RequestJournal {
     this.#small = all.filter(({ name }) => !name.includes("-all-"));
     this.#rolledUp = all
       .filter(({ name }) => name.includes("-all-"))
-      .map(({ name, segment }) => ({ name, newestMs: newestOf(segment) }));
+      .map(({ name, segment }) => ({ name, ...outlineOf(segment) }));
     for (const [name, newestMs] of damaged) this.#rolledUp.push({ name, newestMs });
     return {
       segments: [...found.values()],
@@ -81,23 +83,31 @@ export class RequestJournal {
     return this.#small.length >= ROLL_UP_COUNT;
   }
 
+  /** Whether a segment holds ids, and none since that time. */
+  hasExpired(keepSinceMs: number): boolean {
+    return [...this.#small.map(({ segment }) => outlineOf(segment)), ...this.#rolledUp].some(
+      ({ newestMs }) => newestMs > 0 && newestMs < keepSinceMs,
+    );
+  }
+
   /** Rolls small segments up, and deletes those that hold nothing since `keepSinceMs`. */
   async tidy(keepSinceMs: number): Promise<void> {
     const small = this.#small.splice(0);
     const segments = small.map(({ segment }) => segment);
+    const expired = this.#rolledUp.filter(({ newestMs }) => newestMs < keepSinceMs);
+    const reaches = [...segments, ...expired.flatMap(({ reach }) => reach ?? [])];
     const whole: Segment = {
       formatVersion: 1,
       through: String(
-        segments.reduce((most, { through }) => (BigInt(through) > most ? BigInt(through) : most), 0n),
+        reaches.reduce((most, { through }) => (BigInt(through) > most ? BigInt(through) : most), 0n),
       ),
-      completeSinceMs: segments.reduce((most, each) => Math.max(most, each.completeSinceMs), 0),
+      completeSinceMs: reaches.reduce((most, each) => Math.max(most, each.completeSinceMs), 0),
       entries: segments.flatMap(({ entries }) => entries).filter(({ timeMs }) => timeMs >= keepSinceMs),
     };
-    const expired = this.#rolledUp.filter(({ newestMs }) => newestMs < keepSinceMs);
     const name = await this.#store(whole, "all");
     this.#rolledUp = [
       ...this.#rolledUp.filter((each) => !expired.includes(each)),
-      { name, newestMs: newestOf(whole) },
+      { name, ...outlineOf(whole) },
     ];
     await callForEach([...small, ...expired], undefined, (each) =>
       this.#context.storage.delete(joinLocation(this.#folder, each.name)),
@@ -111,6 +121,7 @@ export class RequestJournal {
   }
 }
 
-function newestOf({ entries }: Segment): number {
-  return entries.reduce((newest, { timeMs }) => Math.max(newest, timeMs), 0);
+function outlineOf({ entries, through, completeSinceMs }: Segment): { newestMs: number; reach: Reach } {
+  const newestMs = entries.reduce((newest, { timeMs }) => Math.max(newest, timeMs), 0);
+  return { newestMs, reach: { through, completeSinceMs } };
 }

@@ -130,6 +130,13 @@ export class RequestLedger {
     );
   }
 
+  /** Deletes the journal's expired ids, which otherwise wait for further requests. */
+  async tidy(): Promise<void> {
+    await this.ready();
+    if (this.#journal.hasExpired(this.#keepSinceMs)) this.#startTidying();
+    await this.#tidying;
+  }
+
   async close(): Promise<void> {
     await this.#nextSave;
     await this.#saving;
@@ -139,8 +146,6 @@ export class RequestLedger {
   async #write(): Promise<void> {
     if (!this.#isLoaded) return;
     const entries = this.#unsaved.splice(0);
-    const warn = (error: unknown): void =>
-      this.#context.logger.warn({ err: error }, "could not journal request ids");
     try {
       const through = String(this.#head.version);
       await this.#journal.write({
@@ -151,15 +156,22 @@ export class RequestLedger {
       });
     } catch (error) {
       this.#unsaved = entries.concat(this.#unsaved);
-      warn(error);
+      this.#warn(error);
     }
-    if (this.#tidying || !this.#journal.needsTidying) return;
-    this.#tidying = this.#journal
+    if (this.#journal.needsTidying) this.#startTidying();
+  }
+
+  #startTidying(): void {
+    this.#tidying ??= this.#journal
       .tidy(this.#keepSinceMs)
-      .catch(warn)
+      .catch((error: unknown) => this.#warn(error))
       .then(() => {
         this.#tidying = undefined;
       });
+  }
+
+  #warn(error: unknown): void {
+    this.#context.logger.warn({ err: error }, "could not journal request ids");
   }
 
   async #load(): Promise<void> {

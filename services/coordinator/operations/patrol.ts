@@ -1,4 +1,4 @@
-import { deferred, watching } from "../../../lib/deferred.ts";
+import { rest } from "../../../lib/deferred.ts";
 import type { Catalog } from "./catalog.ts";
 import { visitWatched } from "./overwrites/patrol.ts";
 import { WATCH_MS } from "./overwrites/watch.ts";
@@ -15,9 +15,6 @@ export async function patrol(catalog: Catalog, signal: AbortSignal): Promise<voi
         if (!signal.aborted) logger.warn({ err: error }, "the warehouse could not be looked after");
       });
     }
-    const rested = deferred();
-    await watching(signal, rested.promise, rested.resolve).finally(
-      environment.after(INTERVAL_MS, rested.resolve),
-    );
+    await rest(environment, INTERVAL_MS, signal);
   }
 }

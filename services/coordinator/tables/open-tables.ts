@@ -1,4 +1,5 @@
 import { LIMITS } from "../../../lib/config/limits.ts";
+import { watching } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
 import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import type { Context } from "../engine/context.ts";
@@ -34,6 +35,9 @@ interface Slot {
   readonly table: OpenTable;
   users: number;
   confirmedMs: number;
+  /** How often it has been asked for. */
+  uses: number;
+  readonly onUnload: Set<() => void>;
 }
 
 /** The tables in memory. Everything durable is in storage, so one can be unloaded whenever it is idle. */
@@ -56,6 +60,29 @@ export class OpenTables {
 
   async use<Result>(name: TableName, work: (table: OpenTable) => Promise<Result>): Promise<Result> {
     return this.#hold(await this.#acquire(name), work);
+  }
+
+  /**
+   * Like `use`, for work that no caller asked for. It is stopped, without an error, if the table is dropped or
+   * becomes another coordinator's. A table that was opened only for this leaves memory again.
+   */
+  async visit(
+    name: string,
+    signal: AbortSignal,
+    work: (table: OpenTable, signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    const slot = await this.#acquire({ table: name });
+    const stopped = new AbortController();
+    const stop = (): void => stopped.abort();
+    slot.onUnload.add(stop);
+    try {
+      await this.#hold(slot, (table) => watching(signal, work(table, stopped.signal), stop));
+    } catch (error) {
+      if (!stopped.signal.aborted) throw error;
+    } finally {
+      slot.onUnload.delete(stop);
+      if (slot.uses === 1 && this.#slots.get(name) === slot && this.#isIdle(slot)) this.unload(name);
+    }
   }
 
   /** Like `use`, for several. */
@@ -127,6 +154,7 @@ export class OpenTables {
   unload(name: string): void {
     const slot = this.#slots.get(name);
     this.#slots.delete(name);
+    for (const tell of slot?.onUnload ?? []) tell();
     if (slot?.users === 0) this.#close(slot);
   }
 
@@ -172,6 +200,7 @@ export class OpenTables {
       });
     }
     slot.users++;
+    slot.uses++;
     this.#slots.delete(key);
     this.#slots.set(key, slot);
     return slot;
@@ -180,12 +209,19 @@ export class OpenTables {
   #release(slot: Slot): void {
     slot.users--;
     if (slot.users === 0 && this.#slots.get(slot.key) !== slot) this.#close(slot);
-    for (const [name, { users, table }] of this.#slots) {
+    for (const [name, each] of this.#slots) {
       if (this.#slots.size <= this.#options.maxOpenTables) break;
-      const isIdle =
-        users === 0 && table.sequencer.isSettled && table.sequencer.reservations.held.length === 0;
-      if (isIdle && !this.#resolving.has(name)) this.unload(name);
+      if (this.#isIdle(each)) this.unload(name);
     }
+  }
+
+  #isIdle({ key, users, table: { sequencer } }: Slot): boolean {
+    return (
+      users === 0 &&
+      sequencer.isSettled &&
+      sequencer.reservations.held.length === 0 &&
+      !this.#resolving.has(key)
+    );
   }
 
   #resolve(name: string): Promise<Slot> {
@@ -212,7 +248,7 @@ export class OpenTables {
     const log = formats[entry.format].open(entry);
     const table = new OpenTable(this.#context, name, entry, log, await log.latest());
     table.sequencer.extensions.push(...this.#options.extend(table));
-    const slot = { key, binding, table, users: 0, confirmedMs };
+    const slot = { key, binding, table, users: 0, confirmedMs, uses: 0, onUnload: new Set<() => void>() };
     this.#slots.set(key, slot);
     return slot;
   }

@@ -9,7 +9,7 @@ import { Metrics } from "../../../lib/telemetry/metrics.ts";
 import type { ServiceBinding } from "../../../services/coordinator/api/handlers.ts";
 import { publicServices } from "../../../services/coordinator/api/services.ts";
 import { Catalog } from "../../../services/coordinator/operations/catalog.ts";
-import { AutoOptimize } from "../../../services/coordinator/operations/optimize/auto-optimize.ts";
+import { Upkeep } from "../../../services/coordinator/operations/upkeep/upkeep.ts";
 import { createFormats } from "../../../services/coordinator/tables/formats.ts";
 import type { Answer } from "../checker/history.ts";
 import { Process } from "./process.ts";
@@ -103,8 +103,9 @@ export class Replica {
       formats: createFormats(context, this.#equipment.database),
       locations: new Locations(storage, WAREHOUSE, []),
       maxOpenTables: 10,
-      extend: (table) => [new AutoOptimize(table, false)],
+      extend: (table) => [upkeep.extend(table)],
     });
+    const upkeep = new Upkeep(catalog, { byDefault: false });
     return { process, services: publicServices(catalog, logger), rest: restMethods(catalog) };
   }
 }

@@ -24,6 +24,7 @@ export interface Membership {
   readonly layer: Layer;
   /** Starts taking leases, once calls can be forwarded here. */
   start(listening: HostAndPort): void;
+  ifOwner: Ownership["ifOwner"];
   handOver(): Promise<void>;
   close(): void;
 }
@@ -45,6 +46,7 @@ export function joinCluster(
     layer: new Router(context, ownership, peers, tracing).layer,
     start: ({ host, port }) =>
       ownership.start(formatAddress(advertise ?? { host: isWildcard(host) ? hostname() : host, port })),
+    ifOwner: (table, work) => ownership.ifOwner(table, work),
     handOver: () => ownership.handOver(),
     close: () => peers.close(),
   };

@@ -76,6 +76,19 @@ export class Ownership {
     };
   }
 
+  /** Runs work that no caller waits for, and gives true, only if the table's lease is or can be this coordinator's. */
+  async ifOwner(table: string, work: () => Promise<void>): Promise<boolean> {
+    const release = this.use(table);
+    try {
+      await this.ownerOf(table);
+      if (!this.#held.has(table)) return false;
+      await work();
+      return true;
+    } finally {
+      release();
+    }
+  }
+
   /** Gives up every lease, and waits until the other coordinators have stopped forwarding here. */
   async handOver(): Promise<void> {
     const address = this.#address;

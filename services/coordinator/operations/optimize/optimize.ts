@@ -94,7 +94,8 @@ async function planOptimize(table: OpenTable, options: OptimizeOptions, call: Ca
   return { snapshot, targetBytes, zorderBy, bins: packedBins(chosen, targetBytes) };
 }
 
-async function wornOf(
+/** Those of the files that have lost enough rows to be worth a rewrite. */
+export async function wornOf(
   table: OpenTable,
   layout: Layout,
   files: readonly DataFile[],
