@@ -10,6 +10,7 @@ import {
 } from "../../clients/typescript/index.ts";
 import { present } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
+import { withEachTable } from "../each-table.ts";
 import { UsageError } from "../failure.ts";
 import { collectList, examples, parseInstant, parseVersion, whereOption } from "../options.ts";
 import { count, describeFiles } from "../output/terminal.ts";
@@ -41,17 +42,17 @@ interface RestoreOptions extends WriteOptions {
 }
 
 export function registerMaintenance(program: Command): void {
-  clientCommand(program, "optimize <table>", "merge small files, purge deleted rows, or cluster rows")
+  clientCommand(program, "optimize <tables>", "merge small files, purge deleted rows, or cluster rows")
     .addOption(whereOption("only the files that may hold matching rows"))
     .option("--zorder-by <columns>", "cluster rows by these columns, with commas between them", collectList)
     .option("--target-size <size>", "of the new files, such as 256MB (default: the table's own)", parseSize)
     .option("--purge-deletes", "rewrite every file that has deleted rows, however few")
-    .addHelpText("after", examples("optimize shop.orders", "optimize shop.orders --zorder-by customer,total"))
-    .action((table: string, options: OptimizeOptions) =>
-      withClient(options, (client) => optimize(client, table, options)),
+    .addHelpText("after", examples("optimize shop.orders --zorder-by customer,total", "optimize 'shop.*'"))
+    .action((tables: string, options: OptimizeOptions) =>
+      withEachTable(tables, options, (client, table) => optimize(client, table, options)),
     );
 
-  clientCommand(program, "vacuum <table>", "delete the files and history that nothing needs any more")
+  clientCommand(program, "vacuum <tables>", "delete the files and history that nothing needs any more")
     .option(
       "--retention <duration>",
       "keep this much, such as 30d or 12h (default: the table's own)",
@@ -61,10 +62,14 @@ export function registerMaintenance(program: Command): void {
     .option("--force", "allow a retention under the table's own")
     .addHelpText(
       "after",
-      examples("vacuum shop.orders --dry-run", "vacuum shop.orders --retention 1h --force"),
+      examples(
+        "vacuum shop.orders --dry-run",
+        "vacuum shop.orders --retention 1h --force",
+        "vacuum 'shop.*'",
+      ),
     )
-    .action((table: string, options: VacuumOptions) =>
-      withClient(options, async (client) => {
+    .action((tables: string, options: VacuumOptions) =>
+      withEachTable(tables, options, async (client, table) => {
         const { retention, dryRun = false, force } = options;
         client.run.progress.show("Vacuuming");
         const reply = await client.maintenance.vacuum({ table, retention, dryRun, force }, client.limits);

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { TableFormat } from "../../clients/typescript/index.ts";
 import { runCli } from "../support/cli.ts";
 import { DELTA_COPY, ICEBERG_COPY, Lake } from "../support/lake.ts";
 
@@ -28,6 +29,31 @@ test("optimize, restore and vacuum say what they did", async () => {
   expect(await output(...vacuum, "--dry-run")).toMatch(/^(part-.*\.parquet\n){2}Would delete 2 files/);
   expect(JSON.parse(await output(...vacuum, "--json"))).toMatchObject({ filesDeleted: "2" });
   expect(await table.rows()).toEqual([[1, "a"]]);
+});
+
+test("optimize and vacuum take a pattern, and go on past a table that fails", async () => {
+  for (const [table, properties] of Object.entries({
+    "many.a": { "gc.enabled": "false" },
+    "many.b": {},
+    "manyfold.c": {},
+  }))
+    await lake.client.tables.createTable({
+      table,
+      schema: "id int",
+      format: TableFormat.ICEBERG,
+      properties,
+    });
+  expect(await output("optimize", "many.*")).toMatch(/^many.a: Nothing to .*\nmany.b: Nothing to .*\n$/);
+  const { code, stdout, stderr } = await run("vacuum", "many.*", "--json");
+  expect([code, JSON.parse(stdout), JSON.parse(stderr).error]).toMatchObject([
+    1,
+    { table: "many.b", filesDeleted: "0" },
+    { reason: "UNSUPPORTED_FEATURE", metadata: { table: "many.a" } },
+  ]);
+  expect(await run("vacuum", "none.*")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("no table matches none.*"),
+  });
 });
 
 test("alter applies its flags in order, and changes gives all versions one header", async () => {
