@@ -16,6 +16,7 @@ import { appendAmongScans, changeStream, idleScans } from "./workloads/scans.ts"
 import { longRows, smallFiles } from "./workloads/shapes.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 import { transactions } from "./workloads/transactions.ts";
+import { idleTables, upkeep } from "./workloads/upkeep.ts";
 
 const WORKLOADS = {
   commits,
@@ -35,6 +36,8 @@ const WORKLOADS = {
   manyFiles,
   onePartition,
   manyTables,
+  upkeep,
+  idleTables,
   growth,
   idleScans,
   appendAmongScans,

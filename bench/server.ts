@@ -31,6 +31,7 @@ export interface ServerOptions {
   /** The `AWS_*` variables. */
   readonly env?: Record<string, string>;
   readonly maxOpenTables?: number;
+  readonly upkeep?: boolean;
 }
 
 export interface Usage {
