@@ -22,6 +22,7 @@ export default defineConfig({
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 0 } },
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
       { test: { ...heavy, name: "tools", include: ["test/tools/**/*.test.ts"] } },
+      { test: { ...heavy, name: "stores", include: ["test/stores/**/*.test.ts"] } },
       { test: { ...heavy, name: "long", include: ["test/long/**/*.test.ts"] } },
     ],
   },

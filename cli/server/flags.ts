@@ -29,7 +29,7 @@ export function list(text: string, earlier: string[] = []): string[] {
 }
 
 function notEmpty(text: string): string {
-  if (text === "") throw new InvalidArgumentError("Give a path or an s3:// location.");
+  if (text === "") throw new InvalidArgumentError("Give a path, or a location such as s3://BUCKET/PREFIX.");
   return text;
 }
 
@@ -40,7 +40,7 @@ export function storageFlags(): Option[] {
       .argParser(notEmpty),
     flag("--allow-location <location>", "another place where tables may lie (repeatable)").argParser(list),
     flag("--scratch <folder>", "for spilled rows and the cache (default: the temporary folder)"),
-    countFlag("--cache-mb <size>", "disk for copies of objects from S3 (default: 1024)"),
+    countFlag("--cache-mb <size>", "disk for copies of remote objects (default: 1024)"),
     countFlag("--memory-limit-mb <size>", "memory for row work, past which it spills (default: 640)"),
   ];
 }

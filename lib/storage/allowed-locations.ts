@@ -25,8 +25,7 @@ export class Locations {
     const spelled = normalizeLocation(
       isAbsolute(location) ? location : joinLocation(this.warehouse, location),
     );
-    const isElsewhere = !spelled.startsWith("/") && !this.isUnderRoot(spelled);
-    const real = isElsewhere ? spelled : await this.#storage.canonical(spelled);
+    const real = await this.#storage.canonical(spelled);
     const inWarehouse = relativeTo(this.warehouse, real);
     const below = this.#roots.map((root) => relativeTo(root, real)).find((path) => path !== undefined);
     const reserved = below?.split("/").find((name) => RESERVED_FOLDERS.includes(name));

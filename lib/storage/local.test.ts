@@ -95,11 +95,11 @@ test("a warehouse that cannot be written is refused with the system's reason", a
 });
 
 test("other schemes are refused by name, and never taken for a relative path", async () => {
-  await expect(openStorage({ warehouse: root, locations: ["gs://bucket/a"], env: {} })).rejects.toThrow(
-    /^UNSUPPORTED_FEATURE: gs storage/,
+  await expect(openStorage({ warehouse: root, locations: ["ftp://host/a"], env: {} })).rejects.toThrow(
+    /^UNSUPPORTED_FEATURE: ftp storage/,
   );
   const opened = await openStorage({ warehouse: `file://${root}/`, locations: [], env: {} });
   expect(opened.localFolders).toEqual([]);
   await expect(opened.storage.stat("s3://bucket/a")).rejects.toThrow(/^LOCATION_NOT_ALLOWED/);
-  await expect(opened.storage.stat("abfss://box/a")).rejects.toThrow(/^UNSUPPORTED_FEATURE: abfss/);
+  await expect(opened.storage.stat("ftp://box/a")).rejects.toThrow(/^UNSUPPORTED_FEATURE: ftp/);
 });

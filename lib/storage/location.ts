@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
+import { completedBy, withNormalOrigin } from "./spellings.ts";
 import type { Storage } from "./storage.ts";
 
 const URI = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)(.*)$/is;
@@ -23,10 +24,10 @@ export function assertNoSecret(location: string): void {
 export function normalizeLocation(location: string): string {
   assertWithin(location.length, LIMITS.pathCharacters, "characters in a path");
   const local = location.replace(/^file:(\/\/(localhost)?(?=\/))?(?=\/(?!\/))/, "");
-  const [, scheme, host, path = local] = URI.exec(local) ?? [];
+  const [, scheme, host, path = local] = URI.exec(withNormalOrigin(local)) ?? [];
   const tidy = posix.normalize(`/${path}`).replace(/\/$/, "");
   if (scheme === undefined) return tidy || "/";
-  return `${scheme.toLowerCase().replace(/^s3[an]$/, "s3")}://${host}${tidy}`;
+  return `${scheme}://${host}${tidy}`;
 }
 
 /**
@@ -35,7 +36,7 @@ export function normalizeLocation(location: string): string {
  */
 export function exactLocation(location: string): string {
   const normal = normalizeLocation(location);
-  const [, , , key = ""] = URI.exec(location) ?? [];
+  const [, , , key = ""] = URI.exec(withNormalOrigin(location)) ?? [];
   const isOdd = !normal.startsWith("/") && key.includes("//") && !/\/\.{1,2}(\/|$)|\/$/.test(key);
   return isOdd ? normal.replace(URI, (_, scheme, host) => `${scheme}://${host}${key}`) : normal;
 }
@@ -53,7 +54,7 @@ export function relativeTo(folder: string, location: string): string | undefined
 
 /** A path as a `DataFile` holds it: relative to the table if its spelling stays inside, else absolute. */
 export function tablePath(table: string, path: string): string {
-  const location = normalizeLocation(isAbsolute(path) ? path : joinLocation(table, path));
+  const location = normalizeLocation(isAbsolute(path) ? completedBy(table, path) : joinLocation(table, path));
   return relativeTo(table, location) ?? location;
 }
 
@@ -72,8 +73,9 @@ export async function confine(
   }
   const spelled = tablePath(table, path);
   if (!isAbsolute(spelled)) {
-    const key = isAbsolute(path) && path.includes("//") ? exactLocation(path) : undefined;
-    if (key && key !== normalizeLocation(path) && relativeTo(table, key)) return { location: key, path: key };
+    const uri = isAbsolute(path) && path.includes("//") ? completedBy(table, path) : undefined;
+    const key = uri && exactLocation(uri);
+    if (key && key !== normalizeLocation(key) && relativeTo(table, key)) return { location: key, path: key };
     const location = await storage.canonical(joinLocation(table, spelled));
     const inside = relativeTo(table, location) ?? relativeTo(await storage.canonical(table), location);
     if (inside) return { location, path: inside };

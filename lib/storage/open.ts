@@ -8,7 +8,7 @@ import { LocalStorage } from "./local.ts";
 import { assertNoSecret, isAbsolute, normalizeLocation } from "./location.ts";
 import { compose } from "./pieces.ts";
 import { probeConditionalWrite } from "./probe.ts";
-import { type Service, secretsIn, serviceOf } from "./remote/services.ts";
+import { schemeOf, secretsIn, serviceOf } from "./remote/services.ts";
 import { RemoteStorage } from "./remote/storage.ts";
 import type { Variables } from "./remote/store.ts";
 import type { Storage } from "./storage.ts";
@@ -40,19 +40,13 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
   const warehouse = absoluteLocation(options.warehouse);
   const roots = groupBy([warehouse, ...options.locations.map(absoluteLocation)], serviceOf);
   const local = new LocalStorage();
-  const remotes = new Map<Service, RemoteStorage>();
+  const remotes = new Map<string, RemoteStorage>();
   let cache: FileCache | undefined;
   const close = async (): Promise<void> => {
-    for (const remote of remotes.values()) remote.close();
+    for (const remote of new Set(remotes.values())) remote.close();
     await cache?.close();
   };
-  const storage = routed((location) => {
-    const service = serviceOf(location);
-    const found = service ? remotes.get(service) : local;
-    if (found) return found;
-    const detail = `${location} is on ${service?.name}, and no allowed location is`;
-    throw new LakegateError("LOCATION_NOT_ALLOWED", detail);
-  });
+  const storage = routed((location) => (location.startsWith("/") ? local : remotes.get(schemeOf(location))));
   try {
     for (const [service, locations] of roots) {
       if (!service) continue;
@@ -60,7 +54,8 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
         FileCache.open(scratchFolder, cacheBytes),
       );
       const store = await service.open(env, locations);
-      remotes.set(service, new RemoteStorage(service.name, store, cache, secretsIn(env)));
+      const remote = new RemoteStorage(service.name, store, cache, secretsIn(env));
+      for (const scheme of service.schemes) remotes.set(scheme, remote);
     }
     await probeConditionalWrite(storage, await storage.canonical(warehouse));
   } catch (error) {
@@ -77,7 +72,13 @@ export function absoluteLocation(location: string): string {
   return normalizeLocation(isAbsolute(location) ? location : resolve(location));
 }
 
-function routed(at: (location: string) => Storage): Storage {
+function routed(find: (location: string) => Storage | undefined): Storage {
+  const at = (location: string): Storage => {
+    const found = find(location);
+    if (found) return found;
+    const detail = `${location} is on ${serviceOf(location)?.name}, and no allowed location is`;
+    throw new LakegateError("LOCATION_NOT_ALLOWED", detail);
+  };
   return {
     read: async (location, range) => at(location).read(location, range),
     stat: async (location) => at(location).stat(location),
@@ -92,6 +93,6 @@ function routed(at: (location: string) => Storage): Storage {
     compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
     adopt: async (localPath, location, options) => at(location).adopt(localPath, location, options),
     mayKeepDeleted: async (location) => at(location).mayKeepDeleted?.(location),
-    canonical: async (location) => at(location).canonical(location),
+    canonical: async (location) => find(location)?.canonical(location) ?? location,
   };
 }

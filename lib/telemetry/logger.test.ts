@@ -15,3 +15,10 @@ test("an error is logged with its causes, and without what a library hung on it 
   });
   expect(lines[0]).not.toContain("secret");
 });
+
+test("an Azure container is not taken for a password", () => {
+  const lines: string[] = [];
+  const location = "abfss://lake@acme.dfs.core.windows.net/t";
+  createLogger("info", NO_TRACING, { write: (line) => lines.push(line) }).error({ err: location });
+  expect(JSON.parse(lines[0]).err.message).toBe(location);
+});

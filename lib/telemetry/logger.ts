@@ -37,5 +37,6 @@ function describeError(error: unknown, causes: number): object {
 }
 
 function withoutPasswords(text: string): string {
-  return text.replace(/:\/\/[^\s/]*@/g, "://***@");
+  // In Azure's locations, what precedes the `@` is a container.
+  return text.replace(/(?!(?<=abfss):\/\/[\w-]+@):\/\/[^\s/]*@/g, "://***@");
 }

@@ -16,8 +16,8 @@ export interface Passing {
   readonly url: URL;
   readonly headers: IncomingHttpHeaders;
   readonly body: Buffer;
-  /** Sends it on to the server. */
-  forward(): Promise<Reply>;
+  /** Sends it on to the server, with another path and query if they are given. */
+  forward(path?: string): Promise<Reply>;
 }
 
 /** Undefined lets the request through. */
@@ -36,8 +36,8 @@ export async function startFront(target: string, enforce: Rule = () => undefined
     const { method = "", url = "", headers } = incoming;
     try {
       const body = await buffer(incoming);
-      const send = async (): Promise<Reply> => {
-        const [reply] = await once(request(target, { method, path: url, headers }).end(body), "response");
+      const send = async (path = url): Promise<Reply> => {
+        const [reply] = await once(request(target, { method, path, headers }).end(body), "response");
         return { status: reply.statusCode, headers: reply.headers, body: await buffer(reply) };
       };
       const passing = { method, url: new URL(url, target), headers, body, forward: send };

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { LakegateError } from "../../lib/errors.ts";
-import { openStorage } from "../../lib/storage/open.ts";
+import { absoluteLocation, openStorage } from "../../lib/storage/open.ts";
 import type { Storage } from "../../lib/storage/storage.ts";
 
 const bytes = (text: string) => Buffer.from(text);
@@ -24,7 +24,7 @@ export function storageContract(name: string, place: (folder: string) => { wareh
       scratch = await realpath(await mkdtemp(join(tmpdir(), "lakegate-test-")));
       const where = place(scratch);
       ({ storage, close } = await openStorage({ ...where, locations: [], scratchFolder: scratch }));
-      warehouse = await storage.canonical(where.warehouse);
+      warehouse = await storage.canonical(absoluteLocation(where.warehouse));
     });
     beforeEach(() => {
       root = `${warehouse}/${randomUUID()}`;

@@ -6,6 +6,7 @@ import {
   normalizeLocation,
   relativeTo,
 } from "../../storage/location.ts";
+import { completedBy } from "../../storage/spellings.ts";
 import type { TableUpdate } from "../update/request.ts";
 import { checkJson, parseJson } from "./json.ts";
 import type { TableMetadata } from "./shapes.ts";
@@ -26,7 +27,7 @@ export class TablePaths {
   readonly #hasOneRoot: boolean;
 
   constructor(root: string, { location, properties }: TableMetadata) {
-    const stated = normalizeLocation(location);
+    const stated = normalizeLocation(completedBy(root, location));
     const isAtHome = stated === root && isAbsolute(location);
     const previous = [...new Set([...previousLocations(properties[PREVIOUS_LOCATIONS]), stated])];
     this.root = root;
@@ -47,8 +48,9 @@ export class TablePaths {
     const start = this.#spelledRoot.length;
     if (this.#hasOneRoot && uri.startsWith(this.#spelledRoot) && PLAIN_TAIL.test(uri.slice(start)))
       return uri.slice(start + 1);
-    const location = normalizeLocation(uri);
-    const key = exactLocation(uri);
+    const complete = completedBy(this.root, uri);
+    const location = normalizeLocation(complete);
+    const key = exactLocation(complete);
     if (key !== location && relativeTo(this.root, key)) return key;
     for (const root of this.#roots) {
       const path = relativeTo(root, location);

@@ -16,20 +16,39 @@ const SERVICES: readonly Service[] = [
     schemes: ["s3"],
     open: async (env) => (await import("../s3/client.ts")).openS3(env),
   },
+  {
+    name: "Azure Storage",
+    schemes: ["az", "abfss"],
+    open: async (env, roots) => (await import("../azure/accounts.ts")).openAzure(env, roots),
+  },
 ];
 
-const SECRET_VARIABLES = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+const SECRET_VARIABLES = [
+  "AWS_SECRET_ACCESS_KEY",
+  "AWS_SESSION_TOKEN",
+  "AZURE_STORAGE_CONNECTION_STRING",
+  "AZURE_STORAGE_ACCOUNT_KEY",
+  "AZURE_STORAGE_KEY",
+  "AZURE_STORAGE_SAS_TOKEN",
+  "AZURE_CLIENT_SECRET",
+];
 
 /** Undefined for a local path. The location is normal. */
 export function serviceOf(location: string): Service | undefined {
   if (location.startsWith("/")) return undefined;
-  const [scheme = ""] = location.split(":", 1);
+  const scheme = schemeOf(location);
   const service = SERVICES.find(({ schemes }) => schemes.includes(scheme));
   if (service) return service;
   const known = SERVICES.flatMap(({ schemes }) => schemes.map((each) => `${each}://`));
   throw unsupported(scheme, `storage is not supported: use a local path or ${known.join(", ")}`);
 }
 
+export function schemeOf(location: string): string {
+  return location.slice(0, location.indexOf(":"));
+}
+
 export function secretsIn(env: Variables): string[] {
-  return SECRET_VARIABLES.flatMap((name) => env[name] || []);
+  const values = SECRET_VARIABLES.flatMap((name) => env[name]?.trim() || []);
+  // A connection string and a SAS token hold theirs among other things.
+  return values.flatMap((value) => [value, ...(value.match(/(?<=\b(AccountKey|sig)=)[^;&]+/g) ?? [])]);
 }

@@ -1,0 +1,40 @@
+/** What precedes a location's path. */
+const ORIGIN = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)/i;
+const AZURE_SCHEME = /^(az|azure|abfss?|wasbs?)$/;
+const AZURE_AUTHORITY = /^([^@]+)@([^.:]+)(?:\.privatelink)?(?:\.(?:dfs|blob)\.([^:]+))?(?::443)?$/;
+const AZURE_URL = /^https:\/\/([^./@]+\.(?:dfs|blob)\.core\.[^/]+)\/([^/]+)/i;
+export const AZURE_PUBLIC_SUFFIX = "core.windows.net";
+
+/**
+ * One spelling of a URI's scheme and authority, where engines have several. The rest stays as it is.
+ *
+ * - S3 is `s3://BUCKET`.
+ * - Azure is `abfss://CONTAINER@ACCOUNT.dfs.SUFFIX`, which all engines read, or `az://CONTAINER` if no account is named.
+ */
+export function withNormalOrigin(uri: string): string {
+  return uri.replace(AZURE_URL, "abfss://$2@$1").replace(ORIGIN, (_, spelled: string, authority: string) => {
+    const scheme = spelled.toLowerCase();
+    if (!AZURE_SCHEME.test(scheme)) return `${scheme.replace(/^s3[an]$/, "s3")}://${authority}`;
+    const [, container, account, suffix = AZURE_PUBLIC_SUFFIX] =
+      AZURE_AUTHORITY.exec(authority.toLowerCase()) ?? [];
+    return container ? `abfss://${container}@${account}.dfs.${suffix}` : `az://${authority}`;
+  });
+}
+
+/**
+ * A path that a table's metadata holds, with what it leaves to its writer's settings taken from the table's location,
+ * which is normal: the account of an Azure container.
+ */
+export function completedBy(table: string, path: string): string {
+  if (!/^(abfss|az):/.test(table)) return path;
+  const uri = withNormalOrigin(path);
+  const [home, origin] = [originOf(table), originOf(uri)];
+  const isPartOf = (short: string, long: string): boolean =>
+    short.startsWith("az://") && long.startsWith(`abfss://${short.slice("az://".length)}@`);
+  return isPartOf(origin, home) || isPartOf(home, origin) ? home + uri.slice(origin.length) : path;
+}
+
+/** Empty for a path without one. */
+export function originOf(location: string): string {
+  return ORIGIN.exec(location)?.[0] ?? "";
+}
