@@ -65,6 +65,7 @@ export class Database {
         SET GLOBAL disable_parquet_prefetching = true;
         SET allowed_directories = [${folders}];
         SET enable_external_access = false;
+        SET allowed_configs = ['threads'];
         SET lock_configuration = true`),
     );
     return database;
@@ -75,6 +76,23 @@ export class Database {
     const running = this.#run(work, signal).finally(() => this.#running.delete(running));
     this.#running.add(running);
     return running;
+  }
+
+  /**
+   * Each thread holds decoded pages that cannot spill, so work that does not fit in memory may fit on one. Every other
+   * session has only one meanwhile too. Run one such piece of work at a time.
+   */
+  async withOneThread<Result>(work: () => Promise<Result>): Promise<Result> {
+    const usual = await this.session(async ({ connection }) => {
+      const reader = await connection.runAndReadAll("SELECT current_setting('threads')");
+      await connection.run("SET GLOBAL threads = 1");
+      return Number(reader.getRows()[0]?.[0]);
+    });
+    try {
+      return await work();
+    } finally {
+      await this.session(({ connection }) => connection.run(`SET GLOBAL threads = ${usual}`));
+    }
   }
 
   async close(): Promise<void> {

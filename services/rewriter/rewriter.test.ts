@@ -8,7 +8,7 @@ import { Rewriter } from "./rewriter.ts";
 
 let database: Database;
 beforeAll(async () => {
-  database = await Database.open({ allowedFolders: [] });
+  database = await Database.open({ allowedFolders: [], threads: 3 });
 });
 afterAll(() => database.close());
 
@@ -66,12 +66,30 @@ test("tasks that run out of memory together each run once more, one after the ot
   ]);
 });
 
-test("a task that runs out of memory alone is not run again", async () => {
-  const { rewrite, fail } = stalled(2);
-  const only = rewrite("a");
-  await fail("a", OUT_OF_MEMORY);
-  expect(await only).toContain("more memory");
-});
+const query = (sql: string) =>
+  database.session(async ({ connection }) => (await connection.runAndReadAll(sql)).getRows());
+
+test.each([2, 1_200])(
+  "a lone task of %i columns that runs out of memory runs once more, on one thread",
+  async (columns) => {
+    const { rewrite, reached, fail } = stalled(columns);
+    const threads = async () => Number((await query("SELECT current_setting('threads')"))[0][0]);
+    const only = rewrite("a");
+    await reached("a");
+    expect(await threads()).toBe(3);
+    await fail("a", OUT_OF_MEMORY);
+    await reached("a");
+    expect(await threads()).toBe(1);
+    await fail("a", OUT_OF_MEMORY);
+    expect(await only).toContain("more memory");
+    expect(await threads()).toBe(3);
+  },
+);
+
+test.each(["memory_limit = '9GB'", "allowed_configs = ['memory_limit']", "lock_configuration = false"])(
+  "no other setting than the threads is unlocked: %s",
+  (setting) => expect(query(`SET ${setting}`)).rejects.toThrow(/locked/),
+);
 
 test("large rewrites of a very wide table take turns, and a small one passes them", async () => {
   const { rewrite, reached, hasReached, fail } = stalled(1_200);

@@ -61,7 +61,6 @@ export class Rewriter implements TaskRunner {
   readonly #facilities: Facilities;
   /** Tasks that need much of the memory run one at a time. */
   readonly #heavy = new Turns(1);
-  #started = 0;
   readonly #running = new Set<Promise<unknown>>();
 
   constructor({ database, ...options }: RewriterOptions) {
@@ -80,15 +79,13 @@ export class Rewriter implements TaskRunner {
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
     const attempt = () => this.#attempt(kind, input, signal);
-    if (this.#takesMuchMemory(kind, input)) return this.#heavy.run(signal, attempt);
-    const alone = this.#running.size === 0 ? this.#started + 1 : undefined;
     try {
-      return await attempt();
+      return await (this.#takesMuchMemory(kind, input) ? this.#heavy.run(signal, attempt) : attempt());
     } catch (error) {
-      if (!isOutOfMemory(error) || alone === this.#started) throw error;
-      // Tasks share the memory, so it may fit without the others that were too large together.
+      if (!isOutOfMemory(error)) throw error;
+      // Tasks and their threads share the memory, so it may fit on one thread, without the tasks that ran beside it.
       const others = Promise.allSettled(this.#running);
-      return this.#heavy.run(signal, () => others.then(attempt));
+      return this.#heavy.run(signal, () => others.then(() => this.#database.withOneThread(attempt)));
     }
   }
 
@@ -106,7 +103,6 @@ export class Rewriter implements TaskRunner {
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
     this.#facilities.caches.dropUnused();
-    this.#started++;
     const running = this.#inSession(kind, input, signal).finally(() => this.#running.delete(running));
     this.#running.add(running);
     return running;

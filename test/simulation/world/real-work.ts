@@ -38,6 +38,11 @@ export class TurnTakingDatabase {
     this.#real = real;
   }
 
+  /** The real one has one thread anyway. */
+  withOneThread<Result>(work: () => Promise<Result>): Promise<Result> {
+    return work();
+  }
+
   /** The signal is kept from DuckDB, where it would interrupt whichever query ran at that real moment. */
   async session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     if (currentSession()) return this.#real.session(work);
