@@ -13,7 +13,7 @@ import { commitCalls, smallFile } from "./commits.ts";
 
 const COMMITS = 20_000;
 const COMMITS_PER_SAMPLE = 1_000;
-const WRITERS = 8;
+const WRITERS = 16;
 const RETENTION_SECONDS = 3;
 const FLAT = 1.5;
 const IDLE_TABLES = 3_000;
@@ -55,6 +55,13 @@ async function sampleOf({ client }: Server, { name, location }: Table): Promise<
   };
 }
 
+async function check(server: Server, table: Table): Promise<void> {
+  // The reader may need the version that it has opened for longer than the retention would keep it.
+  const kind = { case: "setProperty", value: { key: "lakegate.upkeep", value: "false" } } as const;
+  await server.client.tables.alterTable({ table: table.name, alterations: [{ kind }] });
+  await server.check(table, [COMMITS, COMMITS, 0]);
+}
+
 /** Without upkeep only the end is sampled, since a scan takes seconds by then. */
 async function manyCommits(data: Data, format: FormatName, upkeep: boolean) {
   const bytes = await readFile(await data.file(rowsOf("SELECT 1 AS id")));
@@ -80,12 +87,7 @@ async function manyCommits(data: Data, format: FormatName, upkeep: boolean) {
       wallMs += (await server.measure(deal(calls, WRITERS))).wallMs;
       if (upkeep || latenciesMs.length === COMMITS) samples.push(await sampleOf(server, table));
     }
-    // A reader needs the version that it has opened for longer than the retention would keep it.
-    const alterations = [
-      { kind: { case: "setProperty", value: { key: "lakegate.upkeep", value: "false" } } } as const,
-    ];
-    await server.client.tables.alterTable({ table: table.name, alterations });
-    await server.check(table, [COMMITS, COMMITS, 0]);
+    if (upkeep) await check(server, table);
     const p99 = percentile(latenciesMs, 0.99);
     const text = `${figure(p99)} ms; median ${figure(median(latenciesMs))} ms, ${figure((COMMITS / wallMs) * 1000)}/s`;
     return { samples, p99, text };

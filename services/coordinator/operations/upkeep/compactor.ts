@@ -14,6 +14,8 @@ import { REST_FACTOR } from "./policy.ts";
 
 /** Looking costs a pass over the table's files, so a large table is looked at less often. */
 const FILES_PER_ARRIVAL = 1_000;
+/** A rest ends early once this many times the threshold have arrived, so that compaction keeps up with any writer. */
+const OVERDUE_FACTOR = 4;
 /** Unless the table says, this many tiny files are merged once it is quiet. */
 const MIN_FILES_WHEN_QUIET = 2;
 
@@ -35,6 +37,7 @@ export class Compactor {
   #minFiles = 0;
   #binsLeft = 0;
   #restsUntilMs = 0;
+  #resting: AbortController | undefined;
   #running: Promise<void> | undefined;
 
   constructor(table: OpenTable, pace: Pace, ifOwner: IfOwner) {
@@ -54,6 +57,7 @@ export class Compactor {
       }
       if (addsDeletes) this.#arrivalsToWait--;
     }
+    if (this.#isOverdue) this.#resting?.abort();
   }
 
   /** Starts a pass in the background if enough has arrived, and others after it for as long as `isWanted`. */
@@ -68,7 +72,9 @@ export class Compactor {
       // The commit that made it due is answered first.
       await sequencer.currentRound();
       const restMs = this.#restsUntilMs - context.environment.now();
-      if (restMs > 0) await rest(context.environment, restMs, signal);
+      this.#resting = new AbortController();
+      if (restMs > 0 && !this.#isOverdue && !signal.aborted)
+        await rest(context.environment, restMs, this.#resting.signal);
       signal.throwIfAborted();
       if (!(isWanted() && (await this.#ifOwner(name, () => this.pass("gathered", signal)))))
         this.#arrivalsToWait = minFiles;
@@ -107,8 +113,13 @@ export class Compactor {
   async close(): Promise<boolean> {
     const wasWaiting = this.#running !== undefined && this.#arrivalsToWait < 0;
     this.#closing.abort();
+    this.#resting?.abort();
     await this.#running;
     return wasWaiting || this.#binsLeft > 0;
+  }
+
+  get #isOverdue(): boolean {
+    return -this.#arrivalsToWait > OVERDUE_FACTOR * this.#minFiles;
   }
 
   async #choose(snapshot: Snapshot, occasion: Occasion, signal: AbortSignal): Promise<DataFile[]> {

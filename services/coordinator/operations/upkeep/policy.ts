@@ -52,6 +52,11 @@ export function waitMs(idleMs: number, retentionMs: number): number {
   return Math.min(Math.max(periodMs(retentionMs), idleMs - retentionMs), MAX_PERIOD_MS);
 }
 
+/** The work of a visit grows with the wait before it, so a rest without this bound could grow for ever. */
+export function restMs(workedMs: number, retentionMs: number): number {
+  return Math.min(REST_FACTOR * workedMs, periodMs(retentionMs));
+}
+
 export function retryMs(failures: number): number {
   return Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.most);
 }

@@ -13,7 +13,7 @@ import { vacuum } from "../vacuum/vacuum.ts";
 import type { Agenda } from "./agenda.ts";
 import { Compactor, type IfOwner } from "./compactor.ts";
 import type { Pace } from "./pace.ts";
-import { type Duties, dutiesOf, FIRST_VISIT_MS, isQuiet, periodMs, waitMs } from "./policy.ts";
+import { type Duties, dutiesOf, FIRST_VISIT_MS, isQuiet, periodMs, restMs, waitMs } from "./policy.ts";
 import { TableSize } from "./table-size.ts";
 
 /** What the tables of one coordinator share. */
@@ -51,9 +51,9 @@ export class TableUpkeep implements Extension {
     return dutiesOf(this.#table.entry, this.#table.head, this.#shared.byDefault);
   }
 
-  /** How long the next visit can wait. */
-  get waitMs(): number {
-    return waitMs(this.#idleMs, this.#retentionMs);
+  /** After a visit that took so long: how long the next must wait, and how long it can. */
+  pauseAfter(workedMs: number): { restMs: number; waitMs: number } {
+    return { restMs: restMs(workedMs, this.#retentionMs), waitMs: waitMs(this.#idleMs, this.#retentionMs) };
   }
 
   async ready(): Promise<void> {
@@ -74,7 +74,7 @@ export class TableUpkeep implements Extension {
   async visit(signal: AbortSignal): Promise<boolean> {
     const table = this.#table;
     const { sequencer } = table;
-    const { catalog, pace } = this.#shared;
+    const { catalog } = this.#shared;
     if (this.#changedMs === undefined) {
       for await (const { timestampMs } of table.log.history(table.head)) {
         this.#changedMs ??= Math.min(timestampMs, table.context.environment.now());
@@ -101,7 +101,7 @@ export class TableUpkeep implements Extension {
     ];
     const errors: unknown[] = [];
     for (const step of steps) {
-      await pace.giveWay(signal);
+      signal.throwIfAborted();
       if (this.duties.isVisited) await step().catch((error: unknown) => errors.push(error));
     }
     if (errors.length > 0) throw errors[0];

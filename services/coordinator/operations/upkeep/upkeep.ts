@@ -7,7 +7,7 @@ import type { Catalog } from "../catalog.ts";
 import { Agenda, DUE_NOW, type Note } from "./agenda.ts";
 import type { IfOwner } from "./compactor.ts";
 import { Pace } from "./pace.ts";
-import { isCreated, MAX_PERIOD_MS, REST_FACTOR, retryMs } from "./policy.ts";
+import { isCreated, MAX_PERIOD_MS, retryMs } from "./policy.ts";
 import { type Shared, TableUpkeep, upkeepOf } from "./table-upkeep.ts";
 
 /** The second keeps one long visit from holding up all others. */
@@ -100,11 +100,12 @@ export class Upkeep {
   }
 
   async #tryToVisit(name: string, signal: AbortSignal): Promise<void> {
-    const { catalog, ifOwner } = this.#shared;
+    const { catalog, ifOwner, pace } = this.#shared;
     const { environment, logger, metrics } = catalog.context;
     // This stands if the table is another coordinator's, or its note is out of reach.
     this.agenda.pencilIn(name, environment.now() + REFRESH_MS);
     try {
+      await pace.giveWay(signal);
       await ifOwner(name, () => this.#visitIfDue(name, signal));
     } catch (error) {
       if (signal.aborted) return;
@@ -142,8 +143,8 @@ export class Upkeep {
     await this.agenda.update(table.name, (): Note | undefined => {
       if (!upkeep.duties.isVisited) return undefined;
       const atMs = environment.now();
-      const restMs = Math.min(REST_FACTOR * (atMs - startedMs), MAX_PERIOD_MS);
-      const dueMs = atMs + Math.max(restMs, hasMore ? 0 : upkeep.waitMs);
+      const { restMs, waitMs } = upkeep.pauseAfter(atMs - startedMs);
+      const dueMs = atMs + (hasMore ? restMs : waitMs);
       return { formatVersion: 1, dueMs, restsUntilMs: atMs + restMs, failures: 0, last: { atMs, ...size } };
     });
   }
