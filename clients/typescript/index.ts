@@ -30,4 +30,4 @@ export type { Row } from "./row-objects.ts";
 export type { Clause, ReadOptions, Statement, StatementResult, WriteOptions } from "./statements.ts";
 export type { RevertOptions, TableClient } from "./table.ts";
 export type { Transaction, TransactionOptions, TransactionResult } from "./transaction.ts";
-export type { Epoch, Writer, WriterOptions } from "./writer.ts";
+export type { DebeziumSettings, Epoch, Writer, WriterOptions } from "./writer.ts";

@@ -17,13 +17,31 @@ export interface WriterOptions {
   readonly prepared?: "commit" | "abort" | "keep";
 }
 
-/** One of `rows`, `files` and `statement`, or none to move only the state. */
+/** What change events do not say themselves. Without it, a value that could mean two things is refused. */
+export interface DebeziumSettings {
+  readonly decimalHandlingMode?: "precise" | "string" | "double";
+  readonly binaryHandlingMode?: "bytes" | "base64" | "base64-url-safe" | "hex";
+  /** What the numbers of a time or timestamp column count, without a schema. `*` stands for all other columns. */
+  readonly timeUnits?: Readonly<Record<string, "ms" | "us" | "ns">>;
+  readonly unavailableValuePlaceholder?: string;
+  /** Such as `public.orders`. Events of other tables are skipped. */
+  readonly sourceTables?: string[];
+}
+
+/** One of `rows`, `debeziumEvents`, `files` and `statement`, or none to move only the state. */
 export interface Epoch extends CallOptions, Pick<WriteOptions, "readVersion" | "readSet" | "isolation"> {
   /** Where to resume once this epoch has committed, such as a log position. Default: where it was. */
   readonly state?: string;
   readonly rows?: RowsInput;
-  /** A column of `rows` that holds `c`, `u` or `d`. Default: all rows are inserts. */
+  /** A column of `rows` that holds `c`, `u`, `r` or `d`. Default: all rows are inserts. */
   readonly operationColumn?: string;
+  /** A column of `rows` that lists, for each row, the columns that keep their stored values. */
+  readonly unchangedColumn?: string;
+  /** The table gains the new columns of the rows or events when the epoch commits. */
+  readonly evolveSchema?: boolean;
+  /** Each event's JSON, as text or as a message's bytes. Null is a tombstone. */
+  readonly debeziumEvents?: readonly (string | Uint8Array | null)[];
+  readonly debezium?: DebeziumSettings;
   readonly files?: readonly FileChange[];
   readonly statement?: Statement;
   readonly backfillChunk?: string;
@@ -43,6 +61,16 @@ const EPOCH: ShapeOf<Epoch> = {
   state: "a string",
   rows: "anything",
   operationColumn: "a string",
+  unchangedColumn: "a string",
+  evolveSchema: "true or false",
+  debeziumEvents: "an array",
+  debezium: {
+    decimalHandlingMode: "a string",
+    binaryHandlingMode: "a string",
+    timeUnits: "a plain object",
+    unavailableValuePlaceholder: "a string",
+    sourceTables: "an array of strings",
+  },
   files: "an array",
   statement: "a plain object",
   backfillChunk: "a string",
@@ -52,7 +80,21 @@ const EPOCH: ShapeOf<Epoch> = {
 interface Link {
   readonly session: Session;
   readonly target: { readonly table: string; readonly tableId: string; readonly writer: string };
-  withRows<Result>(rows: RowsInput, use: (payload: Payload) => Promise<Result>): Promise<Result>;
+  withRows<Result>(
+    rows: RowsInput,
+    use: (payload: Payload) => Promise<Result>,
+    evolvesSchema: boolean,
+  ): Promise<Result>;
+}
+
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
+
+function eventText(event: string | Uint8Array | null): string {
+  if (event === null || typeof event === "string") return event ?? "null";
+  if (event instanceof Uint8Array) return UTF8.decode(event);
+  throw new TypeError(
+    "Give each event as its JSON text: one that has been parsed has lost digits of its 64-bit numbers",
+  );
 }
 
 /**
@@ -156,14 +198,14 @@ export class Writer {
 
   async #prepare(epoch: bigint, content: Epoch): Promise<void> {
     checkOptions(content, EPOCH, "An epoch");
-    const { rows, files, statement, signal, timeoutMs, ...fields } = content;
+    const { rows, debeziumEvents, files, statement, signal, timeoutMs, ...fields } = content;
     const { session, target, withRows } = this.#link;
     const { writers } = session.rpc;
-    if ([rows, files, statement].filter(Boolean).length > 1) {
-      throw new TypeError("An epoch holds only one of rows, files and statement");
+    if ([rows, debeziumEvents, files, statement].filter(Boolean).length > 1) {
+      throw new TypeError("An epoch holds only one of rows, debeziumEvents, files and statement");
     }
     const send = (payload?: Payload): Promise<unknown> => {
-      const base = { ...target, fence: this.fence, epoch };
+      const base = { ...target, fence: this.fence, epoch, debeziumEvents: debeziumEvents?.map(eventText) };
       const { readVersion, readSet, isolation, ...others } = fields;
       const body = { readVersion, readSet, isolation, rows: payload?.rows };
       const request = statement
@@ -180,7 +222,9 @@ export class Writer {
       );
     };
     const input = statement && "rows" in statement ? statement.rows : rows;
-    await (input ? withRows(input, send) : send());
+    const evolves =
+      content.evolveSchema || (statement && "evolveSchema" in statement && statement.evolveSchema);
+    await (input ? withRows(input, send, evolves === true) : send());
   }
 
   async #finish(call: "commitPrepared" | "abortPrepared", epoch: bigint): Promise<unknown> {

@@ -82,7 +82,7 @@ export function sqlUnnest(values: readonly Value[], type: DataType): string {
 }
 
 /** Text that DuckDB casts to exactly this value. */
-function castableText(value: NonNullable<Value>, type: PrimitiveType): string {
+export function castableText(value: NonNullable<Value>, type: PrimitiveType): string {
   const text = formatScalar(value, type);
   if (value instanceof Uint8Array) return text.replace(/../g, "\\x$&");
   if (type.kind !== "date" && !type.kind.startsWith("timestamp")) return text;

@@ -32,7 +32,7 @@ export function widensOnIceberg(from: DataType, to: DataType): boolean {
 /** Whether a write may widen a column by itself. On Delta that shuts out older readers, so the table must ask for it. */
 export function widensOnWrite(
   format: FormatName,
-  { properties }: Snapshot,
+  { properties }: Pick<Snapshot, "properties">,
   from: DataType,
   to: DataType,
 ): boolean {

@@ -36,6 +36,8 @@ const SIZES: { readonly [Kind in TaskKind]?: (input: TaskInput<Kind>) => number 
   reverse: ({ pairs }) => ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? [])),
   write: ({ rows }) => ofRows(rows),
   foldChanges: ({ rows }) => ofRows(rows),
+  completeChanges: ({ rows, files }) => ofRows(rows) + ofFiles(files),
+  decodeEvents: ({ events }) => sumBy(events, ({ length }) => length),
 };
 
 /** About how many bytes a task reads at most. Infinite where its input does not say. */

@@ -66,7 +66,7 @@ function isCoveredExactly({ keys, isListed, cover }: KeySet): boolean {
 }
 
 /** Compares a table row's keys with those of a source row. */
-export function keysEqual({ keys, nullsMatch }: KeySet): string {
+export function keysEqual({ keys, nullsMatch }: Pick<KeySet, "keys" | "nullsMatch">): string {
   const tests = keys.map((key) => keySides(key, nullsMatch).map(sqlOf).join(keyOperator(key, nullsMatch)));
   return tests.join(" AND ") || "true";
 }

@@ -42,13 +42,20 @@ const HANDLERS: Handlers = {
 };
 
 /** The tasks that open only what a caller brought. */
-const ON_INPUT: ReadonlySet<TaskKind> = new Set(["describe", "cover", "inspect", "write"]);
+const ON_INPUT: ReadonlySet<TaskKind> = new Set(["describe", "cover", "inspect", "write", "decodeEvents"]);
 
 /** The tasks that look at no column. */
 const ON_POSITIONS: ReadonlySet<TaskKind> = new Set(["liveness", "mask"]);
 
 /** The tasks that write data files. */
-const WRITING: ReadonlySet<TaskKind> = new Set(["rewrite", "write", "changeFeed", "zorder", "foldChanges"]);
+const WRITING: ReadonlySet<TaskKind> = new Set([
+  "rewrite",
+  "write",
+  "changeFeed",
+  "zorder",
+  "foldChanges",
+  "completeChanges",
+]);
 const WRITING_BYTES_PER_COLUMN = 256 * 1024;
 
 export type RewriterOptions = Pick<Facilities, "storage" | "environment" | "stagingFolder"> & {

@@ -26,6 +26,7 @@ export async function foldChanges(
       ),
     ),
     keys: await files.laidOut(input.keyLayout).write(keys),
-    counts: { rowsInserted: count("c"), rowsUpdated: count("u"), rowsDeleted: count("d") },
+    counts: { rowsInserted: count("c") + count("r"), rowsUpdated: count("u"), rowsDeleted: count("d") },
+    deletesSkipped: changes.length - deleting.length,
   };
 }

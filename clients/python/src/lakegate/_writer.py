@@ -1,10 +1,10 @@
 """Exactly-once writing by two-phase commit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from threading import RLock
-from typing import Any, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from lakegate._errors import ConflictError
 from lakegate._rows import Rows, is_empty_list, payload_of
@@ -13,13 +13,39 @@ from lakegate._statements import FileChange, Reads, Statement, encode, fragments
 from lakegate.v1 import writer_pb2 as pb
 
 
+class DebeziumSettings(TypedDict, total=False):
+    """What change events do not say themselves. Without it, a value that could mean two things is refused."""
+
+    decimal_handling_mode: Literal["precise", "string", "double"]
+    binary_handling_mode: Literal["bytes", "base64", "base64-url-safe", "hex"]
+    # What the numbers of a time or timestamp column count, without a schema. `*` stands for all others.
+    time_units: Mapping[str, Literal["ms", "us", "ns"]]
+    unavailable_value_placeholder: str
+    # Such as `public.orders`. Events of other tables are skipped.
+    source_tables: Sequence[str]
+
+
+def _event_texts(events: Sequence[str | bytes | None]) -> list[str]:
+    given = list(events)
+    if isinstance(events, str) or not all(isinstance(each, str | bytes | None) for each in given):
+        raise TypeError("Give debezium_events as a list with the JSON text of each event")
+    return ["null" if each is None else each if isinstance(each, str) else each.decode() for each in given]
+
+
 class Epoch(Reads, total=False):
-    """An epoch holds rows, `files` or a `statement`, or moves only the state."""
+    """An epoch holds rows, `debezium_events`, `files` or a `statement`, or moves only the state."""
 
     # Where to resume once this epoch has committed, such as a log position. Default: where it was.
     state: str
-    # A column of the rows that holds `c`, `u` or `d`. Default: all rows are inserts.
+    # A column of the rows that holds `c`, `u`, `r` or `d`. Default: all rows are inserts.
     operation_column: str
+    # A column of the rows that lists, for each row, the columns that keep their stored values.
+    unchanged_column: str
+    # The table gains the new columns of the rows or events when the epoch commits.
+    evolve_schema: bool
+    # Each event's JSON, as text or as a message's bytes. None is a tombstone.
+    debezium_events: Sequence[str | bytes | None]
+    debezium: DebeziumSettings
     files: Sequence[FileChange]
     statement: Statement
     backfill_chunk: str
@@ -103,8 +129,12 @@ class Writer:
     def _prepare(self, epoch: int, rows: Rows | None, content: Epoch) -> None:
         reads = read_fields(content, Epoch)
         files, statement = content.get("files"), content.get("statement")
-        if sum(each is not None for each in (rows, files, statement)) > 1:
-            raise TypeError("An epoch holds only one of rows, files and statement")
+        events = content.get("debezium_events")
+        settings: Mapping[str, Any] = content.get("debezium") or {}
+        if isinstance(settings.get("source_tables"), str):
+            raise TypeError("Give source_tables as a list")
+        if sum(each is not None for each in (rows, events, files, statement)) > 1:
+            raise TypeError("An epoch holds only one of rows, debezium_events, files and statement")
         request = pb.PrepareRequest(
             **self._target,
             **({} if statement else reads),
@@ -112,6 +142,10 @@ class Writer:
             epoch=epoch,
             state=content.get("state"),
             operation_column=content.get("operation_column"),
+            unchanged_column=content.get("unchanged_column"),
+            evolve_schema=content.get("evolve_schema", False),
+            debezium_events=_event_texts(events or []),
+            debezium=pb.DebeziumOptions(**settings) if settings else None,
             backfill_chunk=content.get("backfill_chunk"),
             overlap_continues=content.get("overlap_continues", False),
             fragments=fragments_of(files or []),

@@ -14,6 +14,8 @@ import { describeRows, type RawRows } from "../input.ts";
 /** Rows whose new columns the table is to gain. */
 export interface Evolution {
   readonly raw: RawRows;
+  /** The change comes with an epoch's commit, which then looks after the other prepared epochs. */
+  readonly isDeferred?: boolean;
   /** The columns and struct members that the statement sets. Undefined if it stores all that the rows have. */
   storedPaths(source: readonly Field[], fields: readonly Field[]): string[][] | undefined;
   /** What it would assign on a table with these fields. Throws if it would be refused there. */

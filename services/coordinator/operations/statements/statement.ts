@@ -193,7 +193,11 @@ export class Statement implements Operation, Batched {
   async plan(job: Job, base: Snapshot): Promise<Transaction> {
     const { plan, reads, alterations, files } = await this.#check(base);
     const definition =
-      alterations.length > 0 ? await alteredSafely(job, base, alterations, "schema evolution") : base;
+      alterations.length === 0
+        ? base
+        : this.#work.evolution?.isDeferred
+          ? job.table.log.altered(base, alterations)
+          : await alteredSafely(job, base, alterations, "schema evolution");
     const evaluation = await evaluate(
       job,
       definition,

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { sha256 } from "../../../../lib/sha256.ts";
+import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { storedFileSchema } from "../../../../lib/table/stored-file.ts";
 
@@ -39,8 +40,17 @@ const keysSchema = z.object({
   areEqualityDeletes: z.boolean(),
 });
 
+const pendingSchema = z.object({ path: z.string(), rowCount: count, unchanged: z.array(z.string()) });
+
+export type Growth = Extract<Alteration, { kind: "add-column" | "widen-column" }>;
+
+const growthSchema = z.custom<Growth>(
+  (value) => z.object({ kind: z.enum(["add-column", "widen-column"]) }).safeParse(value).success,
+);
+
 export const contentSchema = z.object({
-  formatVersion: z.literal(1),
+  /** 2 with `pending`, `truncates` or `alterations`, without which a reader of 1 would commit the epoch. */
+  formatVersion: z.literal([1, 2]),
   /** Of the snapshot that the files were checked against. */
   definition: z.string(),
   operation: z.enum(["append", "overwrite", "delete", "update", "merge", "compact", "empty"]),
@@ -52,6 +62,12 @@ export const contentSchema = z.object({
   deletesSkipped: count,
   /** To delete from whatever the table holds when the epoch commits. */
   keys: keysSchema.optional(),
+  /** Rows that are written when the epoch commits, since they depend on what the table is then. */
+  pending: pendingSchema.optional(),
+  /** No row stays that the table holds when the epoch commits. */
+  truncates: z.literal(true).optional(),
+  /** What the schema needs in order to hold the epoch's rows. */
+  alterations: z.array(growthSchema).optional(),
   /** Set if the epoch read the table. */
   transaction: transactionSchema.optional(),
 });
@@ -73,6 +89,10 @@ export function definitionOf({ protocolKey, metadataKey }: Snapshot): string {
   return sha256(`${protocolKey}\n${metadataKey}`, "base64url");
 }
 
+export function withFormatVersion(content: EpochContent): EpochContent {
+  return { ...content, formatVersion: content.pending || content.truncates || content.alterations ? 2 : 1 };
+}
+
 /** The files that are in no version yet. */
 export function newPaths({ added, keys }: EpochContent): string[] {
   return [...added, ...(keys?.files ?? [])].map(({ path }) => path);
@@ -81,5 +101,6 @@ export function newPaths({ added, keys }: EpochContent): string[] {
 /** The files that committing the epoch may have to open. */
 export function neededPaths(content: EpochContent): string[] {
   const { removed = [], thinned = [] } = content.transaction ?? {};
-  return [...newPaths(content), ...removed, ...thinned.map(({ path }) => path)];
+  const pending = content.pending ? [content.pending.path] : [];
+  return [...newPaths(content), ...pending, ...removed, ...thinned.map(({ path }) => path)];
 }

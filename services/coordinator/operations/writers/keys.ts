@@ -1,13 +1,17 @@
+import { sumBy } from "../../../../lib/collections.ts";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
 import { quoting } from "../../../../lib/quoting.ts";
-import { referenceTo } from "../../../../lib/table/file.ts";
+import { type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { type Field, findField, formatType, isFloating, isPrimitive } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
+import { loadFile } from "../../../../lib/table/stored-file.ts";
 import { rowChange } from "../../engine/row-tier.ts";
 import type { Job } from "../../engine/table.ts";
 import type { Transaction } from "../../rules/transaction.ts";
 import { coverOfKeys } from "../../rules/updates.ts";
+import { keysRead } from "../input.ts";
+import type { StoredKeys } from "./content.ts";
 
 /** The table's fields for a writer's key columns. */
 export function keyFieldsOf({ fields }: Layout, names: readonly string[]): Field[] {
@@ -25,6 +29,51 @@ export function keyFieldsOf({ fields }: Layout, names: readonly string[]): Field
   return keys;
 }
 
+/** The keys that an epoch deletes, under the definition that it commits with. */
+export interface EpochKeys {
+  readonly fields: readonly Field[];
+  readonly files: readonly NewFile[];
+  /** The files could be the table's equality deletes. */
+  readonly fitsAsIs: boolean;
+}
+
+export type KeysRead = Awaited<ReturnType<typeof keysRead>>;
+
+export function loadKeys(
+  { layout }: Snapshot,
+  { columns, files, areEqualityDeletes }: StoredKeys,
+): EpochKeys {
+  const fields = keyFieldsOf(
+    layout,
+    columns.map(({ name }) => name),
+  );
+  // Where a field's id is its place, a new member before the keys has changed theirs.
+  const ids = new Map(columns.map(({ id }, index) => [id, fields[index]?.id ?? id]));
+  const renumbered = (file: NewFile): NewFile => ({
+    ...file,
+    columns: new Map([...file.columns].map(([id, statistics]) => [ids.get(id) ?? id, statistics])),
+  });
+  return {
+    fields,
+    files: files.map((file) => renumbered(loadFile(file, layout.spec))),
+    fitsAsIs: areEqualityDeletes && [...ids].every(([before, after]) => before === after),
+  };
+}
+
+export function readOfKeys(job: Job, { fields, files }: EpochKeys): Promise<KeysRead> {
+  const rows = {
+    parts: files.map(({ path }) => ({ kind: "table", table: job.table.location, path }) as const),
+    fields,
+    rowCount: sumBy(files, (file) => file.rowCount),
+  };
+  return keysRead(
+    job,
+    fields.map((field) => [field]),
+    rows,
+    false,
+  );
+}
+
 export function takesEqualityDeletes(snapshot: Snapshot): boolean {
   return snapshot.hasEqualityDeletes === true && snapshot.policy("merge").mode === "merge-on-read";
 }
@@ -32,11 +81,11 @@ export function takesEqualityDeletes(snapshot: Snapshot): boolean {
 /** An epoch that read the table says itself which rows go, so one that would double a key is refused. */
 export async function assertDoublesNoKey(
   { table, signal }: Job,
-  { base, fragments }: Transaction,
+  { definition, fragments }: Transaction,
   keyColumns: readonly string[],
 ): Promise<void> {
   if (fragments.added.length === 0) return;
-  const { layout } = base;
+  const { layout } = definition;
   const { removed, added } = rowChange(fragments);
   const keys = keyFieldsOf(layout, keyColumns);
   const cover = coverOfKeys(keys, fragments.added);

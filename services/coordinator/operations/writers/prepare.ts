@@ -8,13 +8,13 @@ import { type Job, newJob, withJob } from "../../engine/table.ts";
 import { Validation } from "../../engine/validation.ts";
 import { assertAllowed, definitionConflict, isCompatible } from "../../rules/definition.ts";
 import type { Transaction } from "../../rules/transaction.ts";
-import { definitionOf, type EpochContent, newPaths } from "./content.ts";
+import { definitionOf, type EpochContent, newPaths, withFormatVersion } from "./content.ts";
 import { planEpoch } from "./epoch-operation.ts";
 import { outwaitHolds } from "./holds.ts";
 import { assertDoublesNoKey } from "./keys.ts";
 import { partsNamed } from "./parts.ts";
 import type { Epoch, WriterRecord } from "./record.ts";
-import { checkedPrepare, reservationMsOf } from "./requests.ts";
+import { checkedPrepare, holdsChanges, reservationMsOf } from "./requests.ts";
 import { preparedWork } from "./reserved-epochs.ts";
 import {
   admit,
@@ -68,7 +68,7 @@ async function prepareOnce(
 ): Promise<Prepared> {
   const { table, writer, request, call } = given;
   const { reservations } = table.sequencer;
-  const settled = () => settledFor(writer, request.fence, call, { mayOverlap: request.rows !== undefined });
+  const settled = () => settledFor(writer, request.fence, call, { mayOverlap: holdsChanges(request) });
   await table.assertNotRedirected();
   let unused: WriterRecord | undefined = await settled();
   const earlier = repeated(unused, wanted);
@@ -141,7 +141,7 @@ async function record(
   if (transaction && draft.dedupInserts && earlier.keyColumns.length > 0)
     await assertDoublesNoKey(job, transaction, earlier.keyColumns);
   await table.sequencer.vacuumLists.assertUnlisted(newPaths(content));
-  await writer.store.write(id, content);
+  await writer.store.write(id, withFormatVersion(content));
   const epoch = toEpoch(draft, wanted);
   const handOver = (): void => {
     draft.mayBeRecorded = true;
@@ -170,7 +170,14 @@ async function record(
 function toEpoch({ writer, request, id, content }: Draft, wanted: EpochRequest): Epoch {
   const preparedMs = writer.table.context.environment.now();
   const reservedUntilMs = content.transaction && preparedMs + reservationMsOf(request);
-  return { ...wanted, id, state: request.state, preparedMs, reservedUntilMs };
+  return {
+    ...wanted,
+    id,
+    state: request.state,
+    preparedMs,
+    reservedUntilMs,
+    evolves: content.alterations && true,
+  };
 }
 
 function recording(staging: Staging, current: WriterRecord | undefined, epoch: Epoch): WriterRecord {
@@ -248,7 +255,8 @@ async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
   const { writer, base, content, transaction } = draft;
   try {
     assertFollows(base, await confirm(draft, content));
-    if (transaction) await assertStillValid(draft, { ...transaction, followsCompatible: true });
+    if (transaction)
+      await assertStillValid(draft, { ...transaction, followsCompatible: !content.alterations });
   } catch (error) {
     if (isPassing(error)) throw error;
     const { before, after } = await writer.update((found) => {

@@ -2,9 +2,10 @@ import { LakegateError } from "../../../../lib/errors.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Job, Table } from "../../engine/table.ts";
-import { isCompatible, sparesFiles } from "../../rules/definition.ts";
+import { definitionConflict, isCompatible, sparesFiles } from "../../rules/definition.ts";
 import { entriesOf, epochIn } from "../../rules/writer-property.ts";
 import { neededPaths } from "./content.ts";
+import { clash } from "./growth.ts";
 import { takeHold } from "./holds.ts";
 import type { WriterRecord } from "./record.ts";
 import { fenceHolder } from "./recovery.ts";
@@ -47,7 +48,7 @@ async function collectPaths(writer: Writer, record: WriterRecord, paths: Set<str
 export async function excludePreparedEpochs(
   { table, temporaryFiles }: Job,
   what: string,
-  { mayBeReadOnly = false, onlyReading = false } = {},
+  { mayBeReadOnly = false, onlyReading = false, exceptId = "" } = {},
 ): Promise<void> {
   const writers = writersOf(table);
   const release = await takeHold(table, what).catch(async (error: unknown) => {
@@ -59,8 +60,8 @@ export async function excludePreparedEpochs(
   const head = all.some(({ record }) => record.decision) ? await table.sequencer.newest() : table.head;
   for (const { record } of all) {
     const prepared = record.prepared.filter(
-      ({ epoch, reservedUntilMs }) =>
-        epoch > epochIn(head, record) && (!onlyReading || reservedUntilMs !== undefined),
+      ({ id, epoch, reservedUntilMs }) =>
+        id !== exceptId && epoch > epochIn(head, record) && (!onlyReading || reservedUntilMs !== undefined),
     );
     if (prepared.length > 0) throw writerPrepared({ ...record, prepared }, what);
   }
@@ -76,7 +77,28 @@ export async function alteredSafely(
   const altered = job.table.log.altered(base, alterations);
   if (!isCompatible(base, altered))
     await excludePreparedEpochs(job, what, { onlyReading: sparesFiles(base, altered) });
+  if (definitionConflict(base, altered)) await assertSparesNewColumns(job.table, alterations, what);
   return altered;
+}
+
+/**
+ * Throws `WRITER_PREPARED` if a prepared epoch adds one of the same columns with another type, or has written files
+ * for its new columns, which then fit no other definition. With `hasFiles`, that holds of these alterations too.
+ */
+export async function assertSparesNewColumns(
+  table: Table,
+  alterations: readonly Alteration[],
+  what: string,
+  { hasFiles = false } = {},
+): Promise<void> {
+  for (const { writer, record } of await writersOf(table).all()) {
+    for (const epoch of record.prepared) {
+      if (!epoch.evolves || epoch.epoch <= epochIn(table.head, record)) continue;
+      const content = await writer.store.readEpoch(epoch.id);
+      if (content && (hasFiles || content.transaction || clash(content.alterations ?? [], alterations)))
+        throw writerPrepared({ ...record, prepared: [epoch] }, what);
+    }
+  }
 }
 
 /**

@@ -16,6 +16,8 @@ const epochSchema = z.object({
   preparedMs: z.number(),
   /** Set if it read rows, and so can meet a conflict. */
   reservedUntilMs: z.number().optional(),
+  /** Its content has alterations. */
+  evolves: z.boolean().optional(),
   /** A resend has been told that it is prepared, so its first try may no longer take it back. */
   wasReplayed: z.boolean().optional(),
 });
@@ -73,6 +75,8 @@ export const WRITER_LIMITS = {
   stateBytes: 64 * 2 ** 10,
   chunks: 10_000,
   parts: 10_000,
+  /** Change events of one epoch. */
+  events: 200_000,
   /** Committed epochs whose content and version a replay is checked against. */
   receipts: 64,
 } as const;

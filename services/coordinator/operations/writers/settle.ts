@@ -5,11 +5,12 @@ import type { Call } from "../../engine/context.ts";
 import { announcement, type Operation } from "../../engine/operation.ts";
 import { run } from "../../engine/run.ts";
 import { newJob } from "../../engine/table.ts";
+import { isCompatible } from "../../rules/definition.ts";
 import type { Requirement } from "../../rules/transaction.ts";
 import { areMet } from "../../rules/updates.ts";
 import { BARRIERS, entryOf, epochIn, generationIn } from "../../rules/writer-property.ts";
 import { planEpoch, type Stated } from "./epoch-operation.ts";
-
+import { excludePreparedEpochs } from "./protection.ts";
 import type { Decision, Epoch, WriterRecord } from "./record.ts";
 import { EPOCH_OPERATION, fenceIfUndone } from "./recovery.ts";
 import { committed, positionAfter, writerFenced } from "./rules.ts";
@@ -153,10 +154,14 @@ async function publish(decided: Decided): Promise<void> {
   const operation: Operation = {
     base: content.transaction && (await table.snapshotAt(BigInt(content.transaction.readVersion))),
     isBlind: true,
-    plan: (job) =>
-      areMet(requirements, table.sequencer.timeline)
-        ? planEpoch(job, table.head, content, stated)
-        : undefined,
+    async plan(job) {
+      if (!areMet(requirements, table.sequencer.timeline)) return undefined;
+      const transaction = await planEpoch(job, table.head, content, stated);
+      // Files stay good under a wider schema, but what an epoch has read does not.
+      if (content.alterations && !isCompatible(transaction.base, transaction.definition))
+        await excludePreparedEpochs(job, "schema evolution", { onlyReading: true, exceptId: epoch.id });
+      return transaction;
+    },
     async recovers(error) {
       const waitMs = hasReason(error, "FILE_VACUUMED") ? waitsMs.shift() : undefined;
       if (waitMs !== undefined) await sleep(table.context.environment, waitMs);

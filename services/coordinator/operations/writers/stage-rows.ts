@@ -3,25 +3,37 @@ import { LakegateError } from "../../../../lib/errors.ts";
 import { assertNoExtraColumns, assignByName } from "../../../../lib/expression/assignments.ts";
 import { column, TRUE } from "../../../../lib/expression/build.ts";
 import { asDataFile, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
-import { type Field, findField, formatType } from "../../../../lib/table/schema.ts";
+import type { FormatName } from "../../../../lib/table/format.ts";
+import { type Field, findField, formatType, leafOf, withTypes } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import { storeFile } from "../../../../lib/table/stored-file.ts";
 import type { InputRows } from "../../../../lib/tasks/rows.ts";
-import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
+import { NO_COUNTS, type RowCounts } from "../../../../lib/tasks/statement.ts";
 import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import { TableSource } from "../source-tables.ts";
 import { completeAssignments } from "../statements/derived.ts";
+import { alterationsFor, type Evolution } from "../statements/evolution.ts";
 import { writeRows } from "../statements/planners.ts";
-import { definitionOf, type EpochContent } from "./content.ts";
+import { definitionOf, type EpochContent, type Growth } from "./content.ts";
+import { growthIn } from "./growth.ts";
 import { keyFieldsOf, takesEqualityDeletes } from "./keys.ts";
+import { assertSparesNewColumns } from "./protection.ts";
 
 export interface Changes {
   readonly raw: RawRows;
   readonly keyColumns: readonly string[];
   readonly operationColumn: string | undefined;
+  readonly unchangedColumn: string | undefined;
+  readonly donorsColumn?: string;
+  /** The table's format, if it may gain columns. */
+  readonly evolvesAs: FormatName | undefined;
+  /** The rows are an append's, which have no order. */
+  readonly isAppend?: boolean;
+  /** Of the changes as they were sent, if the rows have been folded since. */
+  readonly counts?: RowCounts;
   readonly dedupInserts: boolean;
   /** The epoch's own folder, relative to the table. */
   readonly folder: string;
@@ -42,41 +54,97 @@ export function adding(base: Snapshot, added: readonly NewFile[]): EpochContent 
 
 /** Writes an epoch's rows as data files, and the keys that it deletes as files of keys. It opens no stored row. */
 export async function stageRows(job: Job, base: Snapshot, changes: Changes): Promise<EpochContent> {
-  const { raw, keyColumns, operationColumn, dedupInserts } = changes;
-  if (raw instanceof TableSource) assertStageable(job, raw, operationColumn);
-  if (keyColumns.length === 0) {
-    if (operationColumn === undefined) return adding(base, await writeRows(job, base, raw));
-    throw new LakegateError("BAD_REQUEST", "operationColumn needs a writer that was opened with keyColumns");
+  const { raw, keyColumns, evolvesAs, folder } = changes;
+  const isKeyed = keyColumns.length > 0;
+  if (raw instanceof TableSource) assertStageable(job, raw, changes.operationColumn);
+  for (const option of ["operationColumn", "unchangedColumn"] as const) {
+    if (!isKeyed && changes[option] !== undefined) throw needsKeys(option);
   }
-  const { layout } = base;
+  const alterations = evolvesAs && (await growthFor(job, base, evolvesAs, changes));
+  if (!isKeyed && !alterations)
+    return adding(base, await writeRows(job, base, raw, { evolvesSchema: evolvesAs !== undefined }));
+  const definition = alterations ? job.table.log.altered(base, alterations) : base;
+  const { layout } = definition;
   const keyFields = keyFieldsOf(layout, keyColumns);
   const rows = await describeRows(job, base, raw, layout.fields);
-  const operation = operationColumn === undefined ? undefined : operationField(rows, operationColumn);
-  // A table may keep the operation in a column of that name.
-  const stored = rows.fields.filter((field) => field !== operation || findField(layout.fields, field.name));
-  assertNoExtraColumns(stored, layout.fields);
-  const missing = keyFields.find(({ name }) => !findField(stored, name));
-  if (missing) throw new LakegateError("SCHEMA_MISMATCH", `the rows lack the key column ${missing.name}`);
   if (rows.rowCount === 0) return adding(base, []);
+  const stored = storedFields(evolvesAs ? withTypes(rows.fields) : rows.fields, layout.fields, changes);
+  assertNoExtraColumns(stored, layout.fields);
+  const missing = keyFields.find(({ name }) => !findField(rows.fields, name));
+  if (missing) throw new LakegateError("SCHEMA_MISMATCH", `the rows lack the key column ${missing.name}`);
 
+  const given = assignByName(rows.fields, layout.fields);
   const input = {
     layout,
-    checks: checksOf(base),
+    checks: checksOf(definition),
     rows,
-    set: completeAssignments(assignByName(stored, layout.fields), layout.fields, "insert"),
-    keyLayout: keyLayoutFor(base, keyFields, changes.folder),
-    operation,
-    dedupInserts,
+    set: completeAssignments(given, layout.fields, "insert"),
+    keyLayout: keyLayoutFor(definition, keyFields, folder),
+    operation: controlField(rows, "operation", changes.operationColumn, ["string"]),
+    // A data frame gives no type to lists that are all empty.
+    unchanged: controlField(rows, "unchanged", changes.unchangedColumn, [
+      "array<string>",
+      "array<void>",
+      "void",
+    ]),
+    donors: changes.donorsColumn === undefined ? undefined : findField(rows.fields, changes.donorsColumn),
+    dedupInserts: isKeyed && changes.dedupInserts,
+    // A new column has its id only once it is committed.
+    pending: {
+      folder,
+      takesAll: alterations !== undefined,
+      columns: given.map(({ column }) => leafOf(column)),
+    },
   };
-  const { added, keys, counts } = await job.table.context.tasks.run("foldChanges", input, job.signal);
+  const { added, keys, pending, counts, deletesSkipped } = await job.table.context.tasks.run(
+    "foldChanges",
+    input,
+    job.signal,
+  );
   job.temporaryFiles.addFiles([...added, ...keys]);
-  if (raw instanceof TableSource && sumBy(added, (file) => file.rowCount) < rows.rowCount)
+  const survivors = sumBy(added, (file) => file.rowCount) + (pending?.rowCount ?? 0);
+  if ((raw instanceof TableSource || changes.isAppend) && survivors < rows.rowCount)
     throw new LakegateError(
       "DUPLICATE_SOURCE_KEY",
-      "the rows of fromTable hold a key twice, and have no order to decide by",
+      `the rows of ${changes.isAppend ? "the append" : "fromTable"} hold a key twice, and have no order to decide by`,
     );
-  const content = { ...adding(base, added), counts, deletesSkipped: dedupInserts ? 0 : counts.rowsInserted };
+  const content: EpochContent = {
+    ...adding(base, added),
+    ...(pending && { operation: "append", pending }),
+    alterations,
+    counts: changes.counts ?? counts,
+    deletesSkipped: isKeyed ? deletesSkipped : 0,
+  };
   return deletingKeys(base, content, keyFields, keys);
+}
+
+export function needsKeys(option: string): LakegateError {
+  return new LakegateError("BAD_REQUEST", `${option} needs a writer that was opened with keyColumns`);
+}
+
+/** The columns of the rows that are meant for the table. It may keep the operation in a column of that name. */
+function storedFields(source: readonly Field[], fields: readonly Field[], changes: Changes): Field[] {
+  const { operationColumn, unchangedColumn, donorsColumn } = changes;
+  const control = [operationColumn, unchangedColumn, donorsColumn].map(
+    (name) => name && findField(source, name),
+  );
+  return source.filter((field) => !control.includes(field) || findField(fields, field.name));
+}
+
+async function growthFor(
+  job: Job,
+  base: Snapshot,
+  format: FormatName,
+  changes: Changes,
+): Promise<Growth[] | undefined> {
+  const evolution: Evolution = {
+    raw: changes.raw,
+    storedPaths: (source, fields) => storedFields(source, fields, changes).map(({ name }) => [name]),
+    assignments: assignByName,
+  };
+  const alterations = growthIn(await alterationsFor(job, format, evolution, base));
+  if (alterations) await assertSparesNewColumns(job.table, alterations, "schema evolution");
+  return alterations;
 }
 
 function assertStageable({ table }: Job, source: TableSource, operationColumn: string | undefined): void {
@@ -165,11 +233,16 @@ function deletingKeys(
   };
 }
 
-function operationField(rows: InputRows, name: string): Field {
-  const field = findField(rows.fields, name);
-  if (field?.type.kind === "string") return field;
+function controlField(
+  rows: InputRows,
+  role: string,
+  name: string | undefined,
+  types: readonly string[],
+): Field | undefined {
+  const field = name === undefined ? undefined : findField(rows.fields, name);
+  if (name === undefined || (field && types.includes(formatType(field.type)))) return field;
   const problem = field
-    ? `is ${formatType(field.type)}, but must be string`
+    ? `is ${formatType(field.type)}, but must be ${types[0]}`
     : "is not among the rows' columns";
-  throw new LakegateError("SCHEMA_MISMATCH", `the operation column ${name} ${problem}`);
+  throw new LakegateError("SCHEMA_MISMATCH", `the ${role} column ${name} ${problem}`);
 }

@@ -1,4 +1,3 @@
-import { LakegateError } from "../../../../lib/errors.ts";
 import type { PrepareRequest } from "../../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
@@ -12,11 +11,14 @@ import { type RawRows, rawRows, type Upload } from "../input.ts";
 import type { SourceTables } from "../source-tables.ts";
 import { Statement, type Work, workOf } from "../statements/statement.ts";
 import type { EpochContent } from "./content.ts";
+import { growthIn } from "./growth.ts";
 import { fragmentsOf, partsNamed } from "./parts.ts";
+import { assertSparesNewColumns } from "./protection.ts";
 import type { WriterRecord } from "./record.ts";
 import { EPOCH_OPERATION } from "./recovery.ts";
 import { rowsOf } from "./requests.ts";
 import { outOfOrder } from "./rules.ts";
+import { stageEvents } from "./stage-events.ts";
 import { adding, stageKeysOf, stageRows } from "./stage-rows.ts";
 import { storeReads } from "./stored-reads.ts";
 import type { Writer } from "./writer.ts";
@@ -50,16 +52,19 @@ type EpochStatement = Exclude<PrepareRequest["statement"], { case: undefined }>;
 /** Does an epoch's row work, up to the data files. */
 export async function stage(job: Job, base: Snapshot, staging: Staging): Promise<Staged> {
   const { table, writer, request, id, record, dedupInserts, sources } = staging;
-  const { statement, operationColumn } = request;
+  const { statement, operationColumn, unchangedColumn, evolveSchema } = request;
   const epoch = Number(request.epoch);
   const raw = (): RawRows => staging.upload?.raw ?? rawRows(table.location, rowsOf(request), sources);
   const changes = {
     keyColumns: record.keyColumns,
     operationColumn,
+    unchangedColumn,
+    evolvesAs: evolveSchema ? table.entry.format : undefined,
     dedupInserts,
     folder: writer.store.folderOf(id),
   };
   if (request.rows) return { content: await stageRows(job, base, { ...changes, raw: raw() }) };
+  if (request.debeziumEvents.length > 0) return { content: await stageEvents(job, base, request, changes) };
 
   const fragments = [
     ...request.fragments,
@@ -72,12 +77,20 @@ export async function stage(job: Job, base: Snapshot, staging: Staging): Promise
         job,
         table,
         statement.value,
-        workOfEpoch(statement, raw),
+        workOfEpoch(statement, raw, evolveSchema),
         member,
         base,
         sources,
       ).plan(job, base)
     : await planFragments(job, base, { ...request, fragments }, member, sources);
+  const alterations = planned.updates.flatMap((each) => (each.kind === "alter" ? each.alterations : []));
+  const isAppend = isBlind(footprintOf(planned)) && planned.label === "append";
+  if (alterations.length > 0 && isAppend) {
+    const appended = { ...changes, raw: raw(), evolvesAs: table.entry.format, isAppend };
+    return { content: await stageRows(job, base, appended) };
+  }
+  if (alterations.length > 0)
+    await assertSparesNewColumns(table, alterations, "schema evolution", { hasFiles: true });
   const transaction = await withDataFiles(job, planned);
   const { added, removed, thinned } = transaction.fragments;
   const adds = adding(base, added);
@@ -103,15 +116,21 @@ export async function stage(job: Job, base: Snapshot, staging: Staging): Promise
   const operation = transaction.label as EpochContent["operation"];
   return {
     transaction,
-    content: { ...content, operation, counts: countsOf(transaction), transaction: stored },
+    content: {
+      ...content,
+      operation,
+      counts: countsOf(transaction),
+      transaction: stored,
+      alterations: growthIn(alterations),
+    },
   };
 }
 
 /** Has the rewriters make the data files. Deletes and change files depend on the version, and wait for it. */
 async function withDataFiles(job: Job, transaction: Transaction): Promise<Transaction> {
-  const { base, fragments, mode, label } = transaction;
+  const { base, definition, fragments, mode, label } = transaction;
   const [copied, thinned] = mode === "copy-on-write" ? [fragments.thinned, []] : [[], fragments.thinned];
-  const layout = { ...base.layout, changeFolder: undefined };
+  const layout = { ...definition.layout, changeFolder: undefined };
   const { edits } = await materialize(
     job,
     layout,
@@ -129,8 +148,8 @@ async function withDataFiles(job: Job, transaction: Transaction): Promise<Transa
   };
 }
 
-function workOfEpoch(statement: EpochStatement, raw: () => RawRows): Work {
-  const work = workOf(statement, raw);
-  if (!work.evolution) return work;
-  throw new LakegateError("BAD_REQUEST", "an epoch cannot change the schema; alter the table between epochs");
+function workOfEpoch(statement: EpochStatement, raw: () => RawRows, evolveSchema: boolean): Work {
+  const evolving = { ...statement, value: { ...statement.value, evolveSchema } } as EpochStatement;
+  const work = workOf(evolveSchema ? evolving : statement, raw);
+  return { ...work, evolution: work.evolution && { ...work.evolution, isDeferred: true } };
 }
