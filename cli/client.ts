@@ -27,6 +27,8 @@ export interface ClientOptions extends CredentialOptions {
 /** What a client command works with. */
 export interface Client extends Omit<Connection, "close"> {
   readonly run: Run;
+  /** For a further connection. */
+  readonly credentials: ConnectOptions;
   /** For every call. */
   readonly limits: CallOptions;
   /** Prints a reply: as proto3 JSON under `--json`, else as these lines. */
@@ -57,6 +59,7 @@ export function withClient(options: ClientOptions, work: (client: Client) => Pro
       await work({
         ...connection,
         run,
+        credentials,
         limits: { signal: run.signal, timeoutMs: options.timeout ? options.timeout * 1000 : undefined },
         show(schema, reply, lines) {
           run.progress.stop();
