@@ -45,7 +45,7 @@ const stream =
     const rows = [...someRows(random), ...someRows(random)];
     return keyed(
       run,
-      rows.map((row) => ({ ...row, s: row.s ?? "a", op: random.pick(["c", "u", "d"]) })),
+      rows.map((row) => ({ ...row, s: row.s ?? "a", op: random.pick(["c", row.id % 2 ? "u" : "r", "d"]) })),
       dedupsInserts,
       keys,
     );
