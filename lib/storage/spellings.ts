@@ -1,5 +1,6 @@
 /** What precedes a location's path. */
 const ORIGIN = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)/i;
+const ALIASES = new Map(Object.entries({ s3a: "s3", s3n: "s3", gcs: "gs" }));
 const AZURE_SCHEME = /^(az|azure|abfss?|wasbs?)$/;
 const AZURE_AUTHORITY = /^([^@]+)@([^.:]+)(?:\.privatelink)?(?:\.(?:dfs|blob)\.([^:]+))?(?::443)?$/;
 const AZURE_URL = /^https:\/\/([^./@]+\.(?:dfs|blob)\.core\.[^/]+)\/([^/]+)/i;
@@ -8,13 +9,13 @@ export const AZURE_PUBLIC_SUFFIX = "core.windows.net";
 /**
  * One spelling of a URI's scheme and authority, where engines have several. The rest stays as it is.
  *
- * - S3 is `s3://BUCKET`.
+ * - S3 is `s3://BUCKET`, and Google Cloud Storage `gs://BUCKET`.
  * - Azure is `abfss://CONTAINER@ACCOUNT.dfs.SUFFIX`, which all engines read, or `az://CONTAINER` if no account is named.
  */
 export function withNormalOrigin(uri: string): string {
   return uri.replace(AZURE_URL, "abfss://$2@$1").replace(ORIGIN, (_, spelled: string, authority: string) => {
     const scheme = spelled.toLowerCase();
-    if (!AZURE_SCHEME.test(scheme)) return `${scheme.replace(/^s3[an]$/, "s3")}://${authority}`;
+    if (!AZURE_SCHEME.test(scheme)) return `${ALIASES.get(scheme) ?? scheme}://${authority}`;
     const [, container, account, suffix = AZURE_PUBLIC_SUFFIX] =
       AZURE_AUTHORITY.exec(authority.toLowerCase()) ?? [];
     return container ? `abfss://${container}@${account}.dfs.${suffix}` : `az://${authority}`;

@@ -41,7 +41,7 @@ export async function startFront(target: string, enforce: Rule = () => undefined
         return { status: reply.statusCode, headers: reply.headers, body: await buffer(reply) };
       };
       const passing = { method, url: new URL(url, target), headers, body, forward: send };
-      const forward = async () => (await enforce(passing)) ?? send();
+      const forward = async (path?: string) => (path ? send(path) : ((await enforce(passing)) ?? send()));
       seen.push(`${method} ${url}`);
       const index = faults.findIndex(({ matches }) => matches.test(`${method} ${url}`));
       const [fault] = index < 0 ? [] : faults.splice(index, 1);

@@ -6,6 +6,8 @@ export interface Service {
   readonly name: string;
   /** In their normal spelling. */
   readonly schemes: readonly string[];
+  /** What makes it keep an object that is there. */
+  readonly condition: string;
   /** `roots` are the allowed locations on it. Its SDK is loaded only now: each is slow to load, and few are needed. */
   open(env: Variables, roots: readonly string[]): Promise<RemoteStore>;
 }
@@ -14,12 +16,20 @@ const SERVICES: readonly Service[] = [
   {
     name: "S3",
     schemes: ["s3"],
+    condition: "If-None-Match",
     open: async (env) => (await import("../s3/client.ts")).openS3(env),
   },
   {
     name: "Azure Storage",
     schemes: ["az", "abfss"],
+    condition: "If-None-Match",
     open: async (env, roots) => (await import("../azure/accounts.ts")).openAzure(env, roots),
+  },
+  {
+    name: "Google Cloud Storage",
+    schemes: ["gs"],
+    condition: "ifGenerationMatch",
+    open: async (env) => (await import("../gcs/client.ts")).openGcs(env),
   },
 ];
 
