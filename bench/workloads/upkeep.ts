@@ -12,7 +12,8 @@ import { deal, FORMATS, Server } from "../server.ts";
 import { commitCalls, smallFile } from "./commits.ts";
 
 const COMMITS = 20_000;
-const COMMITS_PER_SAMPLE = 1_000;
+/** Each measure rises and falls between two compactions or vacuums, so it takes many samples to see a trend. */
+const COMMITS_PER_SAMPLE = 250;
 const WRITERS = 16;
 const RETENTION_SECONDS = 3;
 const FLAT = 1.5;
@@ -99,14 +100,14 @@ export async function* upkeep(data: Data): AsyncIterable<Row> {
     const [without, kept] = [await manyCommits(data, format, false), await manyCommits(data, format, true)];
     const quarter = kept.samples.length / 4;
     const compare = (measure: keyof Sample, unit: string) => {
-      const medianOf = (samples: Sample[]): number => median(samples.map((each) => each[measure]));
+      const meanOf = (samples: Sample[]): number => sumBy(samples, (each) => each[measure]) / samples.length;
       const [early, late] = [
-        medianOf(kept.samples.slice(quarter, 2 * quarter)),
-        medianOf(kept.samples.slice(-quarter)),
+        meanOf(kept.samples.slice(quarter, 2 * quarter)),
+        meanOf(kept.samples.slice(-quarter)),
       ];
       const row = {
         lakegate: `${figure(late)}${unit} in the last quarter`,
-        comparedWith: `${figure(early)}${unit} in the second; without upkeep ${figure(medianOf(without.samples))}${unit} at the end`,
+        comparedWith: `${figure(early)}${unit} in the second; without upkeep ${figure(meanOf(without.samples))}${unit} at the end`,
         result: `${figure(late / early)}×`,
       };
       return { row, isFlat: late / early <= FLAT };

@@ -80,6 +80,11 @@ describe.each([DELTA_COPY, ICEBERG_COPY])("$name", (variant) => {
     expect(await table.scan({ version: second })).toEqual(rowsOf([1, 2], "b"));
     expect(await rowsAt(table, third)).toEqual(rowsOf([1, 2], "c"));
     expect(await table.rows()).toEqual(rowsOf([1, 2], "d"));
+
+    await table.append(rowsOf([3]));
+    const [one, other] = await table.files();
+    const bytes = await lake.metric("lakegate_table_bytes", { table: table.name });
+    expect(BigInt(bytes)).toBe(one.sizeBytes + other.sizeBytes);
   });
 
   test("a table that nobody writes is cleaned after a restart, down to Lakegate's records, and then left alone", async () => {

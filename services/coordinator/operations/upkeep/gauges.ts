@@ -16,8 +16,9 @@ export function addUpkeepGauges({ context, tables }: Catalog, agenda: Agenda): v
     const values = new Map<string, number>();
     for (const [name, { last }] of agenda.notes()) if (last) values.set(name, last[measure]);
     for (const table of tables.all) {
-      const size = table.head.redirect ? undefined : await upkeepOf(table)?.size.read();
-      if (size) values.set(table.name, size[measure]);
+      const size = table.head.redirect ? undefined : await upkeepOf(table)?.size.readAtOnce();
+      const value = size?.[measure];
+      if (value !== undefined) values.set(table.name, value);
     }
     return bounded([...values], (all) => sumBy(all, (each) => each));
   };
