@@ -23,6 +23,7 @@ export default defineConfig({
       { test: { ...shared, name: "conformance", include: ["test/conformance/**/*.test.ts"] } },
       { test: { ...heavy, name: "tools", include: ["test/tools/**/*.test.ts"] } },
       { test: { ...heavy, name: "stores", include: ["test/stores/**/*.test.ts"] } },
+      { test: { ...heavy, name: "catalogs", include: ["test/catalogs/**/*.test.ts"] } },
       { test: { ...heavy, name: "long", include: ["test/long/**/*.test.ts"] } },
     ],
   },

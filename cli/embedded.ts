@@ -1,11 +1,12 @@
+import { openCatalogs } from "../lib/catalog/open.ts";
 import { parseAddress } from "../lib/config/address.ts";
 import type { Environment } from "../lib/environment.ts";
 import type { Storage } from "../lib/storage/storage.ts";
 import { addQueueDepth, inLanes, observed } from "../lib/tasks/lanes.ts";
 import type { TaskRunner } from "../lib/tasks/tasks.ts";
 import { type RunningCoordinator, startCoordinator } from "../services/coordinator/server.ts";
-import type { FormatOptions } from "../services/coordinator/tables/formats.ts";
 import { Rewriter } from "../services/rewriter/rewriter.ts";
+import { type CatalogFlags, catalogSettingsOf } from "./server/catalogs.ts";
 import {
   DEFAULT_MAX_OPEN_TABLES,
   DEFAULT_STREAM_IDLE_SECONDS,
@@ -16,7 +17,7 @@ import { loadSecurity, type SecurityOptions } from "./server/security.ts";
 import { Teardown } from "./server/teardown.ts";
 
 /** The flags of `lakegate serve`. */
-export interface EmbeddedOptions extends CommonOptions, SecurityOptions, FormatOptions {
+export interface EmbeddedOptions extends CommonOptions, SecurityOptions, CatalogFlags {
   /** `HOST:PORT`. Default: a free port on loopback. */
   readonly listen?: string;
   readonly http?: string;
@@ -49,6 +50,10 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
     const { stagingFolder, database } = ground;
     const storage = seams.storage?.(ground.storage) ?? ground.storage;
 
+    const env = options.env ?? process.env;
+    const catalogs = teardown.add(
+      await openCatalogs(catalogSettingsOf(options, env), { storage, environment, env }),
+    );
     const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
     const here = inLanes(rewriter, defaultConcurrency());
     // Redis's libraries are slow to load, and a lone coordinator never needs them.
@@ -80,7 +85,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       maxOpenTables: options.maxOpenTables ?? DEFAULT_MAX_OPEN_TABLES,
       upkeep: { byDefault: options.upkeep ?? false, backlogs },
       streamIdleSeconds: options.streamIdleSeconds ?? DEFAULT_STREAM_IDLE_SECONDS,
-      restCatalog: options.restCatalog,
+      catalogs,
       cluster: cluster?.options,
       tracing,
     });

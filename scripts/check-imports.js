@@ -20,7 +20,11 @@ const LAYERS = ["api", "operations", "tables", "engine", "rules"].map(
 );
 const COORDINATOR_ENTRY = "services/coordinator/server.ts";
 
-const FORMAT_USERS = ["services/coordinator/tables/formats.ts", "services/rewriter/delete-encoders.ts"];
+const FORMAT_USERS = [
+  "lib/catalog/",
+  "services/coordinator/tables/formats.ts",
+  "services/rewriter/delete-encoders.ts",
+];
 
 /** The only code outside a table format that may know which format it holds. */
 const IMPORTED_ONLY_BY = {

@@ -19,6 +19,7 @@ interface CreateOptions extends ClientOptions, InputOptions {
   readonly partitionBy?: string[];
   readonly property?: Record<string, string>;
   readonly location?: string;
+  readonly catalog?: string;
 }
 
 export function formatOption(): Option {
@@ -33,6 +34,10 @@ export function registerCreate(program: Command): void {
     .option("--partition-by <column>", "a column, or on Iceberg a transform (repeatable)", collectList)
     .option("--property <name=value>", "a table property (repeatable)", collectPair)
     .option("--location <path>", "the table's folder on the server (default: in the warehouse)")
+    .option(
+      "--catalog <name>",
+      "also enter it in this outside catalog; NAME:namespace.table gives it another name there",
+    )
     .addHelpText(
       "after",
       examples(
@@ -47,7 +52,7 @@ export function registerCreate(program: Command): void {
 }
 
 async function create(client: Client, name: string, options: CreateOptions): Promise<void> {
-  const { from, partitionBy, location, property: properties } = options;
+  const { from, partitionBy, location, catalog, property: properties } = options;
   const needsPlainNames =
     options.format === "delta" && (properties?.["delta.columnMapping.mode"] ?? "none") === "none";
   // The file is read first, so that a bad one leaves no table behind.
@@ -60,7 +65,15 @@ async function create(client: Client, name: string, options: CreateOptions): Pro
         });
   const schema = load ? formatSchema(load.fields) : options.schema;
   if (schema === undefined) throw new UsageError("give the columns with --schema, or a file with --from");
-  const request = { table: name, format: FORMATS[options.format], schema, partitionBy, properties, location };
+  const request = {
+    table: name,
+    format: FORMATS[options.format],
+    schema,
+    partitionBy,
+    properties,
+    location,
+    catalog,
+  };
   const reply = await client.tables.createTable(request, client.limits);
   const table = present(reply.table, "a table");
   const lines = [`Created ${table.name} (${table.schema}) at ${table.location}.`];

@@ -1,6 +1,7 @@
 import type { Command, Option } from "commander";
 import type { EmbeddedOptions } from "../embedded.ts";
 import { examples } from "../options.ts";
+import { catalogFlags } from "../server/catalogs.ts";
 import {
   addFlags,
   countFlag,
@@ -12,7 +13,6 @@ import {
   switchFlag,
   telemetryFlags,
 } from "../server/flags.ts";
-import { type RestCatalogFlags, restCatalogFlags, restCatalogOf } from "../server/rest-catalog.ts";
 import { registerRewriter } from "./rewriter.ts";
 
 export function registerServe(program: Command): void {
@@ -32,7 +32,7 @@ export function registerServe(program: Command): void {
       countFlag("--max-open-tables <count>", "how many stay in memory (default: 1000)"),
       switchFlag("--upkeep", "compact, expire and vacuum the tables that Lakegate created"),
     ],
-    "An outside Iceberg REST catalog:": restCatalogFlags(),
+    "Outside catalogs:": catalogFlags(),
     "Cluster:": [
       flag("--redis <url>", "share tables with other coordinators, and row work with rewriters"),
       redisCaFlag(),
@@ -47,6 +47,7 @@ export function registerServe(program: Command): void {
       examples(
         "serve",
         "serve --warehouse /data/lake --allow-location /data/legacy",
+        "serve --catalog prod=glue://eu-west-1 --allow-location s3://sales",
         "serve --warehouse s3://lake/tables --redis redis://redis --listen 0.0.0.0:50051 --auth-file auth.json",
       ),
     )
@@ -72,13 +73,11 @@ function securityFlags(): Option[] {
   ];
 }
 
-async function serve(options: EmbeddedOptions & RestCatalogFlags, command: Command): Promise<void> {
-  const restCatalog = restCatalogOf(options);
+async function serve(options: EmbeddedOptions, command: Command): Promise<void> {
   // Loaded here, so that the client commands start without DuckDB.
   const { startEmbedded } = await import("../embedded.ts");
   const server = await startEmbedded({
     ...options,
-    restCatalog,
     httpIsDefault: command.getOptionValueSource("http") === "default",
   });
   const stop = stopRequested();

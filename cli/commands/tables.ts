@@ -15,13 +15,15 @@ import { present } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
 import { atVersionOption, examples } from "../options.ts";
 import { listFacts, tabulate } from "../output/columns.ts";
+import { registerCatalogs } from "./catalogs.ts";
 
 export function registerTables(program: Command): void {
-  clientCommand(program, "register <table> <location>", "give a name to a table that exists in storage")
+  clientCommand(program, "register <table> <location>", "give a name to a table in storage, or in a catalog")
     .addHelpText(
       "after",
       examples(
         "register shop.orders /data/delta/orders",
+        "register shop.orders prod:sales.orders",
         "register shop.events /data/events/metadata/v7.metadata.json",
       ),
     )
@@ -60,14 +62,18 @@ export function registerTables(program: Command): void {
 
   clientCommand(program, "drop <table>", "forget a table; its files stay unless --purge is given")
     .option("--purge", "also delete the table's folder, for good")
+    .option("--from-catalog", "also drop it from its outside catalog, as --purge does")
     .addHelpText("after", examples("drop shop.orders", "drop shop.scratch --purge"))
-    .action((table: string, options: ClientOptions & { purge?: boolean }) =>
+    .action((table: string, options: ClientOptions & { purge?: boolean; fromCatalog?: boolean }) =>
       withClient(options, async (client) => {
-        const reply = await client.tables.dropTable({ table, purge: options.purge }, client.limits);
-        const files = options.purge ? "deleted its files" : "kept its files";
+        const { purge, fromCatalog } = options;
+        const reply = await client.tables.dropTable({ table, purge, fromCatalog }, client.limits);
+        const files = purge ? "deleted its files" : "kept its files";
         await client.show(DropTableResponseSchema, reply, [`Dropped ${table} and ${files}.`]);
       }),
     );
+
+  registerCatalogs(program);
 }
 
 async function register(client: Client, name: string, given: string): Promise<void> {

@@ -1,5 +1,6 @@
 import type { DescService } from "@bufbuild/protobuf";
 import { type ChannelCredentials, type ChannelOptions, Client } from "@grpc/grpc-js";
+import { CatalogService } from "../../lib/gen/lakegate/v1/catalog_pb.ts";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { NamespaceService } from "../../lib/gen/lakegate/v1/namespace_pb.ts";
@@ -14,6 +15,7 @@ import { channelCredentials, type TlsOptions, type Token } from "./credentials.t
 const SERVICES = {
   tables: TableService,
   namespaces: NamespaceService,
+  catalogs: CatalogService,
   commits: CommitService,
   statements: StatementService,
   transactions: TransactionService,

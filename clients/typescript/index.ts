@@ -1,5 +1,6 @@
 export type { Status } from "../../lib/gen/google/rpc/status_pb.ts";
 export * from "../../lib/gen/lakegate/v1/alter_pb.ts";
+export * from "../../lib/gen/lakegate/v1/catalog_pb.ts";
 export * from "../../lib/gen/lakegate/v1/changes_pb.ts";
 export * from "../../lib/gen/lakegate/v1/commit_pb.ts";
 export * from "../../lib/gen/lakegate/v1/common_pb.ts";

@@ -1,3 +1,4 @@
+import type { ListCatalogResponse, RegisterNamespaceResponse } from "../../lib/gen/lakegate/v1/catalog_pb.ts";
 import { type Table, TableFormat } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import type { TransactResponse } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
@@ -32,6 +33,8 @@ export interface CreateOptions {
   readonly partitionBy?: string[];
   readonly properties?: Record<string, string>;
   readonly location?: string;
+  /** Also enter it in this outside catalog: `CATALOG`, or `CATALOG:namespace.table`. */
+  readonly catalog?: string;
   /** If the name is taken, give that table as it is. */
   readonly ifNotExists?: boolean;
 }
@@ -42,6 +45,7 @@ const CREATE_OPTIONS: ShapeOf<CreateOptions> = {
   partitionBy: "an array of strings",
   properties: "a plain object",
   location: "a string",
+  catalog: "a string",
   ifNotExists: "true or false",
 };
 
@@ -93,10 +97,27 @@ export class Lakegate {
     return this.table(name);
   }
 
-  /** Gives a name to a Delta root, or an Iceberg root or metadata file. */
+  /** Gives a name to a Delta root, an Iceberg root or metadata file, or `CATALOG:namespace.table`. */
   async registerTable(name: string, location: string): Promise<TableClient> {
     await this.rpc.tables.registerTable({ table: name, location }, this.#session.limits());
     return this.table(name);
+  }
+
+  /** Registers the tables of `CATALOG:namespace`, by default under the same names. Look at `skipped`. */
+  registerNamespace(location: string, namespace?: string): Promise<RegisterNamespaceResponse> {
+    return this.#session.repeatable({}, (limits) =>
+      this.rpc.catalogs.registerNamespace({ location, namespace }, limits),
+    );
+  }
+
+  async listCatalogs(): Promise<string[]> {
+    return (await this.#session.repeatable({}, (limits) => this.rpc.catalogs.listCatalogs({}, limits)))
+      .catalogs;
+  }
+
+  /** What `CATALOG` or `CATALOG:namespace` holds. */
+  listCatalog(location: string): Promise<ListCatalogResponse> {
+    return this.#session.repeatable({}, (limits) => this.rpc.catalogs.listCatalog({ location }, limits));
   }
 
   async listTables(namespace?: string): Promise<Table[]> {

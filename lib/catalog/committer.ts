@@ -15,7 +15,7 @@ export interface PendingWrite<Made> {
 /**
  * Decides which version of one table is current: a put-if-absent in a log, or a catalog. It never commits on another
  * base than the one it is given, since only the engine knows whether a transaction still holds there.
- * `committer.test.ts` has the contract.
+ * `test/support/committer-contract.ts` has the contract.
  */
 export interface Committer<Base, Proposal, Made> {
   /** Encodes the version after `base`, and sends nothing yet. If it throws, nothing can land. */

@@ -1,85 +1,50 @@
+import { Catalogs } from "../catalog/catalogs.ts";
 import type { Environment } from "../environment.ts";
-import { hasReason, LakegateError, unsupported } from "../errors.ts";
+import { hasReason, unsupported } from "../errors.ts";
 import { isAbsolute, normalizeLocation } from "../storage/location.ts";
 import type { Storage } from "../storage/storage.ts";
 import { assertPresent } from "../table/file-presence.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
 import type { Catalog, TableState } from "./catalog/catalog.ts";
 import { type Header, isOfOtherTable, listMetadataFiles, readHeaders } from "./catalog/metadata-files.ts";
-import { Neighbours } from "./catalog/neighbours.ts";
-import { RestCatalog } from "./catalog/rest-catalog.ts";
-import { type RestCatalogOptions, RestClient } from "./catalog/rest-client.ts";
 import { StorageCatalog } from "./catalog/storage-catalog.ts";
 import { discoverTable } from "./catalog/takeover.ts";
 import { IcebergLog } from "./log/log.ts";
 import { currentSchema } from "./metadata/lookup.ts";
 import type { TableMetadata } from "./metadata/shapes.ts";
+import { newTable } from "./new-table.ts";
 import { gcRefusal } from "./retention/policy.ts";
 import { defineTable } from "./snapshot/definition.ts";
-import { applyUpdates } from "./update/apply.ts";
 import { checkClientRequest, inspectClientCommit } from "./update/client-rules.ts";
-import {
-  createRequestOf,
-  metadataFromCommit,
-  metadataFromCreate,
-  nameMappingUpdates,
-} from "./update/new-table.ts";
+import { metadataFromCommit, metadataFromCreate } from "./update/new-table.ts";
 import type { CommitRequest, CreateRequest } from "./update/request.ts";
-
-export type { RestCatalogOptions };
-
-/** `catalog:namespace.table` names a table of the configured REST catalog. */
-const CATALOG_PREFIX = "catalog:";
 
 export interface IcebergOptions {
   readonly storage: Storage;
   readonly environment: Environment;
-  /** If given, new tables are made in this catalog. */
-  readonly restCatalog?: RestCatalogOptions | undefined;
+  readonly catalogs?: Catalogs | undefined;
 }
 
 export class IcebergFormat implements TableFormat {
   readonly name = "iceberg";
   readonly #storage: Storage;
   readonly #environment: Environment;
-  readonly #restClient: RestClient | undefined;
+  readonly #catalogs: Catalogs;
 
-  constructor({ storage, environment, restCatalog }: IcebergOptions) {
+  constructor({ storage, environment, catalogs = new Catalogs() }: IcebergOptions) {
     this.#storage = storage;
     this.#environment = environment;
-    this.#restClient = restCatalog && new RestClient(restCatalog, environment);
+    this.#catalogs = catalogs;
   }
 
   async create(definition: TableDefinition): Promise<TableAddress> {
-    const location = normalizeLocation(definition.location);
-    const request = createRequestOf({ ...definition, location });
-    const metadata = metadataFromCreate(request, location, this.#environment);
-    if (metadata["format-version"] < 2) throw unsupported("Iceberg format version 1", "is read-only");
-    // Refuses now what could not be opened later.
-    const { schema } = defineTable(location, metadata, currentSchema(metadata));
-    if (this.#restClient) {
-      // The catalog assigns the field ids, so the name mapping waits for the first commit.
-      return catalogAddress(definition.name, await this.#restCatalog(definition.name).create(request));
-    }
-    const mapped = applyUpdates(
-      metadata,
-      nameMappingUpdates(metadata, schema.fields),
-      this.#environment.now(),
-    );
-    await this.#storageCatalog({ location }).create(mapped);
-    return { location };
+    const address = { location: normalizeLocation(definition.location) };
+    await this.#storageCatalog(address).create(newTable(definition, this.#environment).metadata);
+    return address;
   }
 
-  async discover(location: string): Promise<TableAddress | undefined> {
-    if (!location.startsWith(CATALOG_PREFIX))
-      return discoverTable(this.#storage, normalizeLocation(location));
-    const name = location.slice(CATALOG_PREFIX.length);
-    try {
-      return catalogAddress(name, await this.#restCatalog(name).load());
-    } catch (error) {
-      if (hasReason(error, "TABLE_NOT_FOUND")) return undefined;
-      throw error;
-    }
+  discover(location: string): Promise<TableAddress | undefined> {
+    return discoverTable(this.#storage, normalizeLocation(location));
   }
 
   open(address: TableAddress): IcebergLog {
@@ -160,21 +125,14 @@ export class IcebergFormat implements TableFormat {
   }
 
   #catalogOf(address: TableAddress): Catalog {
-    const name = address.options?.catalogTable;
-    return name === undefined ? this.#storageCatalog(address) : this.#restCatalog(name, address.location);
+    const place = this.#catalogs.of(address);
+    if (!place) return this.#storageCatalog(address);
+    const catalog = place.catalog.icebergCatalog?.(place.name, address.location);
+    if (catalog) return catalog;
+    throw unsupported("an Iceberg table", `cannot be reached through ${place.catalog.label}`);
   }
 
   #storageCatalog(address: TableAddress): StorageCatalog {
     return new StorageCatalog(this.#storage, this.#environment, address);
   }
-
-  #restCatalog(name: string, root?: string): RestCatalog {
-    const neighbours = root === undefined ? undefined : new Neighbours(this.#storage, root);
-    if (this.#restClient) return new RestCatalog(this.#restClient, name, root, neighbours);
-    throw new LakegateError("BAD_REQUEST", `${name} is a table of a REST catalog, but none is configured`);
-  }
-}
-
-function catalogAddress(name: string, { metadata }: TableState): TableAddress {
-  return { location: normalizeLocation(metadata.location), options: { catalogTable: name } };
 }

@@ -1,3 +1,4 @@
+import type { Catalogs } from "../../lib/catalog/catalogs.ts";
 import { groupBy, sumBy } from "../../lib/collections.ts";
 import { formatAddress, type HostAndPort } from "../../lib/config/address.ts";
 import type { Tls } from "../../lib/config/tls.ts";
@@ -27,10 +28,11 @@ import { Upkeep, type UpkeepOptions } from "./operations/upkeep/upkeep.ts";
 import { sweepStaging } from "./operations/vacuum/staging.ts";
 import type { Epoch } from "./operations/writers/record.ts";
 import { writersOf } from "./operations/writers/table-writers.ts";
-import { createFormats, type FormatOptions } from "./tables/formats.ts";
+import { createFormats } from "./tables/formats.ts";
 import type { OpenTables } from "./tables/open-tables.ts";
 
-export interface CoordinatorOptions extends FormatOptions {
+export interface CoordinatorOptions {
+  readonly catalogs: Catalogs;
   /** Canonical, like the allowed locations. */
   readonly warehouse: string;
   readonly allowedLocations: readonly string[];
@@ -65,7 +67,8 @@ export async function startCoordinator(
   const { tls, authenticator, cluster, tracing = NO_TRACING } = options;
   const { logger, environment } = context;
   const catalog: Catalog = new Catalog(context, {
-    formats: createFormats(context, options.database, { restCatalog: options.restCatalog }),
+    formats: createFormats(context, options.database, options.catalogs),
+    outside: options.catalogs,
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
     extend: (table) => [upkeep.extend(table)],

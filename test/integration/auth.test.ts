@@ -68,6 +68,7 @@ const WRITES =
 
 function entitled(rpc: string): Principal[] {
   if (rpc === "ListTables" || rpc === "ListNamespaces") return Object.keys(GRANTS) as Principal[];
+  if (["ListCatalogs", "ListCatalog", "RegisterNamespace"].includes(rpc)) return ["root"];
   if (rpc === "Preview") return ["root", "readAndWrite", "admin"];
   if (READS.split(" ").includes(rpc)) return ["root", "read", "readAndWrite", "admin"];
   return WRITES.split(" ").includes(rpc) ? ["root", "write", "readAndWrite", "admin"] : ["root", "admin"];

@@ -149,7 +149,7 @@ test.each([false, true])(
   "a rollback in an outside catalog fences the writer (restart: %s)",
   async (restarts) => {
     const { uri } = await startRestCatalog();
-    const own = await Lake.start({ restCatalog: { uri }, logLevel: "silent" });
+    const own = await Lake.start({ restCatalogUri: uri, logLevel: "silent" });
     try {
       const table = await own.table(ICEBERG_COPY, [[A]]);
       const job = await Holder.open(table);

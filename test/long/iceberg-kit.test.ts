@@ -45,7 +45,7 @@ describe("through Iceberg's own REST catalog server", () => {
   beforeAll(async () => {
     folder = await realpath(await mkdtemp(join(tmpdir(), "lakegate-outside-")));
     outside = await startJavaCatalog(folder);
-    lake = await Lake.start({ restCatalog: { uri: outside.uri }, allowLocation: [folder] });
+    lake = await Lake.start({ restCatalogUri: outside.uri, allowLocation: [folder] });
   });
 
   afterAll(async () => {

@@ -4,7 +4,8 @@ import { TestTable } from "./iceberg.ts";
 import { startRestCatalog } from "./rest-catalog.ts";
 
 // An empty table of `id bigint, v string` behind each committer. `reopen()` is the same table in another process, and
-// `failNextCommit(fault)` hands the next conditional write to `fault(send)`.
+// `failNextCommit(fault)` hands the next conditional write to `fault(send)`. `throttle()` makes the next commit wait, and
+// gives a function that says whether it had to.
 
 export async function deltaLog() {
   const table = await DeltaTable.create("id bigint, v string");
@@ -27,8 +28,13 @@ export async function restCatalog() {
       return fault(handle).catch(() => undefined);
     };
   };
+  const throttle = () => {
+    let left = 2;
+    server.intercept = (request, handle) => (request.isCommit && left-- > 0 ? [429, "{}"] : handle());
+    return () => left < 0;
+  };
   const table = await TestTable.create({ restCatalog: { uri: server.uri } });
-  return { table, reopen: () => table.reopen(), failNextCommit };
+  return { table, reopen: () => table.reopen(), failNextCommit, throttle };
 }
 
 function failingCreate(storage) {

@@ -2,6 +2,8 @@ import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { addressIn, Catalogs, DEFAULT_CATALOG } from "../../lib/catalog/catalogs.ts";
+import { RestCatalog } from "../../lib/catalog/rest.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { encodePuffinVectors } from "../../lib/iceberg/deletes/puffin.ts";
 import { IcebergFormat } from "../../lib/iceberg/format.ts";
@@ -53,33 +55,40 @@ export class TestTable {
   static async create({ fields = ID_AND_V, partitionBy = [], properties = {}, ...options } = {}) {
     const location = join(await temporaryFolder(), "table");
     const name = `test.t${crypto.randomUUID().slice(0, 8)}`;
-    const address = await new TestTable({ location }, options).format.create({
-      name,
-      location,
-      fields,
-      partitionBy,
-      properties,
-    });
-    return new TestTable(address, options);
+    const { format, catalogs } = new TestTable({ location }, options);
+    const definition = { name, location, fields, partitionBy, properties };
+    if (catalogs.all.size === 0) return new TestTable(await format.create(definition), options);
+    const place = catalogs.place(DEFAULT_CATALOG, name);
+    return new TestTable(addressIn(place, await place.catalog.create(name, format, definition)), options);
   }
 
   static async register(location, options = {}) {
     return new TestTable(await new TestTable({ location }, options).format.discover(location), options);
   }
 
-  constructor(address, { storage = new LocalStorage(), environment = movableClock(), restCatalog } = {}) {
+  /** It is in the catalog that `openCatalog(parts)` gives, or in the one at `restCatalog.uri`, or else in Lakegate's. */
+  constructor(
+    address,
+    { storage = new LocalStorage(), environment = movableClock(), restCatalog, openCatalog } = {},
+  ) {
+    const { uri: url, headers, ...options } = restCatalog ?? {};
+    const parts = { storage, environment };
+    const outside = restCatalog
+      ? new RestCatalog({ name: DEFAULT_CATALOG, url, options, headers }, parts)
+      : openCatalog?.(parts);
+    this.catalogs = new Catalogs(outside ? [[DEFAULT_CATALOG, outside]] : []);
     this.address = address;
     this.root = address.location;
     this.storage = storage;
     this.environment = environment;
-    this.restCatalog = restCatalog;
-    this.format = new IcebergFormat({ storage, environment, restCatalog });
+    this.outside = { restCatalog, openCatalog };
+    this.format = new IcebergFormat({ ...parts, catalogs: this.catalogs });
     this.log = this.format.open(address);
   }
 
   /** The same table as another process sees it. */
   reopen(options = {}) {
-    return new TestTable(this.address, { restCatalog: this.restCatalog, ...options });
+    return new TestTable(this.address, { ...this.outside, ...options });
   }
 
   /** A file that only metadata knows. */

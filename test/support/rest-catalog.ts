@@ -52,7 +52,7 @@ finally:
 
 /**
  * A REST catalog on loopback. `intercept(request, handle)` may answer a request in the catalog's place with
- * `[status, text]`, or cut the connection by giving undefined.
+ * `[status, text, headers]`, or cut the connection by giving undefined.
  */
 export async function startRestCatalog() {
   const folder = await temporaryFolder();
@@ -73,7 +73,7 @@ export async function startRestCatalog() {
     };
     catalog.requests.push(request);
     const answer = await catalog.intercept(request, () => handle(request));
-    if (answer) response.writeHead(answer[0]).end(answer[1]);
+    if (answer) response.writeHead(answer[0], answer[2]).end(answer[1]);
     else response.destroy();
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));

@@ -1,8 +1,9 @@
+import { gzipSync } from "node:zlib";
 import { hasReason } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
 import { callForEach } from "../../storage/parallel.ts";
 import type { ListOptions, ObjectInfo, Storage } from "../../storage/storage.ts";
-import { decodeMetadata } from "../metadata/codec.ts";
+import { decodeMetadata, encodeMetadata } from "../metadata/codec.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 
 export const METADATA_FOLDER = "metadata";
@@ -15,6 +16,18 @@ const CHAIN_FILE = /^v(\d{1,15})(\.gz\.metadata\.json|\.metadata\.json(\.gz)?)$/
 /** The chain is the files `v1`, `v2`, ... whose names make the conditional write a commit. */
 export function chainName(number: number, isGzipped: boolean): string {
   return `v${number}${isGzipped ? ".gz" : ""}.metadata.json`;
+}
+
+export function wantsGzip({ properties }: TableMetadata): boolean {
+  return properties["write.metadata.compression-codec"]?.toLowerCase() === "gzip";
+}
+
+export function encodeMetadataFile(metadata: TableMetadata, isGzipped: boolean): Buffer {
+  return isGzipped ? gzipSync(encodeMetadata(metadata), { level: 1 }) : encodeMetadata(metadata);
+}
+
+export function nameOf(location: string): string {
+  return location.slice(location.lastIndexOf("/") + 1);
 }
 
 export function isMetadataFile(name: string): boolean {

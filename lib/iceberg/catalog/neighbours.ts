@@ -9,6 +9,7 @@ import {
   isOfChain,
   isOfOtherTable,
   listMetadataFiles,
+  nameOf,
   readHeaders,
   readMetadataFile,
 } from "./metadata-files.ts";
@@ -130,10 +131,6 @@ export function diverged(root: string, name: string): LakegateError {
 
 function loggedBy(metadata: TableMetadata): string[] {
   return metadata["metadata-log"].map((entry) => nameOf(entry["metadata-file"]));
-}
-
-function nameOf(location: string): string {
-  return location.slice(location.lastIndexOf("/") + 1);
 }
 
 function padded(number: number): string {

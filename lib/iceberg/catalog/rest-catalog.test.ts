@@ -10,11 +10,10 @@ test("a table is found by its name, and its address holds no secret", async () =
   const restCatalog = { uri: server.uri, token: "s3cret", warehouse: "a b" };
   const table = await TestTable.create({ restCatalog });
   const { catalogTable } = table.address.options;
-  expect(await table.format.discover(`catalog:${catalogTable}`)).toEqual({
-    location: table.root,
-    options: { catalogTable },
-  });
-  expect(await table.format.discover("catalog:test.missing")).toBeUndefined();
+  const { catalog } = table.catalogs.of(table.address);
+  expect(table.address).toEqual({ location: table.root, options: { catalogTable } });
+  expect(await catalog.find(catalogTable)).toEqual({ format: "iceberg", location: table.root });
+  expect(await catalog.find("test.missing")).toBeUndefined();
   expect(server.requests[0].url).toBe("/v1/config?warehouse=a%20b");
   expect(new Set(server.requests.map((request) => request.headers.authorization))).toEqual(
     new Set(["Bearer s3cret"]),
@@ -34,7 +33,7 @@ test("client credentials buy a token, which is renewed when it ages or is refuse
   const restCatalog = {
     uri: server.uri,
     credential: "me:p:w",
-    oauth2ServerUri: `${server.uri}/token`,
+    "oauth2-server-uri": `${server.uri}/token`,
     scope: "all",
   };
   const table = await TestTable.create({ restCatalog });
@@ -83,6 +82,54 @@ test.each([
   // A conflict that the table does not bear out says nothing of the first try.
   server.intercept = (request, handle) => (request.isCommit ? [409, "{}"] : handle());
   expect((await pending.publish()).kind).toBe("unknown");
+});
+
+test("a 429 is waited out as Retry-After says, and one that lasts is a refusal", async () => {
+  const server = await startRestCatalog();
+  const table = await TestTable.create({ restCatalog: { uri: server.uri } });
+  const { environment } = table;
+  const [{ after }, waits] = [environment, []];
+  environment.after = (ms, then) => (ms === 30_000 ? after(ms, then) : after(waits.push(ms) * 0, then));
+  const throttle = (...asked) => {
+    server.intercept = (request, handle) =>
+      request.isCommit && asked.length > 0
+        ? [429, '{"error":{"message":"slow down"}}', { "retry-after": asked.shift() }]
+        : handle();
+  };
+  throttle("7", new Date(Date.now() + 20_000).toUTCString(), "");
+  expect((await (await prepare(table)).publish()).kind).toBe("committed");
+  expect(waits).toEqual([
+    7_000,
+    expect.toSatisfy((ms) => ms > 10_000 && ms <= 20_000),
+    expect.toSatisfy((ms) => ms <= 400),
+  ]);
+
+  throttle("3600");
+  expect(await (await prepare(table)).publish()).toEqual({ kind: "lost" });
+  await expect(prepare(table)).rejects.toThrow(/429 .*slow down/);
+});
+
+test("commits carry the table's own token, renewed when it is refused, and every request the extra headers", async () => {
+  const server = await startRestCatalog();
+  const table = await TestTable.create({
+    restCatalog: { uri: server.uri, token: "wide", headers: { "X-Tenant": "a" } },
+  });
+  let valid = "first";
+  server.intercept = async ({ isCommit, headers }, handle) => {
+    if (headers.authorization !== `Bearer ${isCommit ? valid : "wide"}`) return [419, "{}"];
+    const [status, text] = await handle();
+    return [status, text.replace("{", `{"config":{"token":"${valid}"},`)];
+  };
+  await table.commit({});
+  const pending = await prepare(table);
+  valid = "second";
+  expect((await pending.publish()).kind).toBe("committed");
+  expect(new Set(server.requests.map(({ headers }) => headers["x-tenant"]))).toEqual(new Set(["a"]));
+
+  server.intercept = ({ isCommit }) =>
+    isCommit ? [403, '{"error":{"message":"not with second"}}'] : [304, ""];
+  await (await prepare(table)).publish();
+  await expect(prepare(table)).rejects.toThrow(/not with \[secret\]/);
 });
 
 test("a refusal is lost, and the next try names its cause", async () => {

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import { gzipSync } from "node:zlib";
 import { LOST, type PendingWrite, settleOnce } from "../../catalog/committer.ts";
 import type { Environment } from "../../environment.ts";
 import { LakegateError } from "../../errors.ts";
@@ -7,7 +6,7 @@ import { joinLocation } from "../../storage/location.ts";
 import { putIfAbsent } from "../../storage/put-if-absent.ts";
 import type { ObjectInfo, Storage } from "../../storage/storage.ts";
 import type { TableAddress } from "../../table/format.ts";
-import { decodeMetadata, encodeMetadata } from "../metadata/codec.ts";
+import { decodeMetadata } from "../metadata/codec.ts";
 import { currentSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { ancestryWithArchives } from "../retention/archive.ts";
@@ -25,12 +24,14 @@ import {
 import { ChainTrimmer, TRIM_DELAY_MS } from "./chain-trimmer.ts";
 import {
   chainName,
+  encodeMetadataFile,
   fileNumber,
   isOfOtherTable,
   listChain,
   listMetadataFiles,
   METADATA_FOLDER,
   VERSION_HINT,
+  wantsGzip,
 } from "./metadata-files.ts";
 import { diverged, Neighbours } from "./neighbours.ts";
 import { type Origin, takeoverOf } from "./takeover.ts";
@@ -81,7 +82,7 @@ export class StorageCatalog implements Catalog {
   /** Throws `ALREADY_EXISTS` if the location holds a table. */
   async create(metadata: TableMetadata): Promise<TableState> {
     const metadataLocation = this.#locate(chainName(1, wantsGzip(metadata)));
-    const bytes = encodeFile(metadata, wantsGzip(metadata));
+    const bytes = encodeMetadataFile(metadata, wantsGzip(metadata));
     const isFree = (await listMetadataFiles(this.#storage, this.#root)).length === 0;
     if (!isFree || (await putIfAbsent(this.#storage, metadataLocation, bytes)) !== "ours") {
       throw new LakegateError("ALREADY_EXISTS", `${this.#root} already holds an Iceberg table`);
@@ -117,7 +118,7 @@ export class StorageCatalog implements Catalog {
     const base = known as FileState;
     const metadata = logPrevious(proposal.metadata, base.metadata, base.metadataLocation);
     const metadataLocation = this.#successor(base);
-    const bytes = encodeFile(metadata, wantsGzip(base.metadata));
+    const bytes = encodeMetadataFile(metadata, wantsGzip(base.metadata));
     const next = { metadata, metadataLocation, number: base.number + 1 };
     const atMs = this.#environment.now();
     return settleOnce<NewState>(async () => {
@@ -279,12 +280,4 @@ export class StorageCatalog implements Catalog {
 
 function stampOf(info: Omit<ObjectInfo, "name"> | undefined): string | undefined {
   return info && `${info.sizeBytes}@${info.modifiedMs}`;
-}
-
-function wantsGzip({ properties }: TableMetadata): boolean {
-  return properties["write.metadata.compression-codec"]?.toLowerCase() === "gzip";
-}
-
-function encodeFile(metadata: TableMetadata, isGzipped: boolean): Buffer {
-  return isGzipped ? gzipSync(encodeMetadata(metadata), { level: 1 }) : encodeMetadata(metadata);
 }

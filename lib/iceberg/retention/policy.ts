@@ -6,6 +6,7 @@ type Properties = TableMetadata["properties"];
 /** Iceberg's default for `MAX_AGE`. */
 export const DEFAULT_RETENTION_MS = 5 * 24 * 60 * 60 * 1000;
 
+export const TRIMS_METADATA = "write.metadata.delete-after-commit.enabled";
 const GC_ENABLED = "gc.enabled";
 const MAX_AGE = "history.expire.max-snapshot-age-ms";
 const MIN_COUNT = "history.expire.min-snapshots-to-keep";
@@ -18,7 +19,12 @@ export function gcRefusal(properties: Properties, what: string): Error | undefin
 }
 
 export function mayTrimMetadata(properties: Properties): boolean {
-  return isEnabled(properties["write.metadata.delete-after-commit.enabled"] ?? properties[GC_ENABLED]);
+  return isEnabled(properties[TRIMS_METADATA] ?? properties[GC_ENABLED]);
+}
+
+/** In a catalog that other engines commit to, their default holds. */
+export function asksToTrimMetadata(properties: Properties): boolean {
+  return isEnabled(properties[TRIMS_METADATA] ?? "false");
 }
 
 /** Iceberg takes every other word for false. */

@@ -3,6 +3,7 @@ import { S3, type S3ClientConfig } from "@aws-sdk/client-s3";
 import { LakegateError } from "../../errors.ts";
 import { httpUrlOf, SILENCE_TIMEOUT_MS } from "../remote/requests.ts";
 import type { Variables } from "../remote/store.ts";
+import { keysOf } from "./keys.ts";
 import { type Encryption, S3Store } from "./store.ts";
 
 const DEFAULT_MAX_ATTEMPTS = 6;
@@ -90,19 +91,6 @@ function endpointOf(env: Variables): string | undefined {
   const name = env.AWS_ENDPOINT_URL_S3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL";
   const endpoint = env[name];
   return endpoint ? httpUrlOf(name, endpoint) : undefined;
-}
-
-function keysOf(env: Variables) {
-  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
-  if (!accessKeyId && !secretAccessKey) return undefined;
-  if (!accessKeyId || !secretAccessKey) {
-    throw new LakegateError(
-      "BAD_REQUEST",
-      "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither",
-    );
-  }
-  const sessionToken = env.AWS_SESSION_TOKEN;
-  return { accessKeyId, secretAccessKey, ...(sessionToken ? { sessionToken } : {}) };
 }
 
 function maxAttemptsOf(env: Variables): number {

@@ -68,6 +68,7 @@ export interface CommonFields {
   readonly firstSentAt?: Timestamp;
   readonly location?: string;
   readonly destination?: string;
+  readonly catalog?: string;
 }
 
 /** An upload has them in its first part. A transaction's table is the lowest of its names, in whatever order they come. */

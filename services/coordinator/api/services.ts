@@ -1,3 +1,4 @@
+import { CatalogService } from "../../../lib/gen/lakegate/v1/catalog_pb.ts";
 import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
 import { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { NamespaceService } from "../../../lib/gen/lakegate/v1/namespace_pb.ts";
@@ -8,6 +9,7 @@ import { TransactionService } from "../../../lib/gen/lakegate/v1/transaction_pb.
 import { WriterService } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Catalog } from "../operations/catalog.ts";
+import { catalogService } from "./catalog-service.ts";
 import { type CommitHandlers, commitService, commitStream } from "./commit-service.ts";
 import type { Entrance } from "./entrance.ts";
 import { type AnyHandler, type Layer, type Rpc, type ServiceBinding, serving } from "./handlers.ts";
@@ -25,6 +27,7 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
   return [
     serving(TableService, tableService(catalog)),
     serving(NamespaceService, namespaceService(new Namespaces(catalog))),
+    serving(CatalogService, catalogService(catalog)),
     serving(CommitService, commitService(catalog.tables, logger)),
     serving(StatementService, statementService(catalog.tables, catalog.context)),
     serving(TransactionService, transactionService(catalog)),

@@ -41,7 +41,7 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
       assertWithin(request.partitionBy.length, LIMITS.partitionFields, "partition fields");
       const partitionBy = request.partitionBy.map((text) => parsePartitionField(text, fields));
       const { table: name, location, properties } = request;
-      await catalog.create(format, { name, location, fields, partitionBy, properties });
+      await catalog.create(format, { name, location, fields, partitionBy, properties }, request.catalog);
       return describe(request);
     },
     async registerTable(request) {
@@ -51,7 +51,7 @@ export function tableService(catalog: Catalog): Handlers<typeof TableService> {
     getTable: (request) => describe(request, request),
     listTables: (request, call) => listTables(catalog.registry, request, (call as Rpc).caller),
     async dropTable(request) {
-      await catalog.drop(request, request.purge);
+      await catalog.drop(request, request.purge, request.fromCatalog);
       return {};
     },
     async renameTable(request) {

@@ -1,3 +1,4 @@
+import { addressIn, type CatalogPlace, Catalogs, DEFAULT_CATALOG } from "../../../lib/catalog/catalogs.ts";
 import { sleep } from "../../../lib/environment.ts";
 import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import type { Locations } from "../../../lib/storage/allowed-locations.ts";
@@ -26,9 +27,6 @@ import { Locks } from "./transactions/locks.ts";
 import { excludePreparedEpochs } from "./writers/protection.ts";
 import { TableWriters } from "./writers/table-writers.ts";
 
-/** A table in a catalog that the user runs is registered as `catalog:namespace.table`. */
-const IN_CATALOG = "catalog:";
-
 /** Lakegate chose the folder for a new table, the caller gave it for one, or the table was there already. */
 export type FolderOrigin = "chosen" | "given" | "registered";
 
@@ -42,6 +40,7 @@ export interface CatalogOptions {
   readonly formats: Formats;
   readonly locations: Locations;
   readonly maxOpenTables: number;
+  readonly outside?: Catalogs;
   /** The features of a table in memory that build on the catalog. */
   extend(table: OpenTable): Extension[];
 }
@@ -52,6 +51,7 @@ export class Catalog {
   readonly tables: OpenTables;
   readonly formats: Formats;
   readonly locations: Locations;
+  readonly outside: Catalogs;
   readonly context: Context;
   readonly watchList: WatchList;
   readonly borrowers: Borrowers;
@@ -60,6 +60,7 @@ export class Catalog {
   constructor(context: Context, options: CatalogOptions) {
     this.context = context;
     this.formats = options.formats;
+    this.outside = options.outside ?? new Catalogs();
     this.locations = options.locations;
     this.registry = new Registry(context, options.locations.warehouse);
     this.watchList = new WatchList(context.storage, options.locations.warehouse);
@@ -77,15 +78,20 @@ export class Catalog {
     });
   }
 
-  /** An empty `location` lets Lakegate choose a folder in the warehouse. */
-  async create(format: FormatName, definition: TableDefinition): Promise<void> {
+  /** An empty `location` lets Lakegate choose a folder in the warehouse. `inCatalog` is `NAME` or `NAME:namespace.table`. */
+  async create(format: FormatName, definition: TableDefinition, inCatalog = ""): Promise<void> {
     const { name, location } = definition;
     assertValidSettings(definition.properties);
     const free = await this.#freeName(name);
     const given = location === "" ? undefined : await this.locations.allow(location);
-    const address = await this.writeTable(free, format, given, (folder) =>
-      this.formats[format].create({ ...definition, location: folder }),
-    );
+    const isByDefault = format === "iceberg" && this.outside.all.has(DEFAULT_CATALOG);
+    const wanted = inCatalog || (isByDefault && DEFAULT_CATALOG);
+    const place = wanted ? (this.outside.at(wanted) ?? this.outside.place(wanted, name)) : undefined;
+    const address = await this.writeTable(free, format, given, async (folder) => {
+      const located = { ...definition, location: folder };
+      if (!place) return this.formats[format].create(located);
+      return addressIn(place, await place.catalog.create(place.name, this.formats[format], located));
+    });
     await this.bind(free, format, address, given ? "given" : "chosen");
   }
 
@@ -114,7 +120,13 @@ export class Catalog {
 
   async register(name: string, location: string): Promise<void> {
     const free = await this.#freeName(name);
-    const allowed = location.startsWith(IN_CATALOG) ? location : await this.locations.allow(location);
+    const place = this.outside.at(location);
+    if (place) {
+      const found = await place.catalog.find(place.name);
+      if (found) return this.bind(free, found.format, addressIn(place, found), "registered");
+      throw new LakegateError("TABLE_NOT_FOUND", `${place.catalog.label} has no table ${place.name}`);
+    }
+    const allowed = await this.locations.allow(location);
     for (const format of Object.values(this.formats)) {
       const address = await format.discover(allowed);
       if (address) return this.bind(free, format.name, address, "registered");
@@ -122,17 +134,22 @@ export class Catalog {
     throw new LakegateError("TABLE_NOT_FOUND", `there is no Delta or Iceberg table at ${location}`);
   }
 
-  async drop(wanted: TableName, purge: boolean): Promise<void> {
+  /** A table that is purged leaves its catalog too. */
+  async drop(wanted: TableName, purge: boolean, fromCatalog = false): Promise<void> {
     const name = wanted.table;
     const { storage, environment } = this.context;
     for (;;) {
-      if (!purge && (await this.registry.clearDamage(name))) return this.tables.unload(name);
+      if (!purge && !fromCatalog && (await this.registry.clearDamage(name))) return this.tables.unload(name);
       const binding = await this.registry.lookUp(name);
       const entry = binding?.content.table;
       if (!entry) throw tableNotFound(name);
       assertSameTable(wanted, entry.tableId);
       if (purge) await assertPurgeable(this, name, entry);
+      const place = purge || fromCatalog ? this.outside.of(entry) : undefined;
+      if (fromCatalog && !place) throw new LakegateError("BAD_REQUEST", `${name} is in no outside catalog`);
       const unbind = async (): Promise<boolean> => {
+        // First, so that the call can be repeated if this fails.
+        if (place) await dropFromCatalog(place, entry);
         if (!(await this.registry.bind(name, binding, null))) return false;
         this.tables.unload(name);
         await sleep(environment, BINDING_TRUST_MS);
@@ -203,6 +220,14 @@ export class Catalog {
     await this.borrowers.note(entry, files.keys());
     if (!(await this.registry.bind(name, previous, entry))) throw nameTaken(name);
   }
+}
+
+/** The catalog's name may be another table's by now. */
+async function dropFromCatalog({ catalog, name }: CatalogPlace, { location }: TableAddress): Promise<void> {
+  const found = await catalog.find(name).catch((error: unknown) => {
+    if (!hasReason(error, "UNSUPPORTED_FEATURE")) throw error;
+  });
+  if (found?.location === location) await catalog.drop(name);
 }
 
 export function nameTaken(name: string): LakegateError {

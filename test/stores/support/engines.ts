@@ -24,7 +24,7 @@ export interface Engine {
 }
 
 /** An engine that loses a race starts anew, as its job would. */
-const retried = (append: string) => `
+export const retried = (append: string) => `
 ROW = table("id bigint, v string", [args["row"]])
 while True:
     try:
@@ -33,9 +33,9 @@ while True:
     except Lost:
         pass`;
 
-export function deltaRs(options: Record<string, string>): Engine {
+export function deltaRs(options: Record<string, string>, worker = python): Engine {
   const run = <Result>(table: TestTable, code: string, more = {}) =>
-    python.run<Result>(
+    worker.run<Result>(
       `from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError as Lost
 open_table = lambda: DeltaTable(args["location"], storage_options=args["options"])

@@ -17,9 +17,9 @@ from lakegate._statements import Isolation, Statement, listed
 from lakegate._steps import Steps
 from lakegate._table import Table
 from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, TransactionResult, run_transaction, versions_of
+from lakegate.v1 import catalog_pb2, transaction_pb2
 from lakegate.v1 import namespace_pb2 as ns
 from lakegate.v1 import table_pb2 as pb
-from lakegate.v1 import transaction_pb2
 
 Reply = TypeVar("Reply", bound=Message)
 Value = TypeVar("Value")
@@ -76,6 +76,7 @@ class Lakegate:
         partition_by: str | Sequence[str] = (),
         properties: Mapping[str, str] | None = None,
         location: str | None = None,
+        catalog: str | None = None,
         if_not_exists: bool = False,
     ) -> Table:
         """An empty table. `schema` is text such as `id bigint not null`, an Arrow schema, or a frame."""
@@ -88,6 +89,7 @@ class Lakegate:
             partition_by=listed(partition_by),
             properties=properties,
             location=location,
+            catalog=catalog,
         )
         try:
             return Table(self._session, self.call(request, pb.CreateTableResponse).table)
@@ -97,9 +99,25 @@ class Lakegate:
         return self.table(name)
 
     def register_table(self, name: str, location: str) -> Table:
-        """Gives a name to a Delta root, or an Iceberg root or metadata file."""
+        """Gives a name to a Delta root, an Iceberg root or metadata file, or `CATALOG:namespace.table`."""
         request = pb.RegisterTableRequest(table=name, location=location)
         return Table(self._session, self.call(request, pb.RegisterTableResponse).table)
+
+    def register_namespace(
+        self, location: str, namespace: str | None = None
+    ) -> catalog_pb2.RegisterNamespaceResponse:
+        """Registers the tables of `CATALOG:namespace`, by default under the same names. Look at `skipped`."""
+        request = catalog_pb2.RegisterNamespaceRequest(location=location, namespace=namespace)
+        return self._session.ask(request, catalog_pb2.RegisterNamespaceResponse)
+
+    def list_catalogs(self) -> list[str]:
+        request = catalog_pb2.ListCatalogsRequest()
+        return list(self._session.ask(request, catalog_pb2.ListCatalogsResponse).catalogs)
+
+    def list_catalog(self, location: str) -> catalog_pb2.ListCatalogResponse:
+        """What `CATALOG` or `CATALOG:namespace` holds."""
+        request = catalog_pb2.ListCatalogRequest(location=location)
+        return self._session.ask(request, catalog_pb2.ListCatalogResponse)
 
     def list_tables(self, namespace: str | None = None) -> list[pb.Table]:
         request = pb.ListTablesRequest(namespace=namespace)

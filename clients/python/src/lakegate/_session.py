@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from lakegate._errors import from_call
 from lakegate._resend import DEFAULT_RESEND_SECONDS, Clock, persist, send_once
 from lakegate.v1 import (
+    catalog_pb2,
     commit_pb2,
     maintenance_pb2,
     namespace_pb2,
@@ -45,6 +46,7 @@ CHANNEL_OPTIONS = [
 ROUTES = {
     method.output_type.full_name: (f"/{service.full_name}/{method.name}", method.input_type.full_name)
     for module in (
+        catalog_pb2,
         commit_pb2,
         maintenance_pb2,
         namespace_pb2,

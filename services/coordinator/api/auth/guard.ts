@@ -60,7 +60,14 @@ class Check {
   }
 
   one(request: object): object {
-    const { namespace, table = namespace?.concat(".*"), newName, location, destination } = fieldsOf(request);
+    const {
+      namespace,
+      table = namespace?.concat(".*"),
+      newName,
+      location,
+      destination,
+      catalog,
+    } = fieldsOf(request);
     // An upload's chunks name no table, and belong to its first message.
     if (table === undefined && !this.#isFirst) return request;
     this.#isFirst = false;
@@ -69,8 +76,9 @@ class Check {
     for (const name of names) this.#caller.require(rightFor(this.#method.name), name);
     for (const name of this.#sourceNames(request)) this.#caller.require("read", name);
     if (newName) this.#caller.require("admin", newName);
-    // Whoever chooses a table's folder could choose another table's.
-    if (location || destination) this.#caller.require("admin", EVERY_TABLE);
+    // Whoever chooses a table's folder could choose another table's. A catalog is reached with the server's own rights.
+    if (location || destination || catalog || this.#method.parent.name === "CatalogService")
+      this.#caller.require("admin", EVERY_TABLE);
     this.#mayRead &&= names.every((name) => this.#caller.may("read", name));
     return request;
   }

@@ -1,9 +1,12 @@
 import type { Option } from "commander";
-import type { FormatOptions } from "../../services/coordinator/tables/formats.ts";
+import { DEFAULT_CATALOG } from "../../lib/catalog/catalogs.ts";
+import { type CatalogSettings, parseCatalog } from "../../lib/catalog/settings.ts";
+import type { Variables } from "../../lib/storage/remote/store.ts";
 import { UsageError } from "../failure.ts";
-import { flag } from "./flags.ts";
+import { flag, list } from "./flags.ts";
 
-export interface RestCatalogFlags {
+export interface CatalogFlags {
+  readonly catalog?: readonly string[];
   readonly restCatalogUri?: string;
   readonly restCatalogWarehouse?: string;
   readonly restCatalogToken?: string;
@@ -12,9 +15,10 @@ export interface RestCatalogFlags {
   readonly restCatalogScope?: string;
 }
 
-export function restCatalogFlags(): Option[] {
+export function catalogFlags(): Option[] {
   return [
-    flag("--rest-catalog-uri <url>", "commit Iceberg tables through this catalog"),
+    flag("--catalog <name=url>", "a Glue, Hive or Iceberg REST catalog (repeatable)").argParser(list),
+    flag("--rest-catalog-uri <url>", "an Iceberg REST catalog, in which new Iceberg tables are made too"),
     flag("--rest-catalog-warehouse <name>", "the catalog's name for the warehouse"),
     flag("--rest-catalog-token <token>", "a bearer token for the catalog"),
     flag("--rest-catalog-credential <id:secret>", "OAuth2 client credentials for the catalog"),
@@ -23,23 +27,30 @@ export function restCatalogFlags(): Option[] {
   ];
 }
 
-export function restCatalogOf(flags: RestCatalogFlags): FormatOptions["restCatalog"] {
+export function catalogSettingsOf(flags: CatalogFlags, env: Variables): CatalogSettings[] {
+  return [...(flags.catalog ?? []).map((text) => parseCatalog(text, env)), ...restCatalogOf(flags)];
+}
+
+function restCatalogOf(flags: CatalogFlags): CatalogSettings[] {
   const uri = flags.restCatalogUri;
   const more = {
     warehouse: flags.restCatalogWarehouse || undefined,
     token: flags.restCatalogToken || undefined,
     credential: flags.restCatalogCredential || undefined,
-    oauth2ServerUri: flags.restCatalogOauth2ServerUri || undefined,
+    "oauth2-server-uri": flags.restCatalogOauth2ServerUri || undefined,
     scope: flags.restCatalogScope || undefined,
   };
   if (!uri) {
     if (Object.values(more).some(Boolean))
       throw new UsageError("the --rest-catalog flags need --rest-catalog-uri");
-    return undefined;
+    return [];
   }
   assertHttp(uri, "--rest-catalog-uri");
-  if (more.oauth2ServerUri) assertHttp(more.oauth2ServerUri, "--rest-catalog-oauth2-server-uri");
-  return { uri, ...more };
+  if (more["oauth2-server-uri"]) assertHttp(more["oauth2-server-uri"], "--rest-catalog-oauth2-server-uri");
+  // Its tables are reached with the server's own keys.
+  return [
+    { name: DEFAULT_CATALOG, kind: "rest", url: uri, options: { ...more, "vended-credentials": "false" } },
+  ];
 }
 
 /** A password in the URL would be repeated in errors, so it is refused. */
