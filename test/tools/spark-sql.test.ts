@@ -24,10 +24,9 @@ const ABC = "VALUES (1, 'a'), (2, 'b'), (3, 'c')";
 const DYNAMIC = { "spark.sql.sources.partitionOverwriteMode": "dynamic" };
 const MAPPED = { "delta.columnMapping.mode": "name" };
 
-test.each([DELTA_COPY, ICEBERG_POSITIONS])(
-  "on $name, random statements leave the rows that stock Spark's do",
-  (variant) => expectSameAsStock(plugin, variant, 1, 8),
-);
+// test/long has more seeds, on every kind of table.
+test("random statements leave the rows that stock Spark's do", () =>
+  expectSameAsStock(plugin, ICEBERG_POSITIONS, 1, 8));
 
 test("every type is written, and found again by its bounds", () =>
   expectEveryTypeWritten(plugin, ICEBERG_VECTORS));

@@ -18,7 +18,7 @@ import { expectPatchesReadRight } from "../support/patches-spark.ts";
 import { LEGACY, type Settings, startSparkTables, storedAs, TOKYO } from "../support/spark-tables.ts";
 import { valuesQuery } from "../support/spark-values.ts";
 
-// The other write modes, and partitions of every type, are in test/long.
+// The other write modes, and partitions of every type, are in values-spark.test.ts.
 
 const OLD_LAYOUT = { "spark.sql.parquet.writeLegacyFormat": "true" };
 const tables = await startSparkTables();
