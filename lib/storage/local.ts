@@ -23,10 +23,10 @@ import { LakegateError } from "../errors.ts";
 import { compareScalars } from "../table/value.ts";
 import { BriefCalls } from "./brief-calls.ts";
 import { attempt, codeOf } from "./failure.ts";
+import { TEMPORARY_PREFIX } from "./location.ts";
 import { localBytesOf } from "./pieces.ts";
 import type { AdoptOptions, ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "./storage.ts";
 
-const TEMPORARY_PREFIX = ".lakegate-tmp-";
 const MISSING = ["ENOENT", "ENOTDIR", "EISDIR", "ENAMETOOLONG"];
 /** All file calls share one queue, so a long listing must leave room in it for commits. */
 const STATS_IN_FLIGHT = 64;

@@ -1,14 +1,16 @@
 import { posix } from "node:path";
 import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
-import { completedBy, withNormalOrigin } from "./spellings.ts";
+import { completedBy, isOnHdfs, withNormalOrigin } from "./spellings.ts";
 import type { Storage } from "./storage.ts";
 
 const URI = /^([a-z][a-z0-9+.-]*):\/\/([^/]*)(.*)$/is;
 const SECRET = /^[^/]*\/\/[^/@]*:[^/]*@|[?&](sig|delegation|x-(amz|goog)-signature)=/i;
+/** How a file's name starts while it is written, on a store that has renames. */
+export const TEMPORARY_PREFIX = ".lakegate-tmp-";
 
 export function isAbsolute(path: string): boolean {
-  return path.startsWith("/") || path.startsWith("file:/") || URI.test(path);
+  return path.startsWith("/") || path.startsWith("file:/") || path.startsWith("hdfs:/") || URI.test(path);
 }
 
 /** A location is shown, logged and stored, so it must hold no password and no signature. */
@@ -37,7 +39,8 @@ export function normalizeLocation(location: string): string {
 export function exactLocation(location: string): string {
   const normal = normalizeLocation(location);
   const [, , , key = ""] = URI.exec(withNormalOrigin(location)) ?? [];
-  const isOdd = !normal.startsWith("/") && key.includes("//") && !/\/\.{1,2}(\/|$)|\/$/.test(key);
+  const isOdd =
+    !normal.startsWith("/") && !isOnHdfs(normal) && key.includes("//") && !/\/\.{1,2}(\/|$)|\/$/.test(key);
   return isOdd ? normal.replace(URI, (_, scheme, host) => `${scheme}://${host}${key}`) : normal;
 }
 

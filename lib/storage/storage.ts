@@ -2,12 +2,15 @@ export interface ObjectInfo {
   /** Relative to the folder that was listed. */
   readonly name: string;
   readonly sizeBytes: number;
-  /** The same from `stat` and `list`. On S3 it is in whole seconds. */
+  /** The same from `stat` and `list`. On S3 and Azure it is in whole seconds. */
   readonly modifiedMs: number;
 }
 
 export interface ListOptions {
-  /** Only the names that sort after this. */
+  /**
+   * Only the names that sort after this. In a folder of over a thousand, HDFS may leave out a name that first differs
+   * from it in a later character that is beyond ASCII.
+   */
   readonly after?: string;
   /** Only the names that start with this. It holds no slash. */
   readonly prefix?: string;

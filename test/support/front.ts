@@ -16,7 +16,7 @@ export interface Passing {
   readonly url: URL;
   readonly headers: IncomingHttpHeaders;
   readonly body: Buffer;
-  /** Sends it on to the server, with another path and query if they are given. */
+  /** Sends it on to the server, or to another path or address if one is given. */
   forward(path?: string): Promise<Reply>;
 }
 
@@ -37,7 +37,14 @@ export async function startFront(target: string, enforce: Rule = () => undefined
     try {
       const body = await buffer(incoming);
       const send = async (path = url): Promise<Reply> => {
-        const [reply] = await once(request(target, { method, path, headers }).end(body), "response");
+        const [reply] = await once(
+          request(new URL(path, target).origin, {
+            method,
+            path: path.replace(/^http:\/\/[^/]+/, ""),
+            headers,
+          }).end(body),
+          "response",
+        );
         return { status: reply.statusCode, headers: reply.headers, body: await buffer(reply) };
       };
       const passing = { method, url: new URL(url, target), headers, body, forward: send };

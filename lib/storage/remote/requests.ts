@@ -45,9 +45,12 @@ export function persistently<Result>(
   send: (exchange: Exchange) => Promise<Result>,
   sentBytes = 0,
 ): Promise<Result> {
-  const isPassing = (error: unknown): boolean =>
-    BUSY_STATUSES.includes(statusOf(error) ?? 0) || isBrokenConnection(error);
+  const isPassing = (error: unknown): boolean => mayPass(error, statusOf(error));
   return repeating(isPassing, () => watched(send, sentBytes), FIRST_BUSY_DELAY_MS);
+}
+
+export function mayPass(error: unknown, status = 0): boolean {
+  return BUSY_STATUSES.includes(status) || isBrokenConnection(error);
 }
 
 export function isBrokenConnection(error: unknown): boolean {

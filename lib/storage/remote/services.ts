@@ -31,6 +31,12 @@ const SERVICES: readonly Service[] = [
     condition: "ifGenerationMatch",
     open: async (env) => (await import("../gcs/client.ts")).openGcs(env),
   },
+  {
+    name: "HDFS",
+    schemes: ["hdfs", "webhdfs", "swebhdfs"],
+    condition: "renameoptions",
+    open: async (env, roots) => (await import("../hdfs/clusters.ts")).openHdfs(env, roots),
+  },
 ];
 
 const SECRET_VARIABLES = [

@@ -168,8 +168,13 @@ with t.transaction() as transaction, transaction.update_snapshot().fast_append()
     file.spec_id = 0
     append.append_data_file(file)`;
 
-/** `origins` are other spellings of the store's root. */
-export function spellingSuite(store: () => TestStore, origins: () => string[], addToIceberg: AddFile): void {
+/** `origins` are other spellings of the store's root. `aliases` are those that only a table's own files may have. */
+export function spellingSuite(
+  store: () => TestStore,
+  origins: () => string[],
+  addToIceberg: AddFile,
+  aliases = (): string[] => [],
+): void {
   test.each([DELTA_COPY, ICEBERG_POSITIONS])(
     "$name: a file under any spelling is read, changed, and kept by vacuum",
     async (variant) => {
@@ -188,7 +193,7 @@ export function spellingSuite(store: () => TestStore, origins: () => string[], a
         );
       };
       const expected: Row[] = [];
-      for (const [index, origin] of origins().entries()) {
+      for (const [index, origin] of [...origins(), ...aliases()].entries()) {
         const location = `${table.location}/data/${index}.parquet`;
         const bytes = await python.parquetBytes(table.schema, [
           [index, "kept"],
