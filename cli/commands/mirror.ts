@@ -31,7 +31,7 @@ export function registerMirror(program: Command): void {
     .option("--follow", "wait for the file to grow, or to be replaced, until Ctrl-C")
     .option("--writer <name>", "the writer that keeps the position", "mirror")
     .option("--from-start", "apply all of the input, whatever has been applied before")
-    .option("--evolve-schema", "add the source's new columns to the table (default)", true)
+    .option("--evolve-schema", "add the source's new columns to the table", true)
     .option("--no-evolve-schema", "stop at a column that the table lacks")
     .option("--batch <events>", "the most events in one commit", parseBatch, 10_000)
     .option("--interval <seconds>", "how long an event waits for others before it commits", parseSeconds, 1);

@@ -7,6 +7,7 @@ import {
 } from "../../clients/typescript/index.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
 import { present } from "../../lib/errors.ts";
+import { sourceTableNames } from "../../lib/tasks/writer-tasks.ts";
 import type { Client, ClientOptions } from "../client.ts";
 import { HintedError, UsageError } from "../failure.ts";
 import { count, printable, printLines } from "../output/terminal.ts";
@@ -97,6 +98,7 @@ class Mirror {
   readonly #positions: Positions;
   #events = 0;
   #epochs = 0;
+  #hasCheckedSource = false;
   #loggedAt = Number.NEGATIVE_INFINITY;
 
   constructor(client: Client, writer: Writer, options: MirrorOptions) {
@@ -157,6 +159,7 @@ class Mirror {
         state: this.#positions.after(last),
       })
       .catch((error: unknown) => this.#refuse(input, batch, error));
+    this.#checkSourceTables(batch);
     this.#events += batch.length;
     this.#epochs++;
     const progress = `${count(this.#events, "event")} applied, to line ${last.line} of ${input.name}, in version ${version}`;
@@ -200,6 +203,21 @@ class Mirror {
         line: String(refused.line),
       },
     );
+  }
+
+  /** A misspelt table would have every event skipped without a word. */
+  #checkSourceTables(batch: readonly InputEvent[]): void {
+    const { sourceTable: wanted } = this.#options;
+    if (!wanted || this.#hasCheckedSource) return;
+    const found = batch.flatMap(({ text }) => {
+      const event = JSON.parse(text);
+      return sourceTableNames((event.payload ?? event).source ?? {});
+    });
+    this.#hasCheckedSource = found.length > 0;
+    if (found.length > 0 && !found.some((name) => wanted.includes(name)))
+      this.#tell(
+        `so far every event was skipped, being of tables such as ${found[0]} and not of ${wanted.join(" or ")}; --from-start reads them again`,
+      );
   }
 
   #tell(text: string): void {

@@ -36,7 +36,16 @@ export interface EventSettings {
   /** By column, in lower case, or `*`. */
   readonly timeUnits: ReadonlyMap<string, keyof typeof TIME_UNITS>;
   readonly placeholder: string;
-  readonly sourceTables: readonly string[];
+  readonly sourceTables: ReadonlySet<string>;
+}
+
+/** The names that find the table of an event's `source`, the fullest first. None if it names no table. */
+export function sourceTableNames({ db, schema, table }: Readonly<Record<string, unknown>>): string[] {
+  const parts =
+    typeof table === "string"
+      ? [db, schema, table].filter((part) => typeof part === "string" && part !== "")
+      : [];
+  return parts.map((_, at) => parts.slice(at).join("."));
 }
 
 /** An insert that lacks a value, which only a stored row with its own key could give. */

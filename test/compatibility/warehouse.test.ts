@@ -75,4 +75,17 @@ describe.each(archives)("%s, unpacked in another place", (archive) => {
       ]);
     },
   );
+
+  if (archive === "format-1.tar.gz") return;
+
+  test.each([DELTA_VECTORS, ICEBERG_POSITIONS])(
+    "$format keeps an epoch's pending rows and new column",
+    async (variant) => {
+      const table = new TestTable(lake, variant, `kept.${variant.format}`, "", "");
+      const writer = { table: table.name, writer: "mirror" };
+      const { fence } = await lake.client.writers.openWriter(writer);
+      await lake.client.writers.commitPrepared({ ...writer, fence, epoch: 1n });
+      expect(await table.scan({ where: "id in (1, 6)" })).toEqual([[6, "a", 7]]);
+    },
+  );
 });

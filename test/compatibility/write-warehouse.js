@@ -43,6 +43,17 @@ for (const [table, format, properties] of [
     state: "two",
     rows: await rowsOf("(4, 'D'), (5, 'e')"),
   });
+  const mirror = { table, writer: "mirror" };
+  const opened = await client.writers.openWriter({ ...mirror, keyColumns: ["id"] });
+  await client.writers.prepare({
+    ...mirror,
+    fence: opened.fence,
+    epoch: 1n,
+    debeziumEvents: [
+      '{"op":"u","before":{"id":1},"after":{"id":6,"v":"__debezium_unavailable_value","n":7}}',
+    ],
+    evolveSchema: true,
+  });
 }
 await client.tables.createTable({ table: "dropped.t", schema: "id bigint" });
 await client.tables.dropTable({ table: "dropped.t", purge: true });

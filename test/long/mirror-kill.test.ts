@@ -9,11 +9,20 @@ import { setTimeout as delay } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { keyedRows } from "../integration/writer-support.ts";
 import { event, keyChange, UNAVAILABLE } from "../support/change-events.ts";
-import { spawnCli } from "../support/cli.ts";
+import { runCli, spawnCli } from "../support/cli.ts";
 import { startKafka } from "../support/debezium.ts";
-import { DELTA_VECTORS, ICEBERG_COPY, Lake, type TestTable, VARIANTS } from "../support/lake.ts";
+import {
+  DELTA_VECTORS,
+  ICEBERG_COPY,
+  ICEBERG_POSITIONS,
+  ICEBERG_VECTORS,
+  Lake,
+  type TestTable,
+  VARIANTS,
+} from "../support/lake.ts";
 import { eventually, temporaryFolder } from "../support/processes.ts";
 import { sortRows } from "../support/rows.ts";
+import { startSpark } from "../support/spark.ts";
 import { projectPath } from "../support/worker.ts";
 
 const KILLS = 6;
@@ -122,6 +131,37 @@ test.each([
   await expectMirrored(table, source);
   follower.kill("SIGINT");
   expect(await once(follower, "exit")).toEqual([0, null]);
+});
+
+test("Spark reads the manual's example where it leaves equality deletes, which PyIceberg cannot", async () => {
+  const spark = await startSpark({ conf: { "spark.sql.catalog.iceberg.warehouse": lake.warehouse } });
+  onTestFinished(() => spark.stop());
+  for (const variant of [ICEBERG_POSITIONS, ICEBERG_VECTORS]) {
+    const table = await lake.table(variant, [], {
+      schema: "id bigint, price decimal(10,2), placed date, note string",
+    });
+    const args = [
+      "mirror",
+      table.name,
+      projectPath("examples/mirror/events.jsonl"),
+      "--key",
+      "id",
+      "--server",
+      lake.server.address,
+    ];
+    expect((await runCli([...args, "--source-table", "sales.orders"])).stderr).toContain(
+      "every event was skipped, being of tables such as shop.public.orders",
+    );
+    expect(await runCli([...args, "--source-table", "orders", "--from-start", "--batch", "1"])).toMatchObject(
+      { code: 0 },
+    );
+    expect(await spark.sql(`SELECT * FROM iceberg.${table.name}`)).toEqual([
+      [1, "15.00", "2026-03-01", "Ring twice", null],
+      [3, "7.50", "2026-03-02", null, true],
+      [20, "5.00", "2026-03-01", "For the café", null],
+    ]);
+    expect(await spark.sql(`SELECT DISTINCT content FROM iceberg.${table.name}.delete_files`)).toEqual([[2]]);
+  }
 });
 
 test("the Kafka example applies each message once, across kills", async () => {

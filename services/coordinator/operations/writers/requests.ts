@@ -70,7 +70,7 @@ export function eventSettingsOf({ debezium }: PrepareRequest): EventSettings {
       ]),
     ),
     placeholder,
-    sourceTables,
+    sourceTables: new Set(sourceTables),
   };
 }
 

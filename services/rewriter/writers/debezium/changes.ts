@@ -3,7 +3,7 @@ import { assertWithin } from "../../../../lib/config/limits.ts";
 import { type Field, findField, type PrimitiveType } from "../../../../lib/table/schema.ts";
 import { NO_COUNTS } from "../../../../lib/tasks/statement.ts";
 import type { TaskInput } from "../../../../lib/tasks/tasks.ts";
-import { ORPHANED, type Orphan } from "../../../../lib/tasks/writer-tasks.ts";
+import { ORPHANED, type Orphan, sourceTableNames } from "../../../../lib/tasks/writer-tasks.ts";
 import { type Column, Columns } from "./columns.ts";
 import { type Origin, scalarOf } from "./encodings.ts";
 import { type ChangeEvent, type Json, type JsonObject, Refusal } from "./envelope.ts";
@@ -107,11 +107,12 @@ export class Changes {
     return former;
   }
 
-  #isWanted({ db, schema, table }: JsonObject): boolean {
+  #isWanted(source: JsonObject): boolean {
     const { sourceTables } = this.#input.settings;
-    if (typeof table !== "string") return true;
-    const name = [db, schema, table].filter((part) => typeof part === "string" && part !== "").join(".");
-    if (sourceTables.length > 0) return sourceTables.some((each) => `.${name}`.endsWith(`.${each}`));
+    const names = sourceTableNames(source);
+    const [name] = names;
+    if (name === undefined) return true;
+    if (sourceTables.size > 0) return names.some((each) => sourceTables.has(each));
     this.#sourceTable ??= name;
     if (name === this.#sourceTable) return true;
     throw new Refusal(

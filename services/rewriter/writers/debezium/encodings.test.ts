@@ -18,7 +18,7 @@ function read(json: string, typeName: string, { schema, connector, ...given }: K
     binaryMode: undefined,
     timeUnits: new Map(),
     placeholder: "",
-    sourceTables: [],
+    sourceTables: new Set<string>(),
     ...given,
   };
   return formatScalar(
@@ -51,6 +51,7 @@ test.each<[string, string, string, Known?]>([
   ['"1234"', "decimal(10,2)", "-26588.24", { decimalMode: "precise" }],
   ['"AfQ="', "bigint", "500", { decimalMode: "precise" }],
   ["-1", "date", "1969-12-31"],
+  ["17424.0", "date", "2017-09-15"],
   ['"2017-09-15Z"', "date", "2017-09-15"],
   ["17424", "string", "2017-09-15", as(time("int32", "Date"))],
   ["3723456", "time", "01:02:03.456000", as(time("int32", "Time"))],

@@ -49,9 +49,9 @@ const INFINITE_COUNTS = new Map([
   ["-9223372036854775808", "-infinity"],
 ]);
 const [FIRST_DAY, LAST_DAY, DAY_SECONDS] = [-719_162n, 2_932_896n, 86_400n];
-/** No source's decimals have more digits than PostgreSQL's: 131,072 before the point, and 16,383 after it. */
-const MAX_DECIMAL_BYTES = 65_536;
-const MAX_SCALE = 131_072;
+/** PostgreSQL's declared decimals have the most: 1,000 digits, at a scale of up to 1,000 either way. */
+const MAX_DECIMAL_BYTES = 1_024;
+const MAX_SCALE = 1_000;
 const WHOLE_NUMBER = /^-?\d{1,20}$/;
 const HEX = /^[0-9a-f]*$/;
 const LONE_SURROGATE = /\p{Surrogate}/u;
@@ -103,10 +103,11 @@ function plainText(
   if (typeof json === "boolean")
     return type.kind === "boolean" || type.kind === "string" ? String(json) : undefined;
   if (json instanceof LosslessNumber) {
-    const count = schema ? COUNTS.get(schema.name) : countFor(json, type, origin);
-    if (count && !isInteger(type)) return countText(json.value, count);
+    const digits = json.value.replace(/\.0+$/, "");
+    const count = schema ? COUNTS.get(schema.name) : countFor(digits, type, origin);
+    if (count && !isInteger(type)) return countText(digits, count);
     // MySQL's BOOLEAN is a small integer.
-    if (type.kind === "boolean") return { 0: "false", 1: "true" }[json.value];
+    if (type.kind === "boolean") return { 0: "false", 1: "true" }[digits];
     return takesNumbers ? json.value : undefined;
   }
   if (typeof json === "string") {
@@ -189,7 +190,7 @@ function bytesFor(
 }
 
 /** Without a schema, what a number counts in a column of this type: the only unit that gives a day's time, or a year from 1 to 9999. */
-function countFor(json: LosslessNumber, { kind }: PrimitiveType, origin: Origin): Count | undefined {
+function countFor(digits: string, { kind }: PrimitiveType, origin: Origin): Count | undefined {
   if (kind === "date") return { of: "date" };
   if (kind !== "time" && !kind.startsWith("timestamp")) return undefined;
   const of = kind === "time" ? "time" : "timestamp";
@@ -199,9 +200,9 @@ function countFor(json: LosslessNumber, { kind }: PrimitiveType, origin: Origin)
     connector,
   } = origin;
   const stated = timeUnits.get(column.toLowerCase()) ?? timeUnits.get("*");
-  if (stated || json.value === "0" || !WHOLE_NUMBER.test(json.value) || INFINITE_COUNTS.has(json.value))
+  if (stated || digits === "0" || !WHOLE_NUMBER.test(digits) || INFINITE_COUNTS.has(digits))
     return { of, digits: TIME_UNITS[stated ?? "us"] };
-  const ticks = BigInt(json.value);
+  const ticks = BigInt(digits);
   const [first, last] = of === "time" ? [0n, 0n] : [FIRST_DAY, LAST_DAY];
   const units = (["ms", "us", "ns"] as const).filter((unit) => {
     const perDay = DAY_SECONDS * 10n ** BigInt(TIME_UNITS[unit]);
@@ -211,7 +212,7 @@ function countFor(json: LosslessNumber, { kind }: PrimitiveType, origin: Origin)
   const [only, other] = units;
   if (only && !other) return { of, digits: TIME_UNITS[only] };
   throw ambiguous(
-    json,
+    new LosslessNumber(digits),
     only ? units.map((unit) => `in ${unit}`) : ["in ns", "out of range"],
     "the column's time unit",
   );
