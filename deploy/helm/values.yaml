@@ -1,4 +1,5 @@
-# Required. Where the tables and the registry lie: s3://BUCKET/PREFIX, or a path under storage.mountPath.
+# Required. Where the tables and the registry lie: a location such as s3://BUCKET/PREFIX, az://CONTAINER/PREFIX,
+# gs://BUCKET/PREFIX or hdfs://CLUSTER/PATH, or a path under storage.mountPath.
 warehouse: ""
 # Other places where tables may lie.
 allowLocations: []
@@ -25,6 +26,33 @@ storage:
     endpoint: ""
     # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, the service account's role is used.
     existingSecret: ""
+    # AES256, aws:kms or aws:kms:dsse. Default: aws:kms with a key, and otherwise the bucket's own setting.
+    encryption: ""
+    kmsKeyId: ""
+  azure:
+    # The account that az:// means.
+    accountName: ""
+    # Its Blob address, if that is not the usual one.
+    endpoint: ""
+    # The client id of a workload identity. It annotates the service account and labels the pods.
+    clientId: ""
+    # Or a Secret, which holds one variable under its name: AZURE_STORAGE_CONNECTION_STRING, AZURE_STORAGE_ACCOUNT_KEY
+    # or AZURE_STORAGE_SAS_TOKEN.
+    existingSecret: ""
+    key: AZURE_STORAGE_CONNECTION_STRING
+  gcs:
+    # Another address of the service, such as a private endpoint.
+    endpoint: ""
+    # The Google service account that a GKE workload identity acts as. It annotates the service account.
+    serviceAccount: ""
+    # Or a Secret with a key in key.json.
+    existingSecret: ""
+  hdfs:
+    # The NameNodes' HTTP addresses. With several clusters, each is CLUSTER=URL.
+    urls: []
+    user: lakegate
+    # Instead of the user: a Secret with a delegation token in `token`. A new one takes effect without a restart.
+    tokenSecret: ""
   # A ReadWriteMany claim, for tables on a shared file system. It must support hard links.
   existingClaim: ""
   mountPath: /data
@@ -58,6 +86,8 @@ redis:
   passwordKey: password
   # The key in that Secret of the Sentinels' own password, if they have one.
   sentinelPasswordKey: ""
+  # The Sentinels' own ACL user, if they have one.
+  sentinelUsername: ""
   # A Secret with ca.crt, if a private authority signed Redis's certificate.
   caSecret: ""
   bundled:
@@ -84,7 +114,7 @@ service:
 serviceAccount:
   create: true
   name: ""
-  # For example eks.amazonaws.com/role-arn.
+  # For example eks.amazonaws.com/role-arn. storage.azure and storage.gcs add their own.
   annotations: {}
 
 # Merged over runAsNonRoot and the default seccomp profile. On OpenShift, set the three ids to null.
@@ -101,7 +131,7 @@ coordinator:
   # A coordinator does the row work itself while it has no rewriter.
   # What DuckDB holds before it spills. Keep it well under the memory limit.
   memoryLimitMb: 512
-  # Copies of S3 objects that are kept while nobody uses them.
+  # Copies of remote objects that are kept while nobody uses them.
   cacheMb: 512
   # The volume for the cache, files in use and spills.
   scratchSize: 20Gi

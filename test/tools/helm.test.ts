@@ -309,9 +309,66 @@ test("the longest release name, IPv6, Sentinel with TLS and ids left to the clus
   expect(containers[0].env.at(-1).name).toBe("LAKEGATE_REDIS_SENTINEL_PASSWORD");
 });
 
+test("every store's settings and workload identities reach both kinds of pod", async () => {
+  const installed = helm("install", "stores", {
+    ...LEAST,
+    warehouse: "az://lake/tables",
+    allowLocations: ["s3://a/t", "gs://b/t", "hdfs://prod/t", "abfss://c@acme.dfs.core.windows.net/t"],
+    storage: {
+      s3: { encryption: "aws:kms:dsse", kmsKeyId: "alias/lake" },
+      azure: { accountName: "007", clientId: "client", existingSecret: "az", key: "AZURE_STORAGE_SAS_TOKEN" },
+      gcs: { serviceAccount: "lake@project.iam.gserviceaccount.com", existingSecret: "gcs" },
+      hdfs: { urls: ["http://nn1:9870", "http://nn2:9870"], tokenSecret: "hdfs" },
+    },
+    serviceAccount: { annotations: { "eks.amazonaws.com/role-arn": "role" } },
+    redis: { url: "redis+sentinel://a/main", sentinelUsername: "watcher" },
+  });
+  expect(installed).toMatchObject({ code: 0, stderr: "" });
+  const deployments = (await list("apis/apps/v1", "deployments")).filter(({ metadata }) =>
+    metadata.name.startsWith("stores-"),
+  );
+  expect(deployments).toHaveLength(2);
+  for (const { metadata, spec } of deployments.map((each) => each.spec.template)) {
+    expect(metadata.labels["azure.workload.identity/use"]).toBe("true");
+    expect(
+      (await kubernetes.get(`${CORE}/serviceaccounts/${spec.serviceAccountName}`)).metadata.annotations,
+    ).toMatchObject({
+      "azure.workload.identity/client-id": "client",
+      "iam.gke.io/gcp-service-account": "lake@project.iam.gserviceaccount.com",
+      "eks.amazonaws.com/role-arn": "role",
+    });
+    const [{ env, volumeMounts }] = spec.containers;
+    const variables = Object.fromEntries(
+      env.map(({ name, value, valueFrom }) => [name, value ?? valueFrom.secretKeyRef]),
+    );
+    expect(variables).toMatchObject({
+      AWS_SERVER_SIDE_ENCRYPTION: "aws:kms:dsse",
+      AWS_SSE_KMS_KEY_ID: "alias/lake",
+      AZURE_STORAGE_ACCOUNT_NAME: "007",
+      AZURE_STORAGE_SAS_TOKEN: { name: "az", key: "AZURE_STORAGE_SAS_TOKEN" },
+      HADOOP_USER_NAME: "lakegate",
+      LAKEGATE_WEBHDFS_URLS: "http://nn1:9870,http://nn2:9870",
+      LAKEGATE_REDIS_SENTINEL_USERNAME: "watcher",
+    });
+    const files = spec.volumes
+      .filter((volume) => volume.secret)
+      .map(({ name, secret }) => [
+        secret.secretName,
+        `${volumeMounts.find((mount) => mount.name === name).mountPath}/${secret.items[0].path}`,
+      ]);
+    expect(Object.fromEntries(files)).toEqual({
+      gcs: variables.GOOGLE_APPLICATION_CREDENTIALS,
+      hdfs: variables.LAKEGATE_WEBHDFS_TOKEN_FILE,
+    });
+  }
+});
+
 test.each([
   [{ warehouse: "" }, /set warehouse/],
-  [{ warehouse: "gs://lake" }, /warehouse.*does not match/],
+  [{ warehouse: "ftp://lake" }, /warehouse.*does not match/],
+  [{ warehouse: "az://lake/t?sv=1&sig=a" }, /holds a key or a token/],
+  [{ storage: { s3: { encryption: "AES256", kmsKeyId: "a" } } }, /does not go with/],
+  [{ storage: { azure: { clientId: "a" } }, serviceAccount: { create: false } }, /needs a service account/],
   [{ warehouse: "/data/lake" }, /on no volume that the pods share/],
   [{ allowLocations: ["/data2"], storage: { existingClaim: "tables" } }, /\/data2 is on no volume/],
   [{ auth: {} }, /or else auth.allowUnauthenticated/],

@@ -64,13 +64,22 @@ capabilities:
 {{- if $storage.existingClaim }}{{ $mounts = append $mounts $storage.mountPath }}{{ end -}}
 {{- range .coordinator.extraVolumeMounts }}{{ $mounts = append $mounts .mountPath }}{{ end -}}
 {{- range $location := prepend .allowLocations .warehouse -}}
-{{- $isShared := hasPrefix "s3://" $location -}}
+{{- $isShared := not (hasPrefix "/" $location) -}}
+{{- if regexMatch "^[^/]+//[^/@]*:[^/]*@|[?&](sig|delegation)=" $location -}}
+{{- fail "a location holds a key or a token, which would show in the pods' specification: use a Secret under storage" -}}
+{{- end -}}
 {{- range $mounts -}}
 {{- $isShared = or $isShared (hasPrefix (printf "%s/" (clean .)) (printf "%s/" (clean $location))) -}}
 {{- end -}}
 {{- if not $isShared -}}
 {{- fail (printf "%s is on no volume that the pods share: set storage.existingClaim and use a path under %s" $location $storage.mountPath) -}}
 {{- end -}}
+{{- end -}}
+{{- if and (or $storage.azure.clientId $storage.gcs.serviceAccount) (not .serviceAccount.create) (not .serviceAccount.name) -}}
+{{- fail "a workload identity needs a service account: set serviceAccount.create or serviceAccount.name" -}}
+{{- end -}}
+{{- if and $storage.s3.kmsKeyId (eq $storage.s3.encryption "AES256") -}}
+{{- fail "storage.s3.kmsKeyId does not go with the encryption AES256" -}}
 {{- end -}}
 {{- if ne (empty .auth.oidc.issuer) (empty .auth.oidc.audience) -}}
 {{- fail "set both auth.oidc.issuer and auth.oidc.audience, or neither" -}}

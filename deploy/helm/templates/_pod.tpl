@@ -2,8 +2,9 @@
 
 {{- define "lakegate.podMetadata" -}}
 {{- $own := get (first .).Values (last .) -}}
+{{- $identity := ternary (dict) (dict "azure.workload.identity/use" "true") (empty (first .).Values.storage.azure.clientId) -}}
 labels:
-  {{- merge (include "lakegate.labels" . | fromYaml) $own.podLabels | toYaml | nindent 2 }}
+  {{- merge (include "lakegate.labels" . | fromYaml) $identity $own.podLabels | toYaml | nindent 2 }}
 {{- with $own.podAnnotations }}
 annotations:
   {{- toYaml . | nindent 2 }}
@@ -100,6 +101,25 @@ readinessProbe:
 {{- end -}}
 {{- end -}}
 
+{{/* The variables that hold no secret. An empty one is left out. It takes $. */}}
+{{- define "lakegate.settings" -}}
+{{- $usesHdfs := regexMatch "hdfs://" (prepend .Values.allowLocations .Values.warehouse | join ",") -}}
+{{- with .Values.storage -}}
+AWS_REGION: {{ quote .s3.region }}
+AWS_ENDPOINT_URL: {{ quote .s3.endpoint }}
+AWS_SERVER_SIDE_ENCRYPTION: {{ quote .s3.encryption }}
+AWS_SSE_KMS_KEY_ID: {{ quote .s3.kmsKeyId }}
+AZURE_STORAGE_ACCOUNT_NAME: {{ quote .azure.accountName }}
+AZURE_STORAGE_ENDPOINT: {{ quote .azure.endpoint }}
+LAKEGATE_GCS_ENDPOINT: {{ quote .gcs.endpoint }}
+GOOGLE_APPLICATION_CREDENTIALS: {{ if .gcs.existingSecret }}/etc/lakegate/gcs/key.json{{ end }}
+LAKEGATE_WEBHDFS_URLS: {{ join "," .hdfs.urls | quote }}
+LAKEGATE_WEBHDFS_TOKEN_FILE: {{ if .hdfs.tokenSecret }}/etc/lakegate/hdfs/token{{ end }}
+HADOOP_USER_NAME: {{ if $usesHdfs }}{{ quote .hdfs.user }}{{ end }}
+{{- end }}
+LAKEGATE_REDIS_SENTINEL_USERNAME: {{ quote .Values.redis.sentinelUsername }}
+{{- end -}}
+
 {{- define "lakegate.env" -}}
 {{- $root := first . -}}
 - name: POD_IP
@@ -115,15 +135,20 @@ readinessProbe:
   valueFrom:
     secretKeyRef: { name: {{ quote $root.Values.redis.existingSecret }}, key: {{ quote . }} }
 {{- end }}
+{{- range $name, $value := include "lakegate.settings" $root | fromYaml }}
+{{- with $value }}
+- name: {{ $name }}
+  value: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- with $root.Values.storage.azure }}
+{{- if .existingSecret }}
+- name: {{ .key }}
+  valueFrom:
+    secretKeyRef: { name: {{ quote .existingSecret }}, key: {{ .key }} }
+{{- end }}
+{{- end }}
 {{- with $root.Values.storage.s3 }}
-{{- with .region }}
-- name: AWS_REGION
-  value: {{ quote . }}
-{{- end }}
-{{- with .endpoint }}
-- name: AWS_ENDPOINT_URL
-  value: {{ quote . }}
-{{- end }}
 {{- with $secret := .existingSecret }}
 {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
 - name: {{ . }}
@@ -143,6 +168,12 @@ readinessProbe:
 {{- if $root.Values.redis.caSecret }}
 - { name: redis-ca, mountPath: /etc/lakegate/redis, readOnly: true }
 {{- end }}
+{{- if $root.Values.storage.gcs.existingSecret }}
+- { name: gcs-key, mountPath: /etc/lakegate/gcs, readOnly: true }
+{{- end }}
+{{- if $root.Values.storage.hdfs.tokenSecret }}
+- { name: hdfs-token, mountPath: /etc/lakegate/hdfs, readOnly: true }
+{{- end }}
 {{- if $root.Values.storage.existingClaim }}
 - { name: tables, mountPath: {{ quote $root.Values.storage.mountPath }} }
 {{- end }}
@@ -161,6 +192,18 @@ readinessProbe:
   secret:
     secretName: {{ quote . }}
     items: [{ key: ca.crt, path: ca.crt }]
+{{- end }}
+{{- with $root.Values.storage.gcs.existingSecret }}
+- name: gcs-key
+  secret:
+    secretName: {{ quote . }}
+    items: [{ key: key.json, path: key.json }]
+{{- end }}
+{{- with $root.Values.storage.hdfs.tokenSecret }}
+- name: hdfs-token
+  secret:
+    secretName: {{ quote . }}
+    items: [{ key: token, path: token }]
 {{- end }}
 {{- with $root.Values.storage.existingClaim }}
 - name: tables
