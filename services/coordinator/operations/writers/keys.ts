@@ -47,16 +47,10 @@ export function loadKeys(
     layout,
     columns.map(({ name }) => name),
   );
-  // Where a field's id is its place, a new member before the keys has changed theirs.
-  const ids = new Map(columns.map(({ id }, index) => [id, fields[index]?.id ?? id]));
-  const renumbered = (file: NewFile): NewFile => ({
-    ...file,
-    columns: new Map([...file.columns].map(([id, statistics]) => [ids.get(id) ?? id, statistics])),
-  });
   return {
     fields,
-    files: files.map((file) => renumbered(loadFile(file, layout.spec))),
-    fitsAsIs: areEqualityDeletes && [...ids].every(([before, after]) => before === after),
+    files: files.map((file) => loadFile(file, layout.spec)),
+    fitsAsIs: areEqualityDeletes && columns.every(({ id }, index) => id === fields[index]?.id),
   };
 }
 
