@@ -88,6 +88,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       catalogs,
       cluster: cluster?.options,
       tracing,
+      clearLocalFiles: () => ground.clearLocalFiles().then(() => cluster?.caches.send()),
     });
     return { ...teardown.add(coordinator), close: () => teardown.run() };
   });

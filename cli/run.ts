@@ -1,7 +1,8 @@
-import { mkdtemp, realpath, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Session } from "../lib/duckdb/database.ts";
+import { makeScratchFolder } from "../lib/scratch.ts";
 import { reportFailure } from "./failure.ts";
 import { Progress } from "./output/progress.ts";
 import { printable } from "./output/terminal.ts";
@@ -72,7 +73,7 @@ export class Run {
   }
 
   #scratch(): Promise<string> {
-    this.#folder ??= mkdtemp(join(tmpdir(), "lakegate-cli-")).then((folder) => realpath(folder));
+    this.#folder ??= makeScratchFolder(tmpdir(), "cli");
     return this.#folder;
   }
 }

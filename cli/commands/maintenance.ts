@@ -17,6 +17,7 @@ import { count, describeFiles } from "../output/terminal.ts";
 import { describeCommit, type WriteOptions, write } from "../write.ts";
 import { registerAlter, withRequestOptions } from "./alter.ts";
 import { registerChanges } from "./changes.ts";
+import { registerErase } from "./erase.ts";
 import { registerRevert } from "./revert.ts";
 
 const UNIT_SECONDS: Record<string, bigint> = { s: 1n, m: 60n, h: 3_600n, d: 86_400n };
@@ -90,6 +91,7 @@ export function registerMaintenance(program: Command): void {
     );
 
   registerRevert(program);
+  registerErase(program);
   registerAlter(program);
   registerChanges(program);
 }

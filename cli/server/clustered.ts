@@ -1,6 +1,7 @@
 import { isWildcard, parseAddress } from "../../lib/config/address.ts";
 import { LakegateError } from "../../lib/errors.ts";
 import { type Backlog, inLanes } from "../../lib/tasks/lanes.ts";
+import { CacheSignal } from "../../lib/tasks/queue/cache-signal.ts";
 import { QueueRunner } from "../../lib/tasks/queue/queue-runner.ts";
 import { sharedBacklog } from "../../lib/tasks/queue/wire.ts";
 import type { TaskRunner } from "../../lib/tasks/tasks.ts";
@@ -17,6 +18,7 @@ export interface Clustered {
   readonly options: ClusterOptions;
   readonly tasks: TaskRunner;
   readonly backlogs: readonly Backlog[];
+  readonly caches: CacheSignal;
 }
 
 /** What `--redis` adds to a coordinator: leases, and rewriters in other processes. */
@@ -36,5 +38,6 @@ export async function startClustered(
     options: { id: clusterId, leases: redisLeases(link), advertise },
     tasks,
     backlogs: [tasks, sharedBacklog(link)],
+    caches: teardown.add(new CacheSignal(link, parts.environment, parts.clearLocalFiles)),
   };
 }

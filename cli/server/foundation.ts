@@ -1,5 +1,7 @@
+import { tmpdir } from "node:os";
 import { Database } from "../../lib/duckdb/database.ts";
 import { type Environment, systemEnvironment } from "../../lib/environment.ts";
+import { removeAbandonedScratch } from "../../lib/scratch.ts";
 import { joinLocation } from "../../lib/storage/location.ts";
 import { absoluteLocation, openStorage } from "../../lib/storage/open.ts";
 import type { Storage } from "../../lib/storage/storage.ts";
@@ -41,6 +43,8 @@ export interface Ground {
   readonly warehouse: string;
   readonly allowedLocations: readonly string[];
   readonly stagingFolder: string;
+  /** Empties the cache, and removes the scratch files of processes that have died. */
+  clearLocalFiles(): Promise<void>;
 }
 
 export async function startTelemetry(
@@ -63,7 +67,7 @@ export async function openGround(options: CommonOptions, teardown: Teardown): Pr
   const { allowLocation: locations = [], cacheMb, memoryLimitMb, env = process.env } = options;
   const scratch = options.scratch || undefined;
   const cacheBytes = cacheMb && cacheMb * MEBIBYTE;
-  const { storage, localFolders } = teardown.add(
+  const { storage, localFolders, clearCache } = teardown.add(
     await openStorage({ locations, warehouse: options.warehouse, scratchFolder: scratch, cacheBytes, env }),
   );
   const canonical = (location: string): Promise<string> => storage.canonical(absoluteLocation(location));
@@ -78,5 +82,8 @@ export async function openGround(options: CommonOptions, teardown: Teardown): Pr
     }),
   );
   const stagingFolder = joinLocation(warehouse, "_lakegate", "staging");
-  return { storage, database, warehouse, allowedLocations, stagingFolder };
+  const clearLocalFiles = (): Promise<void> =>
+    clearCache().then(() => removeAbandonedScratch(scratch ?? tmpdir()));
+  await clearLocalFiles();
+  return { storage, database, warehouse, allowedLocations, stagingFolder, clearLocalFiles };
 }

@@ -1,6 +1,7 @@
 import { fastify } from "fastify";
 import { formatAddress, parseAddress } from "../../lib/config/address.ts";
 import { addQueueDepth } from "../../lib/tasks/lanes.ts";
+import { CacheSignal } from "../../lib/tasks/queue/cache-signal.ts";
 import { confinedStorage } from "../../lib/tasks/queue/confined-storage.ts";
 import { QueueWorker } from "../../lib/tasks/queue/queue-worker.ts";
 import { sharedBacklog } from "../../lib/tasks/queue/wire.ts";
@@ -36,6 +37,8 @@ export function startRewriter(options: RewriterProcessOptions, seams: Seams = {}
     const parts = { ...telemetry, ...(await openGround(options, teardown)) };
     const { link } = await openRedis(options, parts, teardown);
     const { metrics, logger, environment, stagingFolder, database } = parts;
+
+    teardown.add(new CacheSignal(link, environment, parts.clearLocalFiles));
 
     let worker: QueueWorker | undefined;
     const app = teardown.add(fastify({ forceCloseConnections: true }));

@@ -29,6 +29,6 @@ export type { RowsInput, TableRows } from "./payload.ts";
 export type { Clock } from "./resend.ts";
 export type { Row } from "./row-objects.ts";
 export type { Clause, ReadOptions, Statement, StatementResult, WriteOptions } from "./statements.ts";
-export type { RevertOptions, TableClient } from "./table.ts";
+export type { EraseOptions, RevertOptions, TableClient } from "./table.ts";
 export type { Transaction, TransactionOptions, TransactionResult } from "./transaction.ts";
 export type { DebeziumSettings, Epoch, Writer, WriterOptions } from "./writer.ts";

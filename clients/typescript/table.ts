@@ -1,7 +1,7 @@
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Table as ArrowTable, RecordBatch } from "apache-arrow";
 import type { CommitResponse, GetCommitStatusResponse } from "../../lib/gen/lakegate/v1/commit_pb.ts";
-import type { RevertResponse } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import type { EraseResponse, RevertResponse } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { PlannedFile, Table } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
 import { type FileChange, toFragment } from "./fragments.ts";
@@ -57,6 +57,13 @@ const REVERT_OPTIONS: ShapeOf<RevertOptions> = {
   allRequests: "true or false",
   dryRun: "true or false",
 };
+
+export interface EraseOptions extends CallOptions {
+  /** Only say what would go. */
+  readonly dryRun?: boolean | undefined;
+}
+
+const ERASE_OPTIONS: ShapeOf<EraseOptions> = { ...CALL_OPTIONS, dryRun: "true or false" };
 
 /** One table. A write commits once, or throws; only an `OutcomeUnknownError` leaves that in doubt. */
 export class TableClient {
@@ -171,6 +178,15 @@ export class TableClient {
     return dryRun
       ? session.repeatable(options, (limits) => revert(request, limits))
       : session.write(options, (identity, limits) => revert({ ...request, ...identity }, limits));
+  }
+
+  /** Deletes the matching rows and every trace of them, with the history that held them. Look at `remaining`. */
+  async erase(where: string, options: EraseOptions = {}): Promise<EraseResponse> {
+    checkOptions(options, ERASE_OPTIONS);
+    const request = { ...this.#target, where, dryRun: options.dryRun };
+    return this.#session.repeatable(options, (limits) =>
+      this.#session.rpc.maintenance.erase(request, limits),
+    );
   }
 
   /** What became of a write. */

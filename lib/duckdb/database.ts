@@ -1,7 +1,8 @@
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import { makeScratchFolder } from "../scratch.ts";
 import { sqlString } from "./sql.ts";
 
 export interface DatabaseOptions {
@@ -40,9 +41,7 @@ export class Database {
   }
 
   static async open(options: DatabaseOptions): Promise<Database> {
-    const parent = options.scratchParent ?? tmpdir();
-    await mkdir(parent, { recursive: true });
-    const scratch = await realpath(await mkdtemp(join(parent, "lakegate-")));
+    const scratch = await makeScratchFolder(options.scratchParent ?? tmpdir(), "work");
     const { memoryLimitBytes = DEFAULT_MEMORY_LIMIT_BYTES } = options;
     const instance = await DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",

@@ -1,5 +1,6 @@
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { makeScratchFolder } from "../scratch.ts";
 import type { LocalCopy } from "./storage.ts";
 
 /** What a file counts for at least, so that the bound in bytes also bounds the number of files. */
@@ -46,8 +47,7 @@ export class FileCache {
 
   /** Makes a folder of its own in `parent`. */
   static async open(parent: string, limitBytes: number): Promise<FileCache> {
-    await mkdir(parent, { recursive: true });
-    return new FileCache(await realpath(await mkdtemp(join(parent, "lakegate-cache-"))), limitBytes);
+    return new FileCache(await makeScratchFolder(parent, "cache"), limitBytes);
   }
 
   /** A copy of that version. If there is none, `fill` makes it, once for all who ask meanwhile. */
@@ -83,6 +83,12 @@ export class FileCache {
   /** Drops all that it has of an object, once nobody uses it. */
   forget(location: string): void {
     for (const entry of this.#current.get(location)?.values() ?? []) this.#drop(entry);
+  }
+
+  /** Drops every copy. One that is in use goes when it is released. */
+  async clear(): Promise<void> {
+    for (const location of [...this.#current.keys()]) this.forget(location);
+    await Promise.all(this.#removals);
   }
 
   async close(): Promise<void> {

@@ -23,6 +23,7 @@ import { LakegateError } from "../errors.ts";
 import { compareScalars } from "../table/value.ts";
 import { BriefCalls } from "./brief-calls.ts";
 import { attempt, codeOf } from "./failure.ts";
+import { removeEmptyFoldersBelow, temporaryFilesBelow } from "./local-debris.ts";
 import { TEMPORARY_PREFIX } from "./location.ts";
 import { localBytesOf } from "./pieces.ts";
 import type { AdoptOptions, ListOptions, LocalCopy, ObjectInfo, Piece, Storage } from "./storage.ts";
@@ -144,6 +145,14 @@ export class LocalStorage implements Storage {
         await fs.unlink(localPath);
       }
     });
+  }
+
+  listUnfinished(folder: string): Promise<ObjectInfo[]> {
+    return temporaryFilesBelow(folder);
+  }
+
+  removeEmptyFolders(folder: string, isWanted: (path: string) => boolean): Promise<void> {
+    return removeEmptyFoldersBelow(folder, isWanted);
   }
 
   canonical(location: string): Promise<string> {

@@ -31,6 +31,7 @@ export interface OpenStorage {
   readonly storage: Storage;
   /** Where `borrow` puts its copies, so DuckDB must be allowed to open them. */
   readonly localFolders: string[];
+  clearCache(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -63,7 +64,12 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
     throw error;
   }
   for (const location of roots.get(undefined) ?? []) await local.briefCalls.allowBelow(location);
-  return { storage, localFolders: cache ? [cache.folder] : [], close };
+  return {
+    storage,
+    localFolders: cache ? [cache.folder] : [],
+    clearCache: async () => cache?.clear(),
+    close,
+  };
 }
 
 /** A location as a person gave it, in its normal spelling. A relative path starts at the current folder. */
@@ -93,6 +99,8 @@ function routed(find: (location: string) => Storage | undefined): Storage {
     compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
     adopt: async (localPath, location, options) => at(location).adopt(localPath, location, options),
     mayKeepDeleted: async (location) => at(location).mayKeepDeleted?.(location),
+    listUnfinished: async (folder) => at(folder).listUnfinished?.(folder) ?? [],
+    removeEmptyFolders: async (folder, isWanted) => at(folder).removeEmptyFolders?.(folder, isWanted),
     canonical: async (location) => find(location)?.canonical(location) ?? location,
   };
 }

@@ -68,6 +68,10 @@ export interface Storage {
    * is unknown. Undefined if it keeps none. A store that cannot be asked gives a sentence, and does not throw.
    */
   mayKeepDeleted?(location: string): Promise<string | undefined>;
+  /** The files below a folder that writes have begun and not finished. `list` hides them; `stat` and `delete` work. */
+  listUnfinished?(folder: string): Promise<ObjectInfo[]>;
+  /** Where folders outlast their objects: removes the empty ones below this one, each by its relative path. */
+  removeEmptyFolders?(folder: string, isWanted: (path: string) => boolean): Promise<void>;
   /** The location with every link followed. It need not exist. */
   canonical(location: string): Promise<string>;
 }

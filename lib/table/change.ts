@@ -59,6 +59,8 @@ export interface Amendment {
    * properties and the protocol stay as they are.
    */
   readonly restore?: Snapshot | undefined;
+  /** The version's metadata names no file that has left the table, and no deletes that apply to no file. */
+  readonly scrubs?: boolean | undefined;
 }
 
 /** The net change of one new version. */

@@ -34,6 +34,8 @@ const memberSchema = z.object({
   partOf: z.object({ id: z.string(), after: z.record(z.string(), version) }).optional(),
   /** Of a revert: the version that it undid, and the request, if it undid only one of several. */
   reverts: z.object({ version, requestId: z.string().optional() }).optional(),
+  /** Of the mark that ends an erasure: the last version that it gave up. */
+  erasedThrough: version.optional(),
   /** The writer's own files that a rebase left out. */
   unusedFiles: z.array(z.string()).optional(),
 });
@@ -56,6 +58,9 @@ const recordSchema = z.object({
 /** The operation of the member that starts the repair after the version `redoOf` was overwritten. */
 export const OVERWRITTEN = "overwritten";
 
+/** The operation of each member that an erasure commits. */
+export const ERASE = "erase";
+
 /** One request in a commit. */
 export type CommitMember = z.infer<typeof memberSchema>;
 /** What Lakegate stores, as JSON, in each commit that it makes. */
@@ -76,4 +81,9 @@ export function markAmong(members: readonly CommitMember[] = []): CommitMember |
 export function overwrittenBy(record: CommitRecord | undefined): bigint | undefined {
   const version = markAmong(record?.members)?.redoOf;
   return version === undefined ? undefined : BigInt(version);
+}
+
+/** The member as it may be stored after an erasure. A path can hold a partition's values. */
+export function withoutPaths({ unusedFiles: _, ...member }: CommitMember): CommitMember {
+  return member;
 }

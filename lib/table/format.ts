@@ -3,6 +3,7 @@ import type { ObjectInfo } from "../storage/storage.ts";
 import type { Alteration } from "./alteration.ts";
 import type { Commit, CommitSummary, TableChange } from "./change.ts";
 import type { CommitRecord } from "./commit-record.ts";
+import type { Erasure } from "./erasure.ts";
 import type { Transform } from "./partition.ts";
 import type { Field } from "./schema.ts";
 import type { Layout, Snapshot } from "./snapshot.ts";
@@ -100,6 +101,7 @@ export interface TableLog {
   maintain(snapshot: Snapshot): Promise<void>;
   readonly past: Past;
   readonly retention: Retention;
+  readonly erasure: Erasure;
   /** Only on a format that has redirects. */
   readonly relocation?: Relocation;
   /** Only on a format whose other writers can overwrite a version. */

@@ -31,6 +31,14 @@ export interface LifecycleTasks {
     output: string | undefined;
   };
   /**
+   * How many live rows of each file match. Undefined for one that lacks a column of `where` and has a column that the
+   * table has not, which may be an earlier form of it.
+   */
+  countMatches: {
+    input: { layout: Layout; files: readonly FileReference[]; where: Expression };
+    output: (number | undefined)[];
+  };
+  /**
    * What undoes the net change of `pairs`. The rows that it adds have passed the checks. `keys` holds the rows of both
    * sides in some of `keyColumns`, preferring the first, if there are any rows and a column fits.
    */

@@ -17,11 +17,13 @@ import { listenHttp } from "./api/http-server.ts";
 import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
 import { Outbox } from "./api/outbox.ts";
+import { RunningCalls } from "./api/running-calls.ts";
 import { layered, publicServices } from "./api/services.ts";
 import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
+import { Erasures } from "./operations/erase/erasures.ts";
 import { patrol } from "./operations/patrol.ts";
 import { addUpkeepGauges } from "./operations/upkeep/gauges.ts";
 import { Upkeep, type UpkeepOptions } from "./operations/upkeep/upkeep.ts";
@@ -50,6 +52,8 @@ export interface CoordinatorOptions {
   readonly browsers: BrowserPolicy;
   readonly cluster?: ClusterOptions | undefined;
   readonly tracing?: Tracing | undefined;
+  /** After an erasure: empties the caches, and removes dead processes' scratch. Gives why not, if it cannot. */
+  clearLocalFiles(): Promise<string | undefined>;
 }
 
 export interface RunningCoordinator {
@@ -78,10 +82,18 @@ export async function startCoordinator(
   const membership = cluster && joinCluster(context, catalog.tables, { ...cluster, tls, tracing });
   const upkeep = new Upkeep(catalog, { ...options.upkeep, ifOwner: membership?.ifOwner });
   addUpkeepGauges(catalog, upkeep.agenda);
-  const layers = [authenticator && guard, boundedIntake(), membership?.layer].filter(
+  const calls = new RunningCalls(environment);
+  const erasures = new Erasures(catalog, {
+    ifOwner: membership?.ifOwner,
+    outlastCalls: () => calls.outlast(),
+    clearLocalFiles: options.clearLocalFiles,
+  });
+  const layers = [authenticator && guard, boundedIntake(), membership?.layer, calls.layer].filter(
     (layer) => layer !== undefined,
   );
-  const services = publicServices(catalog, logger).map((service) => layered(service, layers, entrance));
+  const services = publicServices(catalog, logger, erasures).map((service) =>
+    layered(service, layers, entrance),
+  );
   const rest = icebergRest({ catalog, context, entrance, layers });
   if (cluster) services.push(rest.peerService);
 
@@ -114,7 +126,7 @@ export async function startCoordinator(
   const tidying = sweepStaging(context, false, closing.signal).catch((error: unknown) => {
     if (!closing.signal.aborted) context.logger.warn({ err: error }, "could not remove old staging files");
   });
-  const patrolling = patrol(catalog, closing.signal);
+  const patrolling = patrol(catalog, erasures, closing.signal);
   const visiting = upkeep.run(closing.signal);
   return {
     address: formatAddress(listening),

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import ddl
 import json_rows
 from json_rows import rows
+from traces import find_traces as find_traces
 from worker import serve, take_stdout
 
 

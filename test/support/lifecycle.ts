@@ -42,3 +42,6 @@ export async function changes(table: TestTable, request = {}): Promise<Row[]> {
     );
   return rows;
 }
+
+export const erase = (table: TestTable, where: string, request = {}) =>
+  table.lake.client.maintenance.erase({ table: table.name, where, ...request });

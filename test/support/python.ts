@@ -42,6 +42,10 @@ export const python = {
         ),
     ),
 
+  /** The files and folders below `folder` that hold the text, also compressed, encoded or in their names. */
+  traces: (folder: string, text: string) =>
+    worker.run<string[]>("result = find_traces(*args)", [folder, text]),
+
   /** Also makes the file's folder. */
   async writeParquet(path: string, schema: string, rows: InputRows, options: { rowGroupSize?: number } = {}) {
     await worker.run("write_parquet(*args)", [path, schema, rows, options.rowGroupSize]);

@@ -27,8 +27,8 @@ export interface CheckpointJob {
   readonly folder: LogFolder;
   readonly database: Database;
   readonly snapshot: DeltaSnapshot;
-  /** Leads to the snapshot's version. The tombstones come from it. */
-  readonly segment: Segment;
+  /** Leads to the snapshot's version. The tombstones come from it, and without it there are none. */
+  readonly segment: Segment | undefined;
   readonly nowMs: number;
   /** Asked last of all: whether the log is still the one that the snapshot came from. */
   mayPublish(): Promise<boolean>;
@@ -124,6 +124,7 @@ async function writeTombstones(
   { folder, database, snapshot, segment, nowMs }: CheckpointJob,
   write: (actions: Iterable<Action>) => Promise<void>,
 ): Promise<void> {
+  if (!segment) return;
   const retention = snapshot.properties["delta.deletedFileRetentionDuration"];
   // A retention that cannot be read must not shorten the real one.
   const retentionMs = retention === undefined ? WEEK_MS : (parseIntervalMs(retention) ?? Infinity);

@@ -44,6 +44,7 @@ export class Continuity {
     const { commits, checkpoints } = await this.#folder.list(version);
     if (commits[0] !== version)
       return checkpoints.length === 0 && commits.length <= 1 ? "shortened" : undefined;
+    if ((await this.#folder.head(version)) === undefined) return undefined;
     return (await loadSnapshot(this.#folder, this.#database, version)).tableId === tableId
       ? "overwritten"
       : undefined;

@@ -5,6 +5,7 @@ import type { Storage } from "../../storage/storage.ts";
 import type { CommitSummary } from "../../table/change.ts";
 import { type Action, corrupt, parseActions } from "./actions.ts";
 import { type CommitFile, HEAD_BYTES, headOf, skim, statedTimeMs, summarize } from "./commit-file.ts";
+import { isPlaceholder } from "./placeholder.ts";
 
 export const LOG_FOLDER = "_delta_log";
 export const HINT_NAME = "_last_checkpoint";
@@ -34,6 +35,8 @@ export interface Outline {
   readonly summary: CommitSummary;
 }
 
+type IfErased = "gone" | "throw";
+
 function padded(version: bigint): string {
   return String(version).padStart(20, "0");
 }
@@ -46,7 +49,7 @@ export function checkpointName(version: bigint): string {
   return `${padded(version)}.checkpoint.parquet`;
 }
 
-/** The files in a table's `_delta_log`. */
+/** The files in a table's `_delta_log`. An erased version counts as gone, although it is listed. */
 export class LogFolder {
   readonly storage: Storage;
   readonly table: string;
@@ -104,26 +107,26 @@ export class LogFolder {
       offset: 0,
       length: HEAD_BYTES,
     });
-    return bytes && headOf(bytes);
+    return bytes && !isPlaceholder(bytes) ? headOf(bytes) : undefined;
   }
 
   /** Whether the version's file holds these bytes afterwards. */
   async createCommit(version: bigint, bytes: Uint8Array): Promise<boolean> {
     const location = this.locate(commitName(version));
     const holder = await putIfAbsent(this.storage, location, bytes);
-    if (holder === "gone")
+    if (holder === "gone" || (holder === "theirs" && (await this.head(version)) === undefined))
       throw new LakegateError("OUTCOME_UNKNOWN", `${location} was there, and now is not`);
     return holder === "ours";
   }
 
-  async readCommit(version: bigint): Promise<CommitFile | undefined> {
-    const bytes = await this.#bytesOf(version);
+  async readCommit(version: bigint, ifErased: IfErased = "gone"): Promise<CommitFile | undefined> {
+    const bytes = await this.#bytesOf(version, ifErased);
     return bytes && this.#dated(version, bytes, parseActions(bytes, this.locate(commitName(version))));
   }
 
   /** What a commit says of itself. However large it is, its actions are never all in the heap. */
   async readOutline(version: bigint): Promise<Outline | undefined> {
-    const bytes = await this.#bytesOf(version);
+    const bytes = await this.#bytesOf(version, "gone");
     if (!bytes) return undefined;
     const { actions, moreAdds } = await skim(bytes, this.locate(commitName(version)));
     const file = await this.#dated(version, bytes, actions);
@@ -134,7 +137,10 @@ export class LogFolder {
 
   /** Commits from `first` to `last`, in either direction, until one is missing. */
   commits(first: bigint, last: bigint, stride: 1n | -1n = 1n): AsyncGenerator<CommitFile> {
-    return readAhead(first, last, stride, (version) => this.readCommit(version));
+    // On the way forward, an erased version must not pass for the end of the log.
+    return readAhead(first, last, stride, (version) =>
+      this.readCommit(version, stride > 0n ? "throw" : "gone"),
+    );
   }
 
   /** From `newest` back, until one is missing. */
@@ -142,12 +148,17 @@ export class LogFolder {
     return readAhead(newest, 0n, -1n, (version) => this.readOutline(version));
   }
 
-  async #bytesOf(version: bigint): Promise<Uint8Array | undefined> {
+  async #bytesOf(version: bigint, ifErased: IfErased): Promise<Uint8Array | undefined> {
     const location = this.locate(commitName(version));
     const bytes = await this.storage.read(location);
     // A writer that is not atomic may still be filling it, so it must not pass for a version that did nothing.
     if (bytes?.length === 0) throw corrupt(`${location} is empty`);
-    return bytes;
+    if (!bytes || !isPlaceholder(bytes)) return bytes;
+    if (ifErased === "gone") return undefined;
+    throw new LakegateError(
+      "SNAPSHOT_TOO_OLD",
+      `an erasure has given up version ${version} of ${this.table}`,
+    );
   }
 
   async #dated(

@@ -1,8 +1,10 @@
+import pLimit from "p-limit";
 import type { Database } from "../../duckdb/database.ts";
 import type { Environment } from "../../environment.ts";
 import { hasReason } from "../../errors.ts";
 import type { Alteration } from "../../table/alteration.ts";
 import type { CommitSummary, TableChange } from "../../table/change.ts";
+import type { Erasure } from "../../table/erasure.ts";
 import type {
   Advance,
   Overwrites,
@@ -20,6 +22,7 @@ import { commitActions } from "../commit/commit-actions.ts";
 import { IN_COMMIT_TIMESTAMPS, parseInteger, SOLE_WRITER } from "../protocol/properties.ts";
 import { SOLE_WRITER_FEATURE, unknownToWriter } from "../protocol/protocol.ts";
 import { assertRelocatable, copyStages } from "../retention/copy-plan.ts";
+import { DeltaErasure } from "../retention/erasure.ts";
 import { DeltaRetention } from "../retention/retention.ts";
 import { asDelta, DeltaSnapshot } from "../snapshot/snapshot.ts";
 import { type DeltaCommitter, LogCommitter } from "./committer.ts";
@@ -38,6 +41,7 @@ const MAX_STEPS = 10_000;
 export class DeltaLog implements TableLog {
   readonly past: Past;
   readonly retention: Retention;
+  readonly erasure: Erasure;
   readonly relocation: Relocation = { assertRelocatable, copyStages };
   readonly overwrites: Overwrites;
   readonly #folder: LogFolder;
@@ -45,6 +49,7 @@ export class DeltaLog implements TableLog {
   readonly #environment: Environment;
   readonly #continuity: Continuity;
   readonly #committer: DeltaCommitter;
+  readonly #checkpointing = pLimit(1);
   readonly #recent = new RecentVersions();
   /** The newest checkpoint that `maintain` has seen or written. */
   #checkpointed: { tableId: string; version: bigint } | undefined;
@@ -55,6 +60,7 @@ export class DeltaLog implements TableLog {
     this.#environment = environment;
     this.past = new DeltaPast(folder, this);
     this.retention = new DeltaRetention(folder, database, environment);
+    this.erasure = new DeltaErasure(folder, database, environment, this.#checkpointing);
     this.overwrites = new DeltaOverwrites(folder);
     this.#continuity = new Continuity(folder, database, environment);
     this.#committer = new LogCommitter(folder, this.#continuity);
@@ -149,7 +155,7 @@ export class DeltaLog implements TableLog {
 
     // Another engine, or an earlier run, may have written one meanwhile.
     const found = (await this.#folder.list(version - interval + 1n)).checkpoints[0]?.version;
-    if (found === undefined) await this.#checkpoint(snapshot);
+    if (found === undefined) await this.#checkpointing(() => this.#checkpoint(snapshot));
     this.#checkpointed = { tableId, version: found ?? version };
   }
 
@@ -209,7 +215,7 @@ export class DeltaLog implements TableLog {
         snapshot = step.snapshot;
       }
     } catch (error) {
-      if (hasReason(error, "UNSUPPORTED_FEATURE", "TABLE_CORRUPT")) return undefined;
+      if (hasReason(error, "UNSUPPORTED_FEATURE", "TABLE_CORRUPT", "SNAPSHOT_TOO_OLD")) return undefined;
       throw error;
     }
     return steps.length > MAX_STEPS ? undefined : steps;

@@ -1,5 +1,6 @@
 import type { Database } from "../../duckdb/database.ts";
 import { hasReason } from "../../errors.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import { CheckpointReader } from "../checkpoint/reader.ts";
 import { type Checkpoint, HINT_NAME, type LogFolder, SIDECAR_FOLDER } from "../log/folder.ts";
@@ -65,13 +66,26 @@ async function removeBefore(folder: LogFolder, first: bigint): Promise<void> {
     await storage.delete(folder.locate(`.${HINT_NAME}.crc`));
     await storage.delete(folder.locate(HINT_NAME));
   }
-  const expired = (await storage.list(folder.locate())).flatMap(({ name }) => {
-    const [, digits] = VERSIONED.exec(ownerOf(name)) ?? [];
-    const limit = name.includes(".compacted.") ? first + 1n : first;
-    return digits && BigInt(digits) < limit ? [{ name, version: BigInt(digits) }] : [];
+  for (const { name } of await filesBefore(folder, first)) await storage.delete(folder.locate(name));
+}
+
+/** The files that the versions from `first` on do without, given its checkpoint. Oldest first. */
+export async function filesBefore(
+  folder: LogFolder,
+  first: bigint,
+): Promise<(ObjectInfo & { version: bigint })[]> {
+  const files = (await folder.storage.list(folder.locate())).flatMap((object) => {
+    const version = versionIn(object.name);
+    const limit = object.name.includes(".compacted.") ? first + 1n : first;
+    return version !== undefined && version < limit ? [{ ...object, version }] : [];
   });
-  expired.sort((left, right) => Number(left.version - right.version));
-  for (const { name } of expired) await storage.delete(folder.locate(name));
+  return files.sort((left, right) => Number(left.version - right.version));
+}
+
+/** Undefined unless the protocol names such a file after a version. */
+export function versionIn(name: string): bigint | undefined {
+  const [, digits] = VERSIONED.exec(ownerOf(name)) ?? [];
+  return digits ? BigInt(digits) : undefined;
 }
 
 async function removeUnusedSidecars({ folder, database, nowMs }: Cleanup): Promise<void> {

@@ -27,7 +27,7 @@ export const MAX_CACHED_FILES = 20_000;
 const NO_DELETES: readonly Deletes[] = [];
 
 /** An entry, read under one schema. */
-class DeltaFile implements DataFile {
+export class DeltaFile implements DataFile {
   readonly path: string;
   readonly sizeBytes: number;
   readonly rowCount: number | undefined;

@@ -67,7 +67,11 @@ export function entryEditsOf(
     return entry(file.path, { spec, partition: [] }, record);
   });
   const removed = change.removed.map((file) => liveFile(base, file.path).entry);
-  return { added: [...data, ...positions, ...keys], deleted: [...removed, ...obsoleteDeletes(base, change)] };
+  return {
+    added: [...data, ...positions, ...keys],
+    deleted: [...removed, ...obsoleteDeletes(base, change)],
+    scrubs: change.scrubs,
+  };
 }
 
 function liveFile(base: IcebergSnapshot, path: string) {
@@ -111,15 +115,15 @@ function positionRecord({ deletes }: MaskedFile, target: Entry, formatVersion: n
 }
 
 /** The deletes that the change replaces, and those that apply to no data file after it. */
-function obsoleteDeletes(base: IcebergSnapshot, { removed, masked }: TableChange): Entry[] {
-  if (removed.length + masked.length === 0) return [];
+function obsoleteDeletes(base: IcebergSnapshot, { removed, masked, scrubs }: TableChange): Entry[] {
+  if (removed.length + masked.length === 0 && !scrubs) return [];
   const { files, deletes } = base.contents;
   const removedPaths = new Set(removed.map((file) => file.path));
   const maskedPaths = new Set(masked.map(({ file }) => file.path));
   const targets = [...removedPaths, ...maskedPaths];
   // Lakegate's own removals leave none dangling, so after one there is no need to look.
   const { "engine-name": engine, operation } = base.json?.summary ?? {};
-  if (engine !== "Lakegate" || operation === "append") {
+  if (engine !== "Lakegate" || operation === "append" || scrubs) {
     for (const path of deletes.scoped.keys()) if (!files.get(path)) targets.push(path);
   }
   const unused = new Map([...deletes.shared.values()].flat().map((entry) => [entryKey(entry), entry]));

@@ -16,6 +16,7 @@ import { ManifestReader } from "../manifest/reader.ts";
 import { currentSchema, currentSnapshot, findSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
 import { ancestryWithArchives } from "../retention/archive.ts";
+import { IcebergErasure } from "../retention/erasure.ts";
 import { expiredSnapshots, planExpiry } from "../retention/expiry.ts";
 import { IcebergRetention, type Removal } from "../retention/retention.ts";
 import { sweepArchives } from "../retention/sweep.ts";
@@ -45,6 +46,7 @@ export interface PlannedUpdates extends Inspection {
 /** The history of an Iceberg table's `main` branch, and the commits of REST clients to any part of the table. */
 export class IcebergLog implements TableLog {
   readonly retention: IcebergRetention;
+  readonly erasure: IcebergErasure;
   readonly past: IcebergPast;
   readonly requests = REQUESTS;
   readonly #storage: Storage;
@@ -70,6 +72,7 @@ export class IcebergLog implements TableLog {
     this.#root = options.root;
     this.#loader = new SnapshotLoader(options.storage, options.root);
     this.retention = new IcebergRetention({ ...options, state: () => this.state() });
+    this.erasure = new IcebergErasure(options);
     this.past = new IcebergPast({ ...options, loader: this.#loader, state: () => this.state() });
   }
 

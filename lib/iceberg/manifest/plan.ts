@@ -22,6 +22,8 @@ export interface EntryEdits {
   readonly added: readonly Entry[];
   /** Live in the parent snapshot. */
   readonly deleted: readonly Entry[];
+  /** No manifest of the next snapshot has an entry for a deleted file, not even for these. */
+  readonly scrubs?: boolean | undefined;
 }
 
 /** The manifests of one content and spec, and what changes in them. */
@@ -42,7 +44,10 @@ export function planManifests(
   const totalEntries = entriesIn(parent);
   const fullEntries = fullEntriesOf(parent);
   const merges = !isSwitchedOff(metadata.properties, "commit.manifest-merge.enabled");
-  const edited = groupEdits(edits);
+  const scrubbed = new Set(
+    edits.scrubs ? [...kept].filter(({ record }) => record.deleted_files_count > 0) : [],
+  );
+  const edited = groupEdits(edits, scrubbed);
   const groups = edited.length > 0 ? edited : crowdedGroups(metadata, parent);
   const drafts = groups.flatMap(({ content, specId, added, deleted }) => {
     const peers = [...kept].filter(
@@ -50,9 +55,10 @@ export function planManifests(
     );
     const gone = new Map(deleted.map(entryKey).map((key) => [key, hashOf(key)]));
     const leaving = new Map(peers.map((manifest) => [manifest, manifest.entries.slotsOf(gone)]));
-    const rewritten = peers.filter((manifest) => leaving.get(manifest)?.length);
+    const isRewritten = (manifest: Manifest) => scrubbed.has(manifest) || leaving.get(manifest)?.length;
+    const rewritten = peers.filter(isRewritten);
     const size = added.length + entriesIn(rewritten) - gone.size;
-    const small = peers.filter((each) => each.entries.size < fullEntries && !leaving.get(each)?.length);
+    const small = peers.filter((each) => each.entries.size < fullEntries && !isRewritten(each));
     const replaced = [...rewritten, ...(merges ? chooseMerges(small, size) : [])];
     const staying = replaced.flatMap((manifest) => {
       kept.delete(manifest);
@@ -64,7 +70,8 @@ export function planManifests(
     const copied = staying.filter((chunk) => canCopy(chunk, metadata, spec));
     const existing = staying.flatMap((chunk) => (canCopy(chunk, metadata, spec) ? [] : entriesOf(chunk)));
     const isLarge = totalEntries + edits.added.length > MAX_PLAIN_ENTRIES;
-    return split({ spec, content, added, existing, copied, deleted, isLarge }, fullEntries * MERGE_FACTOR);
+    const draft = { spec, content, added, existing, copied, deleted: edits.scrubs ? [] : deleted, isLarge };
+    return split(draft, fullEntries * MERGE_FACTOR);
   });
   return { kept: [...kept], drafts };
 }
@@ -102,17 +109,18 @@ function fullEntriesOf(manifests: readonly Manifest[]): number {
   return Math.max(MIN_FULL_ENTRIES, Math.ceil(entriesIn(manifests) / FULL_MANIFESTS));
 }
 
-function groupEdits(edits: EntryEdits): Group[] {
+function groupEdits(edits: EntryEdits, scrubbed: Iterable<Manifest>): Group[] {
   const groups = new Map<string, Group>();
+  const groupOf = (content: number, specId: number): Group => {
+    const group = groups.get(`${content} ${specId}`) ?? { content, specId, added: [], deleted: [] };
+    groups.set(`${content} ${specId}`, group);
+    return group;
+  };
   for (const side of ["added", "deleted"] as const) {
-    for (const entry of edits[side]) {
-      const content = contentOf(entry) === DATA ? DATA : DELETE_MANIFEST;
-      const specId = entry.spec.model.id;
-      const group = groups.get(`${content} ${specId}`) ?? { content, specId, added: [], deleted: [] };
-      groups.set(`${content} ${specId}`, group);
-      group[side].push(entry);
-    }
+    for (const entry of edits[side])
+      groupOf(contentOf(entry) === DATA ? DATA : DELETE_MANIFEST, entry.spec.model.id)[side].push(entry);
   }
+  for (const { record } of scrubbed) groupOf(record.content, record.partition_spec_id);
   return [...groups.values()];
 }
 

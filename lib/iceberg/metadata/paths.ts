@@ -43,6 +43,11 @@ export class TablePaths {
         ];
   }
 
+  /** Where the table lay before it was copied. */
+  get formerRoots(): string[] {
+    return this.#roots.filter((each) => each !== this.root);
+  }
+
   /** Relative to the table. Absolute if it lies outside, or if only that can spell its key. */
   pathOf(uri: string): string {
     const start = this.#spelledRoot.length;

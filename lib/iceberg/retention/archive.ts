@@ -124,6 +124,12 @@ export class Archives {
     return archive;
   }
 
+  /** Its name stays, so it must hold the same snapshots. */
+  async replace({ name }: ArchiveEntry, archive: Archive): Promise<void> {
+    await this.#storage.put(joinLocation(this.#folder, name), Buffer.from(formatJson(archive)));
+    this.#cache.delete(name);
+  }
+
   remove({ name }: ArchiveEntry): Promise<void> {
     return this.#storage.delete(joinLocation(this.#folder, name));
   }

@@ -13,7 +13,7 @@ import type { Archive } from "./archive.ts";
 // Vacuum keeps a file for days after it left the table, but the manifests that say when it did are deleted
 // within hours. So before they go, their departures are copied to records, which vacuum removes in the end.
 
-const DEPARTURES_FOLDER = `${METADATA_FOLDER}/lakegate-departed`;
+export const DEPARTURES_FOLDER = `${METADATA_FOLDER}/lakegate-departed`;
 
 const departureShape = z.object({ atMs: z.number(), paths: z.array(z.string()) });
 const recordShape = z.object({ formatVersion: z.literal(1), departures: z.array(departureShape) });

@@ -113,7 +113,18 @@ export function unretainedSnapshots(metadata: TableMetadata, sinceMs: number, no
   );
 }
 
-function usersReferences({ refs }: TableMetadata): [string, ReferenceJson][] {
+/** The snapshots up to a version, but for those that a branch or tag points to. */
+export function snapshotsThrough(metadata: TableMetadata, version: bigint): SnapshotJson[] {
+  const named = new Set(usersReferences(metadata).map(([, reference]) => reference["snapshot-id"]));
+  return sparingGuards(
+    metadata,
+    metadata.snapshots.filter(
+      (snapshot) => versionOf(snapshot) <= version && !named.has(snapshot["snapshot-id"]),
+    ),
+  );
+}
+
+export function usersReferences({ refs }: TableMetadata): [string, ReferenceJson][] {
   return Object.entries(refs).filter(([name, { type }]) => type === "branch" || !isGuardTag(name));
 }
 

@@ -17,7 +17,7 @@ import { asIceberg } from "../snapshot/snapshot.ts";
 import { RECORD_KEY } from "../snapshot/summary.ts";
 import { type ArchiveEntry, Archives, lastUses } from "./archive.ts";
 import { DepartureRecords, ifSwept, removedBy } from "./departures.ts";
-import { planExpiry, unretainedSnapshots } from "./expiry.ts";
+import { planExpiry, snapshotsThrough, unretainedSnapshots } from "./expiry.ts";
 import { DEFAULT_RETENTION_MS, deletionRefusal, statedAgeMs } from "./policy.ts";
 import { type Place, release } from "./sweep.ts";
 
@@ -28,6 +28,8 @@ const METADATA_FILE = /\.(avro|metadata\.json(\.gz)?)$/;
 /** What expiry asks to have committed, and what it then hears. */
 export interface Removal {
   readonly retainsSinceMs: number;
+  /** For an erasure: the snapshots up to this version go, and no others. */
+  readonly through?: bigint;
 }
 
 interface Removed {
@@ -137,11 +139,14 @@ export class IcebergRetention implements Retention {
   }
 
   /** Encodes the removal of the snapshots of `base` that are not retained. */
-  async prepareRemoval(base: TableState, { retainsSinceMs }: Removal): Promise<PendingCommit> {
+  async prepareRemoval(base: TableState, { retainsSinceMs, through }: Removal): Promise<PendingCommit> {
     const { storage, root, catalog, environment } = this.#options;
     const refusal = deletionRefusal(base.metadata.properties);
     if (refusal) throw refusal;
-    const gone = this.#unretained(base.metadata, retainsSinceMs);
+    const gone =
+      through === undefined
+        ? this.#unretained(base.metadata, retainsSinceMs)
+        : snapshotsThrough(base.metadata, through);
     const removed = ({ metadata }: TableState): PublishOutcome => ({
       kind: "applied",
       state: { metadata, count: gone.length } satisfies Removed,

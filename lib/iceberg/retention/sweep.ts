@@ -123,7 +123,7 @@ async function mayShareManifests(
 }
 
 /** Deletes the lists and manifests of `gone` that neither the table nor the archived snapshots `waiting` use. */
-async function deleteManifests(
+export async function deleteManifests(
   storage: Storage,
   reader: ManifestReader,
   heads: Heads,

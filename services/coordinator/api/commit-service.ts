@@ -33,7 +33,11 @@ export function commitService(tables: OpenTables, logger: Logger): CommitHandler
     commitStream: commitStream(commit, logger),
     getCommitStatus: (request, call) => tables.use(request, (table) => requestStatus(table, request, call)),
     listConflicts: (request) =>
-      tables.use(request, async (table) => ({ conflicts: table.conflicts.latest(request.limit) })),
+      tables.use(request, async (table) => {
+        // Another coordinator may have erased rows that they quote.
+        await table.sequencer.newest();
+        return { conflicts: table.conflicts.latest(request.limit) };
+      }),
   };
 }
 

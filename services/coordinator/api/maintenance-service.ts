@@ -1,13 +1,17 @@
 import { present } from "../../../lib/errors.ts";
 import type { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { Catalog } from "../operations/catalog.ts";
+import type { Erasures } from "../operations/erase/erasures.ts";
 import { optimize, type Progress } from "../operations/optimize/optimize.ts";
 import { restore } from "../operations/restore.ts";
 import { revert } from "../operations/revert/revert.ts";
 import { vacuum } from "../operations/vacuum/vacuum.ts";
 import type { Handlers } from "./handlers.ts";
 
-export function maintenanceService(catalog: Catalog): Handlers<typeof MaintenanceService> {
+export function maintenanceService(
+  catalog: Catalog,
+  erasures: Erasures,
+): Handlers<typeof MaintenanceService> {
   const { tables } = catalog;
   return {
     optimize: (request, call) =>
@@ -23,5 +27,6 @@ export function maintenanceService(catalog: Catalog): Handlers<typeof Maintenanc
     vacuum: (request, call) => tables.use(request, (table) => vacuum(catalog, table, request, call)),
     restore: (request, call) => tables.use(request, (table) => restore(table, request, call)),
     revert: (request, call) => tables.use(request, (table) => revert(table, request, call)),
+    erase: (request, call) => erasures.serve(request, call),
   };
 }

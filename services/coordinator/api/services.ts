@@ -9,6 +9,7 @@ import { TransactionService } from "../../../lib/gen/lakegate/v1/transaction_pb.
 import { WriterService } from "../../../lib/gen/lakegate/v1/writer_pb.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Catalog } from "../operations/catalog.ts";
+import type { Erasures } from "../operations/erase/erasures.ts";
 import { catalogService } from "./catalog-service.ts";
 import { type CommitHandlers, commitService, commitStream } from "./commit-service.ts";
 import type { Entrance } from "./entrance.ts";
@@ -23,7 +24,7 @@ import { transactionService } from "./transaction-service.ts";
 import { writerService } from "./writer-service.ts";
 
 /** The public gRPC API. */
-export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding[] {
+export function publicServices(catalog: Catalog, logger: Logger, erasures: Erasures): ServiceBinding[] {
   return [
     serving(TableService, tableService(catalog)),
     serving(NamespaceService, namespaceService(new Namespaces(catalog))),
@@ -33,7 +34,7 @@ export function publicServices(catalog: Catalog, logger: Logger): ServiceBinding
     serving(TransactionService, transactionService(catalog)),
     serving(RedirectService, redirectService(catalog)),
     serving(WriterService, writerService(catalog)),
-    serving(MaintenanceService, maintenanceService(catalog)),
+    serving(MaintenanceService, maintenanceService(catalog, erasures)),
   ];
 }
 

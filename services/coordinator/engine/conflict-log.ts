@@ -6,6 +6,9 @@ import type { Context } from "./context.ts";
 export type LoggedConflict = Record<string, string | bigint | Timestamp>;
 
 const MAX_CONFLICTS = 1_000;
+const WITHOUT_VALUES = new Set(
+  "time reason requestId writer readVersion winningVersion winningWriter tier fallback".split(" "),
+);
 
 /** A table's latest refusals, in memory. */
 export class ConflictLog {
@@ -40,6 +43,17 @@ export class ConflictLog {
       tier,
     });
     if (this.#conflicts.length > MAX_CONFLICTS) this.#conflicts.shift();
+  }
+
+  /** Leaves who lost to whom and when, but no row, predicate or path. */
+  forgetValues(): void {
+    for (const [index, conflict] of this.#conflicts.entries()) {
+      const facts = Object.entries(conflict).filter(([name]) => WITHOUT_VALUES.has(name));
+      this.#conflicts[index] = {
+        ...Object.fromEntries(facts),
+        message: `${conflict.reason}: the details were erased`,
+      };
+    }
   }
 
   /** Newest first. A limit of 0 gives all. */

@@ -33,6 +33,10 @@ export class KnownChanges {
     }
   }
 
+  clear(): void {
+    this.#byCommitId.clear();
+  }
+
   /** Rows can be read only under the columns that they were carried with. */
   of({ record }: Commit, { fields }: Layout): SignedRows | undefined {
     const known = record && this.#byCommitId.get(record.commitId);

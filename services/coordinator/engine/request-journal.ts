@@ -3,7 +3,7 @@ import { joinLocation } from "../../../lib/storage/location.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
 import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
 import type { ObjectInfo } from "../../../lib/storage/storage.ts";
-import { commitMemberSchema } from "../../../lib/table/commit-record.ts";
+import { commitMemberSchema, withoutPaths } from "../../../lib/table/commit-record.ts";
 import type { Context } from "./context.ts";
 
 const version = z.string().regex(/^\d+$/);
@@ -27,7 +27,7 @@ const ROLL_UP_COUNT = 128;
 
 /**
  * A copy of the request ids in a table's commits, which outlives log cleanup and snapshot expiry.
- * Segments have unique names and never change, so any number of coordinators may write them.
+ * Segments have unique names and never lose an id, so any number of coordinators may write them.
  */
 export class RequestJournal {
   readonly #context: Context;
@@ -114,6 +114,21 @@ export class RequestJournal {
     );
   }
 
+  /** For an erasure: takes the paths in partitions' folders out of every segment. `tidied` waits for a roll-up. */
+  async forgetPaths(tidied: Promise<void> | undefined): Promise<void> {
+    const { storage } = this.#context;
+    for (const { segment } of this.#small) segment.entries = segment.entries.map(withoutPartitions);
+    await tidied;
+    await callForEach(await storage.list(this.#folder), undefined, async ({ name }) => {
+      const location = joinLocation(this.#folder, name);
+      const segment = await readRecord(storage, location, segmentSchema, () => {});
+      const entries = segment?.entries.map(withoutPartitions) ?? [];
+      const changed = segment && { ...segment, entries };
+      if (changed && entries.some((entry, at) => entry !== segment.entries[at]))
+        await storage.put(location, encodeRecord(changed));
+    });
+  }
+
   async #store(segment: Segment, kind: "new" | "all"): Promise<string> {
     const name = `${segment.through.padStart(20, "0")}-${kind}-${this.#context.environment.uuid()}.json`;
     await this.#context.storage.put(joinLocation(this.#folder, name), encodeRecord(segment));
@@ -124,4 +139,10 @@ export class RequestJournal {
 function outlineOf({ entries, through, completeSinceMs }: Segment): { newestMs: number; reach: Reach } {
   const newestMs = entries.reduce((newest, { timeMs }) => Math.max(newest, timeMs), 0);
   return { newestMs, reach: { through, completeSinceMs } };
+}
+
+export function withoutPartitions(entry: JournalEntry): JournalEntry {
+  return entry.member.unusedFiles?.some((path) => path.includes("="))
+    ? { ...entry, member: withoutPaths(entry.member) }
+    : entry;
 }

@@ -5,7 +5,7 @@ import type { Advance, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Context } from "./context.ts";
 import { LostRequests } from "./lost-requests.ts";
-import { type JournalEntry, RequestJournal } from "./request-journal.ts";
+import { type JournalEntry, RequestJournal, withoutPartitions } from "./request-journal.ts";
 
 /** How long after it was first sent a request may be sent again. */
 const RESEND_WINDOW_MS = 60 * 60_000;
@@ -135,6 +135,14 @@ export class RequestLedger {
     await this.ready();
     if (this.#journal.hasExpired(this.#keepSinceMs)) this.#startTidying();
     await this.#tidying;
+  }
+
+  /** For an erasure. A resend is then no longer told which of its files in partitions' folders went unused. */
+  async forgetPaths(): Promise<void> {
+    await this.save();
+    for (const [key, entry] of this.#entries)
+      if (entry.member.unusedFiles) this.#entries.set(key, withoutPartitions(entry));
+    await this.#journal.forgetPaths(this.#tidying);
   }
 
   async close(): Promise<void> {

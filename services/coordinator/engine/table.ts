@@ -1,7 +1,8 @@
 import { LRUCache } from "lru-cache";
 import { OneAtATime } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
-import type { Step, TableLog } from "../../../lib/table/format.ts";
+import { ERASE } from "../../../lib/table/commit-record.ts";
+import type { Advance, Step, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { tableShare } from "../../../lib/tasks/share.ts";
 import { historyMissing } from "../rules/conflicts.ts";
@@ -72,12 +73,7 @@ export class Table {
     this.sequencer = new Sequencer(context, log, head, this.ledger);
     this.gathering = new Gathering(context.environment);
     this.conflicts = new ConflictLog(context, this.label);
-    // After a gap, an old number may stand for other content.
-    this.sequencer.extensions.push({
-      observe: ({ steps }) => {
-        if (!steps) this.#oldSnapshots.clear();
-      },
-    });
+    this.sequencer.extensions.push({ observe: (advance) => this.#forgetPast(advance) });
   }
 
   /** The newest snapshot that this coordinator knows of. Another writer may be ahead. */
@@ -121,6 +117,19 @@ export class Table {
       steps = [];
     }
     yield { snapshot: head, steps };
+  }
+
+  /** After a gap, an old number may stand for other content, and an erasure may lie in it. */
+  #forgetPast({ steps }: Advance): void {
+    const erasures = steps?.flatMap(
+      ({ commit }) => commit.record?.members.filter(({ operation }) => operation === ERASE) ?? [],
+    );
+    if (erasures?.length === 0) return;
+    this.#oldSnapshots.clear();
+    this.knownChanges.clear();
+    this.conflicts.forgetValues();
+    for (const { erasedThrough } of erasures ?? [])
+      if (erasedThrough !== undefined) this.sequencer.timeline.forgetThrough(BigInt(erasedThrough));
   }
 
   async *#winners(from: Snapshot, head: Snapshot): AsyncGenerator<Step> {

@@ -54,6 +54,15 @@ export class Timeline {
     }
   }
 
+  /** Lets go of the snapshots up to a version. */
+  forgetThrough(version: bigint): void {
+    for (const { step } of this.#recent.splice(
+      0,
+      this.#recent.findLastIndex(({ base }) => base.version <= version) + 1,
+    ))
+      this.#changes -= weightOf(step);
+  }
+
   snapshotAt(version: bigint): Snapshot | undefined {
     return version === this.#head.version ? this.#head : this.#recent[this.#indexOf(version)]?.base;
   }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LakegateError } from "../../../lib/errors.ts";
+import { sha256 } from "../../../lib/sha256.ts";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import { decodeOrDamage, encodeRecord } from "../../../lib/storage/record-chain.ts";
 import type { Advance } from "../../../lib/table/format.ts";
@@ -9,14 +10,28 @@ import type { Extension } from "./extension.ts";
 /** The operation of the commit member that announces a list. */
 export const VACUUM_OPERATION = "vacuum";
 
-const listSchema = z.object({ formatVersion: z.literal(1), paths: z.array(z.string()) });
+const listSchema = z.object({
+  formatVersion: z.literal(1),
+  paths: z.array(z.string()),
+  /** Of further paths, which an erasure has concealed. */
+  digests: z.array(z.string()).optional(),
+});
 
 export interface VacuumList {
   readonly name: string;
-  /** A list only ever shrinks, so its size tells whether it has changed. */
+  /** A list only ever shrinks, or is concealed, so its size tells whether it has changed. */
   readonly sizeBytes: number;
   readonly modifiedMs: number;
   readonly paths: ReadonlySet<string>;
+  readonly digests: ReadonlySet<string>;
+}
+
+export function isListedIn({ paths, digests }: VacuumList, path: string): boolean {
+  return paths.has(path) || (digests.size > 0 && digests.has(sha256(path, "base64url")));
+}
+
+export function isEmptyList({ paths, digests }: VacuumList): boolean {
+  return paths.size + digests.size === 0;
 }
 
 /**
@@ -85,7 +100,8 @@ export class VacuumLists implements Extension {
       const list = bytes && decodeOrDamage(bytes, listSchema, location);
       // A damaged list names nothing. No commit brings in its files once they are gone, and the next vacuum drops it.
       if (list instanceof LakegateError) logger.warn({ err: list }, "a vacuum list is damaged");
-      if (list) lists.push({ ...object, paths: new Set(list instanceof LakegateError ? [] : list.paths) });
+      const sound = list instanceof LakegateError ? undefined : list;
+      if (list) lists.push({ ...object, paths: new Set(sound?.paths), digests: new Set(sound?.digests) });
     }
     this.#lastRead = lists;
     return lists;
@@ -100,7 +116,7 @@ export class VacuumLists implements Extension {
 
   /** A list that others cannot read protects none of its files. */
   async assertWhole(name: string): Promise<void> {
-    if ((await this.read()).some((list) => list.name === name && list.paths.size > 0)) return;
+    if ((await this.read()).some((list) => list.name === name && !isEmptyList(list))) return;
     throw new LakegateError(
       "STORAGE_UNAVAILABLE",
       `vacuum's list ${name} was damaged or removed; nothing is deleted`,
@@ -114,14 +130,22 @@ export class VacuumLists implements Extension {
     this.#isStale = true;
   }
 
-  #write(name: string, paths: readonly string[]): Promise<void> {
-    const list = { formatVersion: 1, paths };
+  /** A folder's name can hold a partition's values, so the lists that have any keep only digests of their paths. */
+  async conceal(): Promise<void> {
+    for (const { name, paths, digests } of await this.read()) {
+      if (![...paths].some((path) => path.includes("/"))) continue;
+      await this.#write(name, [], [...digests, ...[...paths].map((path) => sha256(path, "base64url"))]);
+    }
+  }
+
+  #write(name: string, paths: readonly string[], digests?: readonly string[]): Promise<void> {
+    const list = { formatVersion: 1, paths, digests };
     return this.#context.storage.put(joinLocation(this.#folder, name), encodeRecord(list));
   }
 }
 
 function refusalOf(lists: readonly VacuumList[], paths: readonly string[]): LakegateError | undefined {
-  const listed = paths.find((path) => lists.some((list) => list.paths.has(path)));
+  const listed = paths.find((path) => lists.some((list) => isListedIn(list, path)));
   return listed === undefined ? undefined : fileVacuumed(listed, "has been claimed by vacuum");
 }
 

@@ -35,6 +35,8 @@ export type Update =
   /** Files of keys, which hide the stored rows that have them. */
   | { readonly kind: "equality-deletes"; readonly keys: readonly Field[]; readonly files: readonly NewFile[] }
   | { readonly kind: "reserve"; readonly reserves: CommitRecord["reserves"] }
+  /** The version's metadata tells nothing of the files that have left the table. */
+  | { readonly kind: "scrub" }
   /** A commit in the format's own protocol, with what it does to the snapshot that it requires as the head. */
   | {
       readonly kind: "catalog";

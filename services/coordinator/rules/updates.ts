@@ -62,6 +62,8 @@ function effectOfOne(update: Update, head: Snapshot): Partial<Effect> {
     }
     case "catalog":
       return { changes: update.changes, paths: update.files.map(({ path }) => path) };
+    case "scrub":
+      return { amendment: { scrubs: true } };
     case "reserve":
       return {};
   }

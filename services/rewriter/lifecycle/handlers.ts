@@ -1,8 +1,15 @@
 import type { LifecycleTasks } from "../../../lib/tasks/lifecycle-tasks.ts";
 import type { Handlers } from "../handlers.ts";
 import { changes } from "./changes.ts";
+import { countMatches } from "./count-matches.ts";
 import { findRow } from "./find-row.ts";
 import { reverse } from "./reverse.ts";
 import { zorder } from "./zorder.ts";
 
-export const LIFECYCLE_HANDLERS: Handlers<keyof LifecycleTasks> = { changes, findRow, reverse, zorder };
+export const LIFECYCLE_HANDLERS: Handlers<keyof LifecycleTasks> = {
+  changes,
+  countMatches,
+  findRow,
+  reverse,
+  zorder,
+};

@@ -134,6 +134,14 @@ class Table(Reader):
         options: WriteOptions = {"request_id": request_id, "first_sent_at": first_sent_at}
         return self._write(request, options, lambda: self._session.call(request, reply))
 
+    def erase(self, where: str, *, dry_run: bool = False) -> maintenance_pb2.EraseResponse:
+        """Deletes the matching rows and every trace of them, with the history that held them.
+
+        The reply's `remaining` names whatever may still hold those rows.
+        """
+        request = maintenance_pb2.EraseRequest(**self._target, where=where, dry_run=dry_run)
+        return self._session.ask(request, maintenance_pb2.EraseResponse)
+
     def status(
         self, request_id: str, first_sent_at: datetime | None = None
     ) -> commit_pb2.GetCommitStatusResponse:

@@ -2,6 +2,7 @@ import { deserialize, serialize } from "node:v8";
 import { z } from "zod";
 import { LakegateError } from "../../../../lib/errors.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
+import { callForEach } from "../../../../lib/storage/parallel.ts";
 import { decodeOrDamage, encodeRecord } from "../../../../lib/storage/record-chain.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
 import { LABELS, type TableChange } from "../../../../lib/table/change.ts";
@@ -137,6 +138,26 @@ export class Copies {
     if (!(copy instanceof LakegateError)) return copy;
     this.#context.logger.error({ err: copy }, "the copy of an acknowledged version is damaged");
     return "damaged";
+  }
+
+  /**
+   * For an erasure: removes the copies up to a version, and takes the predicates out of the others. Those then count
+   * as having read the whole table.
+   */
+  async forget(through: bigint, signal: AbortSignal): Promise<void> {
+    await callForEach(await this.list(), signal, async (listed) => {
+      const copy = listed.version > through ? await this.read(listed) : "damaged";
+      if (copy === "damaged") return this.remove(listed);
+      if (
+        !copy?.transactions.some(({ reads }) => reads !== undefined && reads !== encodeReads([WHOLE_TABLE]))
+      )
+        return;
+      const transactions = copy.transactions.map((each) => ({
+        ...each,
+        reads: each.reads && encodeReads([WHOLE_TABLE]),
+      }));
+      await this.write(listed, { ...copy, transactions });
+    });
   }
 
   remove(of: StampedVersion): Promise<void> {

@@ -5,12 +5,13 @@ import type { VacuumRequest, VacuumResponse } from "../../../../lib/gen/lakegate
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
+import type { ExpiryOptions } from "../../../../lib/table/format.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { announcement } from "../../engine/operation.ts";
 import { run } from "../../engine/run.ts";
 import { type Job, newJob } from "../../engine/table.ts";
-import { VACUUM_OPERATION } from "../../engine/vacuum-lists.ts";
+import { isEmptyList, isListedIn, VACUUM_OPERATION } from "../../engine/vacuum-lists.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
@@ -21,7 +22,7 @@ import { collectableFiles, unneededOf } from "./unused-files.ts";
 
 const HOUR_MS = 3_600_000;
 /** Each coordinator that writes the table holds the list in memory. */
-const MAX_FILES_PER_VACUUM = 500_000;
+export const MAX_FILES_PER_VACUUM = 500_000;
 const MAX_PATHS_IN_REPLY = 10_000;
 /** A list outlives its files by this much, for the transactions that saw them before they went. */
 const LIST_LIFETIME_MS = 24 * HOUR_MS;
@@ -52,13 +53,9 @@ export async function vacuum(
     // The request ids in the history that is about to go must be in the journal first.
     await table.ledger.flush();
   }
-  const commit = async (request: object): Promise<object | undefined> => {
-    const updates = [{ kind: "catalog", request, changes: [], files: [] }] as const;
-    return (await run(newJob(table, call.signal), announcement({ updates }))).state;
-  };
   const versionsExpired = await table.log.retention.expire(await sequencer.newest(), sinceMs, {
     dryRun,
-    commit,
+    commit: committerOf(table, call.signal),
   });
   return {
     version: (await sequencer.newest()).version,
@@ -75,7 +72,7 @@ export async function vacuum(
  * Once the list is announced, no commit can bring in a listed file. So whatever is still unneeded when the
  * table is read again stays unneeded, however long the deleting takes.
  */
-async function deleteListed(
+export async function deleteListed(
   table: OpenTable,
   listed: readonly ObjectInfo[],
   sinceMs: number,
@@ -111,14 +108,22 @@ async function deleteListed(
 /** A list stays while it names a file that exists, since the vacuum that wrote it may only have stalled. */
 async function dropOldLists(table: OpenTable, remaining: readonly ObjectInfo[]): Promise<void> {
   const lists = table.sequencer.vacuumLists;
-  for (const { name, modifiedMs, paths } of await lists.read()) {
-    const isOld = modifiedMs < table.context.environment.now() - LIST_LIFETIME_MS;
-    if (paths.size === 0 || (isOld && !remaining.some((file) => paths.has(file.name))))
-      await lists.narrow(name, []);
+  for (const list of await lists.read()) {
+    const isOld = list.modifiedMs < table.context.environment.now() - LIST_LIFETIME_MS;
+    if (isEmptyList(list) || (isOld && !remaining.some((file) => isListedIn(list, file.name))))
+      await lists.narrow(list.name, []);
   }
 }
 
-function assertVacuumable(head: Snapshot): void {
+/** For a format whose expiry is a commit. */
+export function committerOf(table: OpenTable, signal: AbortSignal): ExpiryOptions["commit"] {
+  return async (request) => {
+    const updates = [{ kind: "catalog", request, changes: [], files: [] }] as const;
+    return (await run(newJob(table, signal), announcement({ updates }))).state;
+  };
+}
+
+export function assertVacuumable(head: Snapshot): void {
   if (head.redirect) {
     const { state, destination } = head.redirect;
     throw new LakegateError(
