@@ -2,11 +2,13 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { request } from "node:https";
+import { Redis } from "ioredis";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { certificateAuthority } from "../support/certificates.ts";
 import { runCli } from "../support/cli.ts";
+import { testCluster } from "../support/cluster.ts";
 import { DELTA_COPY, ICEBERG_COPY, ICEBERG_POSITIONS, refusal } from "../support/lake.ts";
-import { startProcess, temporaryFolder } from "../support/processes.ts";
+import { eventually, startProcess, temporaryFolder } from "../support/processes.ts";
 import { freePorts } from "../support/servers.ts";
 import { storageContract } from "../support/storage-contract.ts";
 import { ACCOUNT, type Azurite, HOST, launchAzurite, startAzurite } from "./support/azurite.ts";
@@ -24,6 +26,8 @@ const withSas = (token: string) => ({
   AZURE_STORAGE_ENDPOINT: azure.endpoint,
   AZURE_STORAGE_SAS_TOKEN: token,
 });
+
+const signatureIn = (token: string) => [new URLSearchParams(token).get("sig"), /sig=([^&]+)/.exec(token)[1]];
 
 const byPyIceberg = () => pyIceberg({ "adls.connection-string": azure.env.AZURE_STORAGE_CONNECTION_STRING });
 
@@ -66,6 +70,40 @@ test("a listing after a name starts there in the service", async () => {
     await storage.put(`${azure.root}/after/${name}`, Buffer.from("a"));
   expect(await storage.list(`${azure.root}/after`, { after: "2" })).toMatchObject([{ name: "3" }]);
   expect(azure.front.seen.at(-1)).toContain("startFrom=after%2F2");
+});
+
+test("a rewriter works on Azure with its own token, and none passes through Redis, not even in a failure", async () => {
+  const cluster = await testCluster();
+  const client = new Redis(cluster.redis.url);
+  const monitor = await client.monitor();
+  onTestFinished(() => [client, monitor].map((each) => each.disconnect()));
+  let traffic = "";
+  monitor.on("monitor", (_, args) => {
+    traffic += `${args.join(" ")}\n`;
+  });
+  const [warehouse, tokens] = ["az://lake/cluster", [azure.sas("lake"), azure.sas("lake", "racwdl")]];
+  await cluster.rewriter({ warehouse, env: withSas(tokens[0]), logLevel: "silent" });
+  const lake = await cluster.coordinator({ warehouse, env: withSas(tokens[1]), logLevel: "silent" });
+  await eventually(async () => expect(await lake.metric("lakegate_rewriters_up")).toBe(1));
+  const table = await lake.table(DELTA_COPY, [
+    [
+      [1, "a"],
+      [2, "b"],
+    ],
+  ]);
+  await table.delete("id = 1");
+  expect([await table.scan(), await lake.metric("lakegate_task_fallbacks_total")]).toEqual([[[2, "b"]], 0]);
+
+  const echoes = ({ url }) => ({
+    status: 403,
+    headers: { "content-type": "text/plain" },
+    body: `denied: ${url}`,
+  });
+  azure.front.once(/^PUT \S+parquet\?.*sp=rwdl/, ...Array(20).fill(echoes));
+  await table.update("id = 2", { v: "'x'" }).catch(() => {});
+  azure.front.faults.length = 0;
+  await eventually(() => expect(traffic).toMatch(/Azure Storage: HTTP 403/));
+  for (const secret of tokens.flatMap(signatureIn)) expect(traffic).not.toContain(secret);
 });
 
 test("a purge leaves no folder of a hierarchical namespace", async () => {
@@ -111,11 +149,6 @@ test("versioning and soft delete are told, and a token that cannot ask leaves th
 });
 
 describe("the start is refused, with the cause and without the secret", () => {
-  const signatureIn = (token: string) => [
-    new URLSearchParams(token).get("sig"),
-    /sig=([^&]+)/.exec(token)[1],
-  ];
-
   test("if the token lacks a right, or has expired", async () => {
     const [reading, expired] = [azure.sas("lake", "rl"), azure.sas("lake", "rwdl", new Date("2020-01-01"))];
     expect(await refusedStart(open("az://lake/w", withSas(reading)), signatureIn(reading))).toMatch(

@@ -53,9 +53,9 @@ export class RemoteStorage implements Storage {
     const isWanted = ({ name }: ObjectInfo): boolean =>
       !name.endsWith("/") && name.startsWith(prefix) && compareScalars(name, after) > 0;
     return this.#request("list", folder, async () => {
-      const objects: ObjectInfo[] = [];
-      for await (const page of this.#store.pages(folder, options)) objects.push(...page.filter(isWanted));
-      return objects.sort((left, right) => compareScalars(left.name, right.name));
+      const pages: ObjectInfo[][] = [];
+      for await (const page of this.#store.pages(folder, options)) pages.push(page.filter(isWanted));
+      return pages.flat().sort((left, right) => compareScalars(left.name, right.name));
     });
   }
 
