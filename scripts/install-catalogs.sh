@@ -17,3 +17,13 @@ if ! cmp -s scripts/catalogs/Metastore.java "$hive/installed.java"; then
   javac -proc:none -classpath "$hive/spark-jars/*" -d "$hive/classes" scripts/catalogs/Metastore.java
   cp scripts/catalogs/Metastore.java "$hive/installed.java"
 fi
+
+unity=$PWD/.tools/catalogs/unity
+if ! cat scripts/catalogs/{unity.xml,Unity*.java} | cmp -s - "$unity/installed"; then
+  echo "Installing Unity Catalog into .tools/catalogs" >&2
+  rm -rf "$unity"
+  mvn --batch-mode --quiet --file scripts/catalogs/unity.xml \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$unity/jars" >&2
+  javac -proc:none -classpath "$unity/jars/*" -d "$unity/classes" scripts/catalogs/UnityServer.java
+  cat scripts/catalogs/{unity.xml,Unity*.java} >"$unity/installed"
+fi

@@ -17,7 +17,7 @@ export interface CatalogFlags {
 
 export function catalogFlags(): Option[] {
   return [
-    flag("--catalog <name=url>", "a Glue, Hive or Iceberg REST catalog (repeatable)").argParser(list),
+    flag("--catalog <name=url>", "a Glue, Hive, Unity or Iceberg REST catalog (repeatable)").argParser(list),
     flag("--rest-catalog-uri <url>", "an Iceberg REST catalog, in which new Iceberg tables are made too"),
     flag("--rest-catalog-warehouse <name>", "the catalog's name for the warehouse"),
     flag("--rest-catalog-token <token>", "a bearer token for the catalog"),

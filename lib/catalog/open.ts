@@ -3,6 +3,7 @@ import { type CatalogParts, Catalogs, type OutsideCatalog } from "./catalogs.ts"
 import { MetastoreCatalog } from "./metastore.ts";
 import { RestCatalog } from "./rest.ts";
 import type { CatalogSettings } from "./settings.ts";
+import { UnityCatalog } from "./unity/catalog.ts";
 
 /** Asks no catalog anything, so one that is away does not keep the server from its other tables. */
 export async function openCatalogs(all: readonly CatalogSettings[], parts: CatalogParts): Promise<Catalogs> {
@@ -30,5 +31,7 @@ async function open(settings: CatalogSettings, parts: CatalogParts): Promise<Out
       const sign = sigv4 ? (await import("./sigv4.ts")).signerFor(sigv4, region, parts.env) : undefined;
       return new RestCatalog(settings, parts, sign);
     }
+    case "unity":
+      return new UnityCatalog(settings, parts);
   }
 }

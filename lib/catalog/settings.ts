@@ -12,6 +12,11 @@ const KINDS = {
     example: "rest+https://HOST/PATH",
     options: [...OAUTH, "warehouse", "headers", "sigv4", "region", "vended-credentials"],
   },
+  unity: {
+    starts: /^unity\+https?:\/\/[^/@]+(\/|$)/,
+    example: "unity+https://HOST",
+    options: [...OAUTH, "headers", "vended-credentials"],
+  },
 } as const;
 /** A command line shows in the list of processes. */
 const SECRET = ["token", "credential", "headers"];

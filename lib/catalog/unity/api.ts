@@ -1,0 +1,66 @@
+import type { z } from "zod";
+import type { Environment } from "../../environment.ts";
+import { LakegateError } from "../../errors.ts";
+import { HttpClient } from "../http-client.ts";
+import type { CatalogSettings } from "../settings.ts";
+
+const API_PATH = "/api/2.1/unity-catalog";
+
+/** Signs in as Databricks has it, unless the options say otherwise. */
+export function unityClient(
+  { name, url, options, headers }: CatalogSettings,
+  environment: Environment,
+): HttpClient {
+  const given = url.replace(/\/+$/, "");
+  const root = given.endsWith(API_PATH) ? given.slice(0, -API_PATH.length) : given;
+  const {
+    token,
+    credential,
+    scope = "all-apis",
+    "oauth2-server-uri": tokenUri = `${root}/oidc/v1/token`,
+  } = options;
+  return new HttpClient(
+    {
+      label: `the Unity Catalog ${name}`,
+      base: root + API_PATH,
+      token,
+      credential,
+      tokenUri,
+      scope,
+      headers,
+    },
+    environment,
+  );
+}
+
+/** Undefined if there is no such thing. */
+export async function lookUp<Shape extends z.ZodType>(
+  client: HttpClient,
+  path: string,
+  shape: Shape,
+  action: string,
+): Promise<z.output<Shape> | undefined> {
+  const reply = await client.send(path);
+  if (reply.status === 404) return undefined;
+  if (reply.status !== 200) throw client.failure(action, reply);
+  return client.read(shape, reply);
+}
+
+export function levelsOf(name: string): [catalog: string, schema: string, table: string] {
+  const [catalog, schema, table, ...more] = name.split(".");
+  if (catalog && schema && table && more.length === 0) return [catalog, schema, table];
+  throw new LakegateError(
+    "BAD_REQUEST",
+    `a table in Unity Catalog is NAME:catalog.schema.table, which ${name} is not`,
+  );
+}
+
+export function tablePath(name: string): string {
+  return `tables/${levelsOf(name).map(encodeURIComponent).join(".")}`;
+}
+
+/** In the API for Delta clients, which only newer servers have. */
+export function deltaTablePath(name: string): string {
+  const [catalog, schema, table] = levelsOf(name).map(encodeURIComponent);
+  return `delta/v1/catalogs/${catalog}/schemas/${schema}/tables/${table}`;
+}
