@@ -1,7 +1,7 @@
 import { toJson } from "@bufbuild/protobuf";
 import { LakegateRpcError } from "../clients/typescript/index.ts";
 import { LakegateError } from "../lib/errors.ts";
-import { matches } from "../services/coordinator/api/auth/caller.ts";
+import { matches } from "../lib/pattern.ts";
 import { type Client, type ClientOptions, withClient } from "./client.ts";
 import { HintedError, reportFailure } from "./failure.ts";
 import { printLines } from "./output/terminal.ts";

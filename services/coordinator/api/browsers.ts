@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
-import { matches } from "./auth/caller.ts";
+import { matches } from "../../../lib/pattern.ts";
 
 /** What decides which requests a web page could have sent. */
 export interface BrowserPolicy {

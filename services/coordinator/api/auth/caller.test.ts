@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { callerWith, matches, RIGHTS } from "./caller.ts";
+import { matches } from "../../../../lib/pattern.ts";
+import { callerWith, RIGHTS } from "./caller.ts";
 
 test("a pattern matches what the regular expression of the same meaning does", () => {
   const text = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units), maxLength: 6 });

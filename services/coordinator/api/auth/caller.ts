@@ -1,4 +1,5 @@
 import { LakegateError } from "../../../../lib/errors.ts";
+import { matches } from "../../../../lib/pattern.ts";
 
 export const RIGHTS = ["read", "write", "admin"] as const;
 export type Right = (typeof RIGHTS)[number];
@@ -36,19 +37,4 @@ export function callerWith(principal: string, grants: readonly Grants[]): Caller
       });
     },
   };
-}
-
-/** Takes each literal piece at its first place, so no name can make it backtrack. */
-export function matches(pattern: string, name: string): boolean {
-  const [first = "", ...rest] = pattern.split("*");
-  const last = rest.pop();
-  if (last === undefined) return name === first;
-  if (!name.startsWith(first)) return false;
-  let position = first.length;
-  for (const piece of rest) {
-    const found = name.indexOf(piece, position);
-    if (found < 0) return false;
-    position = found + piece.length;
-  }
-  return name.length - last.length >= position && name.endsWith(last);
 }
