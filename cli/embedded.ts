@@ -45,14 +45,14 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
     const http = { ...parseAddress(options.http ?? ANY_LOOPBACK_PORT), isDefault: options.httpIsDefault };
     const telemetry = await startTelemetry(options, "lakegate-coordinator", teardown, seams.environment);
     const security = await loadSecurity(options, [listen, http], telemetry);
-    const ground = await openGround(options, teardown);
+    const ground = await openGround(options, telemetry.environment, teardown);
     const { environment, metrics, logger, tracing } = telemetry;
     const { stagingFolder, database } = ground;
     const storage = seams.storage?.(ground.storage) ?? ground.storage;
 
     const env = options.env ?? process.env;
     const catalogs = teardown.add(
-      await openCatalogs(catalogSettingsOf(options, env), { storage, environment, env }),
+      await openCatalogs(catalogSettingsOf(options, env), { storage, environment, env }, ground),
     );
     const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
     const here = inLanes(rewriter, defaultConcurrency());

@@ -4,6 +4,7 @@ import {
   addFlags,
   countFlag,
   flag,
+  list,
   redisCaFlag,
   stopRequested,
   storageFlags,
@@ -18,7 +19,10 @@ export function registerRewriter(program: Command): void {
       redisCaFlag(),
       countFlag("--concurrency <count>", "tasks at once from each queue (default: the cores, at least 2)"),
     ],
-    "Tables:": storageFlags(),
+    "Tables:": [
+      ...storageFlags(),
+      flag("--catalog <name=url>", "a catalog that vends keys to its tables (repeatable)").argParser(list),
+    ],
     "Telemetry:": [
       flag("--http <host:port>", "the address of probes and metrics").default("127.0.0.1:8182"),
       ...telemetryFlags(),

@@ -2,6 +2,7 @@ import { tmpdir } from "node:os";
 import { Database } from "../../lib/duckdb/database.ts";
 import { type Environment, systemEnvironment } from "../../lib/environment.ts";
 import { removeAbandonedScratch } from "../../lib/scratch.ts";
+import type { Loans } from "../../lib/storage/loans.ts";
 import { joinLocation } from "../../lib/storage/location.ts";
 import { absoluteLocation, openStorage } from "../../lib/storage/open.ts";
 import type { Storage } from "../../lib/storage/storage.ts";
@@ -38,6 +39,7 @@ export interface Telemetry {
 
 export interface Ground {
   readonly storage: Storage;
+  readonly loans: Loans;
   readonly database: Database;
   /** Canonical, like the allowed locations. */
   readonly warehouse: string;
@@ -63,12 +65,23 @@ export async function startTelemetry(
 }
 
 /** Opens storage, and a DuckDB that reaches only the folders in which tables and their copies lie. */
-export async function openGround(options: CommonOptions, teardown: Teardown): Promise<Ground> {
+export async function openGround(
+  options: CommonOptions,
+  environment: Environment,
+  teardown: Teardown,
+): Promise<Ground> {
   const { allowLocation: locations = [], cacheMb, memoryLimitMb, env = process.env } = options;
   const scratch = options.scratch || undefined;
   const cacheBytes = cacheMb && cacheMb * MEBIBYTE;
-  const { storage, localFolders, clearCache } = teardown.add(
-    await openStorage({ locations, warehouse: options.warehouse, scratchFolder: scratch, cacheBytes, env }),
+  const { storage, loans, localFolders, clearCache } = teardown.add(
+    await openStorage({
+      locations,
+      warehouse: options.warehouse,
+      scratchFolder: scratch,
+      cacheBytes,
+      env,
+      environment,
+    }),
   );
   const canonical = (location: string): Promise<string> => storage.canonical(absoluteLocation(location));
   const warehouse = await canonical(options.warehouse);
@@ -85,5 +98,5 @@ export async function openGround(options: CommonOptions, teardown: Teardown): Pr
   const clearLocalFiles = (): Promise<void> =>
     clearCache().then(() => removeAbandonedScratch(scratch ?? tmpdir()));
   await clearLocalFiles();
-  return { storage, database, warehouse, allowedLocations, stagingFolder, clearLocalFiles };
+  return { storage, loans, database, warehouse, allowedLocations, stagingFolder, clearLocalFiles };
 }

@@ -1,4 +1,6 @@
 import { fastify } from "fastify";
+import { askingCatalogs } from "../../lib/catalog/lent-tasks.ts";
+import { openCatalogs } from "../../lib/catalog/open.ts";
 import { formatAddress, parseAddress } from "../../lib/config/address.ts";
 import { addQueueDepth } from "../../lib/tasks/lanes.ts";
 import { CacheSignal } from "../../lib/tasks/queue/cache-signal.ts";
@@ -9,12 +11,13 @@ import { addGauge } from "../../lib/telemetry/gauges.ts";
 import { addProbes, listenOn } from "../../lib/telemetry/probes.ts";
 import { Rewriter } from "../../services/rewriter/rewriter.ts";
 import type { Seams } from "../embedded.ts";
+import { type CatalogFlags, catalogSettingsOf } from "./catalogs.ts";
 import { defaultConcurrency } from "./defaults.ts";
 import { type CommonOptions, openGround, startTelemetry } from "./foundation.ts";
 import { openRedis } from "./redis.ts";
 import { Teardown } from "./teardown.ts";
 
-export interface RewriterProcessOptions extends CommonOptions {
+export interface RewriterProcessOptions extends CommonOptions, Pick<CatalogFlags, "catalog"> {
   readonly redis: string;
   /** `HOST:PORT` of the probes and metrics. Default: a free port on loopback. */
   readonly http?: string;
@@ -34,7 +37,7 @@ export function startRewriter(options: RewriterProcessOptions, seams: Seams = {}
   return Teardown.around(async (teardown) => {
     const http = { ...parseAddress(options.http ?? "127.0.0.1:0"), isDefault: options.httpIsDefault };
     const telemetry = await startTelemetry(options, "lakegate-rewriter", teardown, seams.environment);
-    const parts = { ...telemetry, ...(await openGround(options, teardown)) };
+    const parts = { ...telemetry, ...(await openGround(options, telemetry.environment, teardown)) };
     const { link } = await openRedis(options, parts, teardown);
     const { metrics, logger, environment, stagingFolder, database } = parts;
 
@@ -55,7 +58,11 @@ export function startRewriter(options: RewriterProcessOptions, seams: Seams = {}
     const roots = [parts.warehouse, ...parts.allowedLocations];
     const storage = confinedStorage(seams.storage?.(parts.storage) ?? parts.storage, roots);
     const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
-    const runner = seams.tasks?.(rewriter) ?? rewriter;
+    const env = options.env ?? process.env;
+    const catalogs = teardown.add(
+      await openCatalogs(catalogSettingsOf(options, env), { storage, environment, env }, parts),
+    );
+    const runner = askingCatalogs(seams.tasks?.(rewriter) ?? rewriter, catalogs);
     const concurrency = options.concurrency ?? defaultConcurrency();
     const started = teardown.add(new QueueWorker({ ...telemetry, link, runner, concurrency }));
     await started.announce();

@@ -3,6 +3,10 @@
 warehouse: ""
 # Other places where tables may lie.
 allowLocations: []
+# Outside catalogs by name, each with its options in the query. For example, prod: glue://eu-west-1
+catalogs: {}
+# A Secret whose keys are variables such as LAKEGATE_CATALOG_PROD_TOKEN.
+catalogSecret: ""
 # silent, error, warn, info or debug.
 logLevel: info
 # What the pods listen on. In an IPv6 cluster: "[::]".

@@ -1,6 +1,8 @@
 import type { Environment } from "../environment.ts";
 import { LakegateError } from "../errors.ts";
 import type { Catalog } from "../iceberg/catalog/catalog.ts";
+import type { LentKeys, Loans } from "../storage/loans.ts";
+import { relativeTo } from "../storage/location.ts";
 import type { Variables } from "../storage/remote/store.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { FormatName, TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
@@ -18,11 +20,14 @@ export interface CatalogParts {
   readonly env: Variables;
 }
 
-/** A catalog's keys to one table's folder, as the variables of its store. */
-export interface VendedCredentials {
-  readonly variables: Readonly<Record<string, string>>;
-  readonly expiresAtMs: number | undefined;
+/** What takes the catalogs' keys. They are not used in the warehouse, to which each process has its own. */
+export interface Borrower {
+  readonly loans: Loans;
+  readonly warehouse: string;
 }
+
+/** A catalog's keys to one table's folder. */
+export type VendedCredentials = LentKeys;
 
 /** A catalog that someone else runs. It names a table `namespace.table`, and a namespace may have several levels. */
 export interface OutsideCatalog {
@@ -56,9 +61,23 @@ export interface CatalogPlace {
 /** The catalogs that a server was given, by name. */
 export class Catalogs {
   readonly all: ReadonlyMap<string, OutsideCatalog>;
+  readonly #borrower: Borrower | undefined;
 
-  constructor(all: Iterable<readonly [string, OutsideCatalog]> = []) {
+  constructor(all: Iterable<readonly [string, OutsideCatalog]> = [], borrower?: Borrower) {
     this.all = new Map(all);
+    this.#borrower = borrower;
+  }
+
+  /** From now on the table's folder is reached with its catalog's keys, if that vends any. */
+  lendKeys({ location, options }: TableAddress): void {
+    const [name, catalog] = [options?.catalogTable, this.all.get(options?.catalog ?? DEFAULT_CATALOG)];
+    if (!this.#borrower || !catalog?.credentials || name === undefined || location.startsWith("/")) return;
+    if (relativeTo(this.#borrower.warehouse, location) === undefined)
+      this.#borrower.loans.lend(location, async () => catalog.credentials?.(name));
+  }
+
+  async vendsFor(location: string): Promise<boolean> {
+    return this.#borrower?.loans.isLent(location) ?? false;
   }
 
   /** Undefined for a location in storage. */

@@ -1,19 +1,23 @@
 import { LakegateError } from "../errors.ts";
-import { type CatalogParts, Catalogs, type OutsideCatalog } from "./catalogs.ts";
+import { type Borrower, type CatalogParts, Catalogs, type OutsideCatalog } from "./catalogs.ts";
 import { MetastoreCatalog } from "./metastore.ts";
 import { RestCatalog } from "./rest.ts";
 import type { CatalogSettings } from "./settings.ts";
 import { UnityCatalog } from "./unity/catalog.ts";
 
 /** Asks no catalog anything, so one that is away does not keep the server from its other tables. */
-export async function openCatalogs(all: readonly CatalogSettings[], parts: CatalogParts): Promise<Catalogs> {
+export async function openCatalogs(
+  all: readonly CatalogSettings[],
+  parts: CatalogParts,
+  borrower?: Borrower,
+): Promise<Catalogs> {
   const opened = new Map<string, OutsideCatalog>();
   for (const settings of all) {
     if (opened.has(settings.name))
       throw new LakegateError("BAD_REQUEST", `two catalogs are named ${settings.name}`);
     opened.set(settings.name, await open(settings, parts));
   }
-  return new Catalogs(opened);
+  return new Catalogs(opened, borrower);
 }
 
 /** An SDK is slow to load, so only a catalog that needs one does. */

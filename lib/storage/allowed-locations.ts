@@ -1,5 +1,6 @@
 import { LakegateError } from "../errors.ts";
 import { assertNoSecret, isAbsolute, joinLocation, normalizeLocation, relativeTo } from "./location.ts";
+import { isOnHdfs, originOf } from "./spellings.ts";
 import type { Storage } from "./storage.ts";
 
 /** Lakegate and Delta's writers delete in these without looking for tables. */
@@ -45,6 +46,15 @@ export class Locations {
   above(location: string): string[] {
     const parent = location.slice(0, location.lastIndexOf("/"));
     return parent !== "" && this.isUnderRoot(parent) ? [parent, ...this.above(parent)] : [];
+  }
+
+  /** The allowed places that a file's location may mean. Nothing tells which names of HDFS clusters stand for one. */
+  meaningsOf(location: string): string[] {
+    const path = location.slice(originOf(location).length);
+    const origins = isOnHdfs(location)
+      ? new Set(this.#roots.filter(isOnHdfs).map(originOf))
+      : [originOf(location)];
+    return [...origins].map((origin) => origin + path).filter((each) => this.isUnderRoot(each));
   }
 
   isUnderRoot(location: string): boolean {

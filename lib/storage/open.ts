@@ -1,16 +1,18 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { groupBy } from "../collections.ts";
+import { type Environment, systemEnvironment } from "../environment.ts";
 import { LakegateError } from "../errors.ts";
 import { attempt } from "./failure.ts";
 import { FileCache } from "./file-cache.ts";
+import { Loans } from "./loans.ts";
 import { LocalStorage } from "./local.ts";
 import { assertNoSecret, isAbsolute, normalizeLocation } from "./location.ts";
-import { compose } from "./pieces.ts";
 import { probeConditionalWrite } from "./probe.ts";
 import { schemeOf, secretsIn, serviceOf } from "./remote/services.ts";
 import { RemoteStorage } from "./remote/storage.ts";
 import type { Variables } from "./remote/store.ts";
+import { routed } from "./routed.ts";
 import type { Storage } from "./storage.ts";
 
 const DEFAULT_CACHE_BYTES = 2 ** 30;
@@ -25,12 +27,14 @@ export interface StorageOptions {
   readonly cacheBytes?: number | undefined;
   /** Holds the stores' variables. */
   readonly env: Variables;
+  readonly environment?: Environment | undefined;
 }
 
 export interface OpenStorage {
   readonly storage: Storage;
   /** Where `borrow` puts its copies, so DuckDB must be allowed to open them. */
   readonly localFolders: string[];
+  readonly loans: Loans;
   clearCache(): Promise<void>;
   close(): Promise<void>;
 }
@@ -43,11 +47,30 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
   const local = new LocalStorage();
   const remotes = new Map<string, RemoteStorage>();
   let cache: FileCache | undefined;
+  const find = (location: string): Storage | undefined =>
+    location.startsWith("/") ? local : remotes.get(schemeOf(location));
+  const canonical = async (location: string): Promise<string> =>
+    find(location)?.canonical(location) ?? location;
+  const loans = new Loans(options.environment ?? systemEnvironment, async (folder, keys) => {
+    const service = serviceOf(folder);
+    if (!service || !cache || !find(folder)) return undefined;
+    const store = await service.openWith?.(keys, env, await canonical(folder));
+    return (
+      store && new RemoteStorage(`${service.name}, with a catalog's keys`, store, cache, secretsIn(keys))
+    );
+  });
   const close = async (): Promise<void> => {
+    loans.close();
     for (const remote of new Set(remotes.values())) remote.close();
     await cache?.close();
   };
-  const storage = routed((location) => (location.startsWith("/") ? local : remotes.get(schemeOf(location))));
+  const via = loans.before(async (location, work) => {
+    const found = find(location);
+    if (found) return work(found);
+    const detail = `${location} is on ${serviceOf(location)?.name}, and no allowed location is`;
+    throw new LakegateError("LOCATION_NOT_ALLOWED", detail);
+  });
+  const storage = routed(via, canonical);
   try {
     for (const [service, locations] of roots) {
       if (!service) continue;
@@ -67,6 +90,7 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
   return {
     storage,
     localFolders: cache ? [cache.folder] : [],
+    loans,
     clearCache: async () => cache?.clear(),
     close,
   };
@@ -76,31 +100,4 @@ export async function openStorage(options: StorageOptions): Promise<OpenStorage>
 export function absoluteLocation(location: string): string {
   assertNoSecret(location);
   return normalizeLocation(isAbsolute(location) ? location : resolve(location));
-}
-
-function routed(find: (location: string) => Storage | undefined): Storage {
-  const at = (location: string): Storage => {
-    const found = find(location);
-    if (found) return found;
-    const detail = `${location} is on ${serviceOf(location)?.name}, and no allowed location is`;
-    throw new LakegateError("LOCATION_NOT_ALLOWED", detail);
-  };
-  return {
-    read: async (location, range) => at(location).read(location, range),
-    stat: async (location) => at(location).stat(location),
-    list: async (folder, options) => at(folder).list(folder, options),
-    create: async (location, bytes) => at(location).create(location, bytes),
-    put: async (location, content) => at(location).put(location, content),
-    delete: async (location) => at(location).delete(location),
-    deleteFolder: async (folder) => at(folder).deleteFolder(folder),
-    borrow: async (location) => at(location).borrow(location),
-    isDistant: async (location) => at(location).isDistant?.(location) ?? false,
-    borrowPieces: async (source, pieces) => at(source).borrowPieces?.(source, pieces),
-    compose: async (source, pieces, location) => compose(at(location), source, pieces, location),
-    adopt: async (localPath, location, options) => at(location).adopt(localPath, location, options),
-    mayKeepDeleted: async (location) => at(location).mayKeepDeleted?.(location),
-    listUnfinished: async (folder) => at(folder).listUnfinished?.(folder) ?? [],
-    removeEmptyFolders: async (folder, isWanted) => at(folder).removeEmptyFolders?.(folder, isWanted),
-    canonical: async (location) => find(location)?.canonical(location) ?? location,
-  };
 }

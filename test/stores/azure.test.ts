@@ -269,3 +269,19 @@ test("Azure's default credentials find a managed identity, and its refusal is na
   expect(code).not.toBe(0);
   expect(stderr).toMatch(/Azure Storage: Azure's default credentials gave no token: .*No such identity/s);
 });
+
+test("a lent SAS token opens its folder, at the account's own address", async () => {
+  const folder = `abfss://lake@${HOST}/lent`;
+  const { storage, loans, close } = await open(await temporaryFolder(), withSas(azure.sas("lake", "l")), [
+    folder,
+  ]);
+  onTestFinished(close);
+  await expect(storage.put(`${folder}/a`, Buffer.from("a"))).rejects.toThrow("HTTP 403");
+  loans.lend(folder, async () => ({
+    variables: { AZURE_STORAGE_SAS_TOKEN: azure.sas("lake") },
+    expiresAtMs: undefined,
+  }));
+  await storage.put(`${folder}/a`, Buffer.from("a"));
+  const blob = azure.direct.getContainerClient("lake").getBlobClient("lent/a");
+  expect(String(await blob.downloadToBuffer())).toBe("a");
+});

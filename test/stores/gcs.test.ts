@@ -189,3 +189,17 @@ test("Google's default credentials ask the metadata server, and each failure is 
     /GOOGLE_APPLICATION_CREDENTIALS.*not valid JSON/,
   );
 });
+
+test("a lent token is sent for its folder alone", async () => {
+  const { storage, loans, close } = await open(await temporaryFolder(), gcs.env, ["gs://lake"]);
+  onTestFinished(close);
+  loans.lend("gs://lake/lent", async () => ({
+    variables: { GOOGLE_OAUTH_ACCESS_TOKEN: "t0ken" },
+    expiresAtMs: undefined,
+  }));
+  const sent = [];
+  const note = ({ headers }) => void sent.push(headers.authorization);
+  gcs.front.once(/^POST/, note, note);
+  for (const folder of ["lent", "other"]) await storage.put(`gs://lake/${folder}/a`, Buffer.from("a"));
+  expect(sent).toEqual(["Bearer t0ken", undefined]);
+});

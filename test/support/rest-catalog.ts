@@ -19,7 +19,7 @@ from pyiceberg.catalog.rest import CreateTableRequest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import CommitTableRequest
 
-catalog = SqlCatalog("rest", uri=f"sqlite:///{args['folder']}/catalog.db", warehouse=args["folder"])
+catalog = SqlCatalog("rest", uri=f"sqlite:///{args['folder']}/catalog.db", warehouse=args["folder"], **args["properties"])
 body, name = args["body"], tuple(args["name"])
 
 def loaded(t):
@@ -54,14 +54,14 @@ finally:
  * A REST catalog on loopback. `intercept(request, handle)` may answer a request in the catalog's place with
  * `[status, text, headers]`, or cut the connection by giving undefined.
  */
-export async function startRestCatalog() {
+export async function startRestCatalog(properties = {}) {
   const folder = await temporaryFolder();
   const catalog = { uri: "", requests: [], intercept: (_request, handle) => handle() };
   const handle = async ({ url, body }) => {
     if (url.startsWith("/v1/config")) return [200, '{"defaults":{},"overrides":{"prefix":"main"}}'];
     const match = /^\/v1\/main\/namespaces(?:\/([^/]+)\/tables(?:\/([^/]+))?)?$/.exec(url);
     if (!match) return [404, "{}"];
-    return python.run(HANDLER, { folder, body, name: match.slice(1).filter(Boolean) });
+    return python.run(HANDLER, { folder, properties, body, name: match.slice(1).filter(Boolean) });
   };
   const server = createServer(async (incoming, response) => {
     const body = await text(incoming);

@@ -313,6 +313,8 @@ test("every store's settings and workload identities reach both kinds of pod", a
   const installed = helm("install", "stores", {
     ...LEAST,
     warehouse: "az://lake/tables",
+    catalogs: { glue: "glue://eu-west-1", rest: "rest+https://c.example/api?warehouse=w&scope=all" },
+    catalogSecret: "catalogs",
     allowLocations: ["s3://a/t", "gs://b/t", "hdfs://prod/t", "abfss://c@acme.dfs.core.windows.net/t"],
     storage: {
       s3: { encryption: "aws:kms:dsse", kmsKeyId: "alias/lake" },
@@ -337,7 +339,11 @@ test("every store's settings and workload identities reach both kinds of pod", a
       "iam.gke.io/gcp-service-account": "lake@project.iam.gserviceaccount.com",
       "eks.amazonaws.com/role-arn": "role",
     });
-    const [{ env, volumeMounts }] = spec.containers;
+    const [{ args, env, envFrom, volumeMounts }] = spec.containers;
+    expect([args.filter((each) => each.startsWith("--catalog")), envFrom]).toEqual([
+      ["--catalog=glue=glue://eu-west-1", "--catalog=rest=rest+https://c.example/api?warehouse=w&scope=all"],
+      [{ secretRef: { name: "catalogs" } }],
+    ]);
     const variables = Object.fromEntries(
       env.map(({ name, value, valueFrom }) => [name, value ?? valueFrom.secretKeyRef]),
     );

@@ -86,6 +86,9 @@ readinessProbe:
 {{- range .allowLocations }}
 - {{ printf "--allow-location=%s" . | quote }}
 {{- end }}
+{{- range $name, $url := .catalogs }}
+- {{ printf "--catalog=%s=%s" $name $url | quote }}
+{{- end }}
 - {{ printf "--redis=%s" (.redis.url | default (printf "redis://%s-redis:6379" (include "lakegate.name" $root))) | quote }}
 {{- if .redis.caSecret }}
 - --redis-ca=/etc/lakegate/redis/ca.crt

@@ -52,6 +52,10 @@ spec:
             {{- end }}
           env:
             {{- include "lakegate.env" $self | nindent 12 }}
+          {{- with .Values.catalogSecret }}
+          envFrom:
+            - secretRef: { name: {{ quote . }} }
+          {{- end }}
           ports:
             - { name: grpc, containerPort: 50051 }
             - { name: http, containerPort: 8181 }

@@ -23,6 +23,10 @@ spec:
             - --concurrency={{ int .Values.rewriter.concurrency }}
           env:
             {{- include "lakegate.env" $self | nindent 12 }}
+          {{- with .Values.catalogSecret }}
+          envFrom:
+            - secretRef: { name: {{ quote . }} }
+          {{- end }}
           ports:
             - { name: http, containerPort: 8181 }
           volumeMounts:

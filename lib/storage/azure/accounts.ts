@@ -22,9 +22,7 @@ const CONNECTION_STRING = "AZURE_STORAGE_CONNECTION_STRING";
 export function openAzure(env: Variables, roots: readonly string[]): AzureStore {
   const hosts = [...new Set(roots.flatMap((root) => addressOf(root).host ?? []))];
   const identity = defaultIdentity();
-  const own = env[CONNECTION_STRING]
-    ? fromConnectionString(env[CONNECTION_STRING])
-    : fromVariables(env, hosts, identity);
+  const own = ownAccountOf(env, hosts, identity);
   const short = roots.find((root) => addressOf(root).host === undefined);
   if (short && !own) {
     throw refusal(
@@ -36,6 +34,27 @@ export function openAzure(env: Variables, roots: readonly string[]): AzureStore 
   if (!own) return new AzureStore(clients, undefined);
   const ownHost = hostOf(own.account, hosts, own.client.url);
   return new AzureStore(clients.set(ownHost, own.client), ownHost);
+}
+
+/** `folder` is canonical. The token goes to the address that the process has for that account. */
+export function openAzureWith(keys: Variables, env: Variables, folder: string): AzureStore | undefined {
+  const [token, { host }] = [keys.AZURE_STORAGE_SAS_TOKEN?.replace(/^\?/, ""), addressOf(folder)];
+  if (!token || !host) return undefined;
+  const own = ownAccountOf(env, [host], defaultIdentity());
+  const [url] = (own && host.startsWith(`${own.account}.`) ? own.client.url : urlOf(host)).split("?");
+  return new AzureStore(
+    new Map([[host, new BlobServiceClient(`${url}?${token}`, undefined, OPTIONS)]]),
+    host,
+  );
+}
+
+function ownAccountOf(
+  env: Variables,
+  hosts: readonly string[],
+  identity: TokenSource,
+): OwnAccount | undefined {
+  const text = env[CONNECTION_STRING];
+  return text ? fromConnectionString(text) : fromVariables(env, hosts, identity);
 }
 
 interface OwnAccount {

@@ -10,6 +10,8 @@ export interface Service {
   readonly condition: string;
   /** `roots` are the allowed locations on it. Its SDK is loaded only now: each is slow to load, and few are needed. */
   open(env: Variables, roots: readonly string[]): Promise<RemoteStore>;
+  /** The same for one folder, with lent `keys` in place of the process's own. Undefined if none is for this service. */
+  openWith?(keys: Variables, env: Variables, folder: string): Promise<RemoteStore | undefined>;
 }
 
 const SERVICES: readonly Service[] = [
@@ -18,18 +20,25 @@ const SERVICES: readonly Service[] = [
     schemes: ["s3"],
     condition: "If-None-Match",
     open: async (env) => (await import("../s3/client.ts")).openS3(env),
+    openWith: async (keys, env) => (await import("../s3/client.ts")).openS3With(keys, env),
   },
   {
     name: "Azure Storage",
     schemes: ["az", "abfss"],
     condition: "If-None-Match",
     open: async (env, roots) => (await import("../azure/accounts.ts")).openAzure(env, roots),
+    openWith: async (keys, env, folder) =>
+      (await import("../azure/accounts.ts")).openAzureWith(keys, env, folder),
   },
   {
     name: "Google Cloud Storage",
     schemes: ["gs"],
     condition: "ifGenerationMatch",
     open: async (env) => (await import("../gcs/client.ts")).openGcs(env),
+    openWith: async ({ GOOGLE_OAUTH_ACCESS_TOKEN: token }, env) =>
+      token
+        ? (await import("../gcs/client.ts")).openGcs(env, async () => ({ authorization: `Bearer ${token}` }))
+        : undefined,
   },
   {
     name: "HDFS",
@@ -47,6 +56,7 @@ const SECRET_VARIABLES = [
   "AZURE_STORAGE_KEY",
   "AZURE_STORAGE_SAS_TOKEN",
   "AZURE_CLIENT_SECRET",
+  "GOOGLE_OAUTH_ACCESS_TOKEN",
 ];
 
 /** Undefined for a local path. The location is normal. */

@@ -19,6 +19,11 @@ export function openS3(env: Variables, credentials: Credentials = keysOf(env)): 
   return new S3Store(withContentMd5(createClient(env, credentials)), encryption);
 }
 
+export function openS3With(keys: Variables, env: Variables): S3Store | undefined {
+  const credentials = keysOf(keys);
+  return credentials && openS3({ ...env, AWS_REGION: keys.AWS_REGION || env.AWS_REGION }, credentials);
+}
+
 /**
  * A client set up by the `AWS_*` variables. Without keys among them, the SDK looks where it always does: a web
  * identity token, a profile, the container's or the instance's role. It retries throttling, server errors and

@@ -64,7 +64,7 @@ export class Catalog {
     this.locations = options.locations;
     this.registry = new Registry(context, options.locations.warehouse);
     this.watchList = new WatchList(context.storage, options.locations.warehouse);
-    this.borrowers = new Borrowers(context, options.formats, options.locations);
+    this.borrowers = new Borrowers(context, options.formats, options.locations, this.outside);
     this.decisions = new Decisions(context.storage, options.locations.warehouse);
     this.tables = new OpenTables(context, {
       ...options,
@@ -200,6 +200,7 @@ export class Catalog {
     await this.locations.allow(address.location);
     const { storage, environment } = this.context;
     const { location, options } = address;
+    this.outside.lendKeys(address);
     const log = this.formats[format].open(address);
     const { tableId, files } = await log.latest();
     const objects = folder === "given" ? await storage.list(location, { recursive: true }) : [];

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Catalogs } from "../../../lib/catalog/catalogs.ts";
 import { toLakegateError } from "../../../lib/errors.ts";
 import { sha256 } from "../../../lib/sha256.ts";
 import type { Locations } from "../../../lib/storage/allowed-locations.ts";
@@ -28,9 +29,11 @@ export class Borrowers {
   readonly #context: Context;
   readonly #formats: Formats;
   readonly #locations: Locations;
+  readonly #outside: Catalogs;
   readonly #folder: string;
 
-  constructor(context: Context, formats: Formats, locations: Locations) {
+  constructor(context: Context, formats: Formats, locations: Locations, outside: Catalogs) {
+    this.#outside = outside;
     this.#context = context;
     this.#formats = formats;
     this.#locations = locations;
@@ -70,6 +73,7 @@ export class Borrowers {
   async #borrowedBy(borrower: Borrower): Promise<string[] | undefined> {
     try {
       await this.#locations.allow(borrower.location);
+      this.#outside.lendKeys(borrower);
       const { files } = await this.#formats[borrower.format].open(borrower).latest();
       return await this.#borrowedOf(borrower.location, files.keys());
     } catch (thrown) {
@@ -86,11 +90,12 @@ export class Borrowers {
 
   /** Only files in places where Lakegate may delete count. */
   async #borrowedOf(table: string, paths: Iterable<string>): Promise<string[]> {
-    const isBorrowed = (path: string): boolean => {
-      const file = isAbsolute(path) ? normalizeLocation(path) : undefined;
-      return file !== undefined && relativeTo(table, file) === undefined && this.#locations.isUnderRoot(file);
-    };
+    const placesOf = (path: string): string[] =>
+      this.#locations
+        .meaningsOf(normalizeLocation(path))
+        .filter((file) => relativeTo(table, file) === undefined);
+    const isBorrowed = (path: string): boolean => isAbsolute(path) && placesOf(path).length > 0;
     const borrowed = await inTurns(passing(paths, isBorrowed, TERMS_PER_PATH), this.#context.environment);
-    return borrowed.map(normalizeLocation);
+    return borrowed.flatMap(placesOf);
   }
 }

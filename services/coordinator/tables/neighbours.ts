@@ -1,3 +1,4 @@
+import type { Catalogs } from "../../../lib/catalog/catalogs.ts";
 import { LakegateError, toLakegateError, unsupported } from "../../../lib/errors.ts";
 import type { Locations } from "../../../lib/storage/allowed-locations.ts";
 import { relativeTo } from "../../../lib/storage/location.ts";
@@ -16,14 +17,17 @@ interface Lake {
   readonly formats: Formats;
   readonly locations: Locations;
   readonly borrowers: Borrowers;
+  readonly outside: Catalogs;
 }
 
 /** Refuses `what` if a table whose folder holds this one keeps files of its own in it, or may. */
 export async function assertUnusedFromAbove(
-  { locations, formats }: Lake,
+  { locations, formats, outside }: Lake,
   location: string,
   what: string,
 ): Promise<void> {
+  // Its keys open nothing above, and a catalog that vends them keeps its tables' folders apart.
+  if (await outside.vendsFor(location)) return;
   for (const outer of locations.above(location)) {
     for (const format of Object.values(formats)) {
       const isUsed = await usesFolder(format, outer, `${relativeTo(outer, location)}/`).catch(

@@ -1,3 +1,5 @@
+import type { Catalogs } from "../../../lib/catalog/catalogs.ts";
+import { namingCatalog } from "../../../lib/catalog/lent-tasks.ts";
 import { LIMITS } from "../../../lib/config/limits.ts";
 import { watching } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
@@ -20,6 +22,7 @@ export interface TableName {
 export interface OpenTablesOptions {
   readonly registry: Registry;
   readonly formats: Formats;
+  readonly outside?: Catalogs;
   readonly locations: Locations;
   /** Past this many, the tables that have been idle longest are unloaded. */
   readonly maxOpenTables: number;
@@ -245,8 +248,10 @@ export class OpenTables {
       redirect.length > 0 ? redirect.join(REDIRECTED_TO) : named.location,
     );
     const entry = redirect.length > 0 ? { ...named, location: allowed } : named;
+    this.#options.outside?.lendKeys(entry);
     const log = formats[entry.format].open(entry);
-    const table = new OpenTable(this.#context, name, entry, log, await log.latest());
+    const context = { ...this.#context, tasks: namingCatalog(this.#context.tasks, entry) };
+    const table = new OpenTable(context, name, entry, log, await log.latest());
     table.sequencer.extensions.push(...this.#options.extend(table));
     const slot = { key, binding, table, users: 0, confirmedMs, uses: 0, onUnload: new Set<() => void>() };
     this.#slots.set(key, slot);

@@ -6,8 +6,9 @@ import { TableFormat } from "../../../clients/typescript/index.ts";
 import { writeTogether } from "../../stores/support/engines.ts";
 import { runCli } from "../../support/cli.ts";
 import { ICEBERG_COPY, Lake, refusal, TestTable, type Variant } from "../../support/lake.ts";
-import { alter, range } from "../../support/lifecycle.ts";
+import { alter, erase, range } from "../../support/lifecycle.ts";
 import { temporaryFolder } from "../../support/processes.ts";
+import { python } from "../../support/python.ts";
 import { pyIcebergIn } from "./engines.ts";
 
 const SCHEMA = "id bigint, v string";
@@ -66,7 +67,7 @@ export function testIcebergCatalog(catalog: TestCatalog): void {
     await writeTogether(await register(ICEBERG_COPY, "shared.t"), other);
   });
 
-  test("a table that Lakegate makes, alters and drops is all that to PyIceberg too", async () => {
+  test("a table that Lakegate makes, alters, erases from and drops is all that to PyIceberg too", async () => {
     const { lake, create } = await lakeWith(catalog);
     const table = await create(ICEBERG_COPY, "made.t");
     await other.append(table, [1, "0secret"]);
@@ -74,8 +75,11 @@ export function testIcebergCatalog(catalog: TestCatalog): void {
     await alter(table, [
       { addColumn: { definition: "more struct<at: timestamp, tags: map<string, decimal(9,2)>>" } },
     ]);
-    await table.delete("id = 1");
-    expect(await other.rows(table)).toEqual([[2, "b", null]]);
+    expect(await erase(table, "id = 1")).toMatchObject({ rowsDeleted: 1n, remaining: [] });
+    expect([await other.rows(table), await python.traces(table.location, "0secret")]).toEqual([
+      [[2, "b", null]],
+      [],
+    ]);
     expect(await refusal(create(ICEBERG_COPY, "made.again", { catalog: "theirs:made.t" }))).toMatchObject({
       reason: "ALREADY_EXISTS",
     });

@@ -23,6 +23,7 @@ async function visit(catalog: Catalog, name: string, signal: AbortSignal): Promi
   const overwrites = entry && formats[entry.format].open(entry).overwrites;
   if (!entry || !overwrites) return watchList.remove(name);
   const location = await locations.allow(entry.location);
+  catalog.outside.lendKeys(entry);
   const [copies, lost] = [new Copies(context, location), new LostRequests(context, location)];
   const [listed] = await Promise.all([copies.list(), lost.read()]);
   const sinceMs = context.environment.now() - WATCH_MS;
