@@ -25,5 +25,6 @@ if ! cat scripts/catalogs/{unity.xml,Unity*.java} | cmp -s - "$unity/installed";
   mvn --batch-mode --quiet --file scripts/catalogs/unity.xml \
     org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$unity/jars" >&2
   javac -proc:none -classpath "$unity/jars/*" -d "$unity/classes" scripts/catalogs/UnityServer.java
+  javac -proc:none -classpath ".tools/spark-jars/*:$hive/spark-jars/*" -d "$unity/classes" scripts/catalogs/UnityKernel.java
   cat scripts/catalogs/{unity.xml,Unity*.java} >"$unity/installed"
 fi

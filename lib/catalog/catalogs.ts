@@ -1,3 +1,4 @@
+import type { ManagingCatalog } from "../delta/managed/catalog.ts";
 import type { Environment } from "../environment.ts";
 import { LakegateError } from "../errors.ts";
 import type { Catalog } from "../iceberg/catalog/catalog.ts";
@@ -45,6 +46,8 @@ export interface OutsideCatalog {
   drop(table: string): Promise<void>;
   /** What commits to an Iceberg table. `root` is where the table must stay. */
   icebergCatalog?(table: string, root: string): Catalog;
+  /** What commits to a Delta table for which `find` gave the option `managedId`. */
+  managingCatalog?(table: string, id: string, root: string): ManagingCatalog;
   /** Undefined if it vends none. */
   credentials?(table: string): Promise<VendedCredentials | undefined>;
   close?(): void;

@@ -1,3 +1,4 @@
+import { Catalogs } from "../catalog/catalogs.ts";
 import type { Database } from "../duckdb/database.ts";
 import type { Environment } from "../environment.ts";
 import { hasReason, LakegateError, unsupported } from "../errors.ts";
@@ -8,12 +9,16 @@ import { newTableActions } from "./alter/new-table.ts";
 import { encodeActions } from "./log/commit-file.ts";
 import { commitName, LogFolder } from "./log/folder.ts";
 import { DeltaLog } from "./log/log.ts";
+import { ManagedFolder } from "./managed/folder.ts";
+import { ManagedLog } from "./managed/log.ts";
+import { CATALOG_MANAGED } from "./protocol/protocol.ts";
 
 export interface DeltaFormatOptions {
   readonly storage: Storage;
   /** Reads and writes checkpoints, so it must be allowed to open what `storage` lends. */
   readonly database: Database;
   readonly environment: Environment;
+  readonly catalogs?: Catalogs | undefined;
 }
 
 /** Delta Lake tables. */
@@ -43,8 +48,15 @@ export class DeltaFormat implements TableFormat {
     return exists ? { location: folder.table } : undefined;
   }
 
-  open({ location }: TableAddress): TableLog {
-    return new DeltaLog(this.#folderAt(location), this.#options.database, this.#options.environment);
+  open(address: TableAddress): TableLog {
+    const { storage, database, environment, catalogs = new Catalogs() } = this.#options;
+    const id = address.options?.managedId;
+    if (id === undefined) return new DeltaLog(this.#folderAt(address.location), database, environment);
+    const [root, place] = [normalizeLocation(address.location), catalogs.of(address)];
+    const catalog = place?.catalog.managingCatalog?.(place.name, id, root);
+    if (!catalog)
+      throw unsupported(CATALOG_MANAGED, `needs the table's catalog, which ${place?.catalog.label} is not`);
+    return new ManagedLog(new ManagedFolder(storage, root, catalog), catalog, database, environment);
   }
 
   /** A folder has one log. */

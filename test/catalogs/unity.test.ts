@@ -158,6 +158,14 @@ test("temporary credentials are those of the table's store, if the server has an
     expect(await open().credentials(`main.keys.${name}`)).toBeUndefined();
   expect(await open("?vended-credentials=false").credentials("main.keys.s3")).toBeUndefined();
 
+  // A managed table's come from another call.
+  const managed = { table_type: "MANAGED", properties: { "delta.feature.catalogManaged": "supported" } };
+  unity.intercept = async ({ path }, send) => {
+    if (path.includes("/delta/v1/")) return send();
+    return [200, JSON.stringify({ ...(await unity.call("tables/main.keys.s3")), ...managed })];
+  };
+  expect((await open().credentials("main.keys.s3")).variables).toEqual(variables);
+
   const answering = (pattern: RegExp, status: number, reply: object) => {
     unity.intercept = ({ body }, send) => (pattern.test(body) ? [status, JSON.stringify(reply)] : send());
     return open().credentials("main.keys.s3");

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { CATALOG_MANAGED } from "../../delta/protocol/protocol.ts";
 import { asDelta } from "../../delta/snapshot/snapshot.ts";
 import { LakegateError, present, unsupported } from "../../errors.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../../table/format.ts";
@@ -8,8 +9,10 @@ import { allPages } from "../paging.ts";
 import { type CatalogSettings, isOn } from "../settings.ts";
 import { levelsOf, lookUp, tablePath, unityClient } from "./api.ts";
 import { temporaryCredentials } from "./credentials.ts";
-import { type Entry, entryShape, externalEntry, folderOf } from "./entry.ts";
+import { type Entry, entryShape, externalEntry, folderOf, isCatalogManaged } from "./entry.ts";
+import { ManagedTable } from "./managed-table.ts";
 
+const DELTA_API_VERSION = "1.0";
 const namesShape = z.array(z.object({ name: z.string() })).nullish();
 const pageShape = z.object({
   next_page_token: z.string().nullish(),
@@ -52,7 +55,17 @@ export class UnityCatalog implements OutsideCatalog {
       throw unsupported(`${table} in ${this.label}`, "is not a Delta table");
     const location = folderOf(entry.storage_location);
     if (entry.table_type === "EXTERNAL") return { format: "delta", location };
-    throw unsupported(`${table} in ${this.label}`, `is a ${entry.table_type} table, not an external one`);
+    if (!isCatalogManaged(entry))
+      throw unsupported(`${table} in ${this.label}`, `is a ${entry.table_type} table without catalogManaged`);
+    const query = new URLSearchParams({
+      catalog: levelsOf(table)[0],
+      "protocol-versions": DELTA_API_VERSION,
+    });
+    if (
+      !(await lookUp(this.#client, `delta/v1/config?${query}`, z.object({}), "agree on a protocol version"))
+    )
+      throw unsupported(CATALOG_MANAGED, `needs the API for Delta clients, which ${this.label} lacks`);
+    return { format: "delta", location, options: { managedId: entry.table_id } };
   }
 
   /** An external table. It makes a schema that is missing, but no catalog. */
@@ -82,11 +95,15 @@ export class UnityCatalog implements OutsideCatalog {
     if (!entry) return;
     if (entry.table_type !== "EXTERNAL")
       throw unsupported(
-        "catalogManaged",
+        CATALOG_MANAGED,
         `tables lose their files with their name: drop ${table} in ${this.label} itself`,
       );
     const reply = await this.#client.send(tablePath(table), { method: "DELETE" });
     if (![200, 204, 404].includes(reply.status)) throw this.#client.failure(`drop ${table}`, reply);
+  }
+
+  managingCatalog(table: string, id: string, root: string): ManagedTable {
+    return new ManagedTable(this.#client, table, id, root);
   }
 
   async credentials(table: string): Promise<VendedCredentials | undefined> {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Metadata } from "../../delta/log/actions.ts";
+import { CATALOG_MANAGED } from "../../delta/protocol/protocol.ts";
 import { decodeUri } from "../../delta/snapshot/paths.ts";
 import { normalizeLocation } from "../../storage/location.ts";
 
@@ -14,7 +15,7 @@ export const entryShape = z.object({
 });
 export type Entry = z.output<typeof entryShape>;
 
-type DeltaType =
+export type DeltaType =
   | string
   | { type: "array"; elementType: DeltaType; containsNull: boolean }
   | { type: "map"; keyType: DeltaType; valueType: DeltaType; valueContainsNull: boolean }
@@ -34,6 +35,10 @@ const SQL_TYPES: Readonly<Record<string, string>> = {
   long: "bigint",
 };
 const TYPE_NAMES: Readonly<Record<string, string>> = { integer: "int", void: "null" };
+
+export function isCatalogManaged({ table_type, properties }: Entry): boolean {
+  return table_type === "MANAGED" && Boolean(properties?.[`delta.feature.${CATALOG_MANAGED}`]);
+}
 
 /** Unity Catalog keeps locations as URIs. */
 export function folderOf(uri: string): string {

@@ -16,6 +16,16 @@ import { commitName, type LogFolder } from "./folder.ts";
 /** What makes a version of a Delta table current. */
 export type DeltaCommitter = Committer<DeltaSnapshot, readonly Action[], NewVersion>;
 
+/** The next snapshot is made now, so that nothing is left to fail once the write has landed. */
+export function encodeVersion(
+  base: DeltaSnapshot,
+  actions: readonly Action[],
+): { version: bigint; bytes: Buffer; step: ReturnType<DeltaSnapshot["after"]> } {
+  const [version, bytes] = [base.version + 1n, encodeActions(actions)];
+  const step = base.after({ version, actions, head: headOf(bytes), timestampMs: statedTimeMs(actions) ?? 0 });
+  return { version, bytes, step };
+}
+
 /** Whoever creates a version's file in `_delta_log` has committed. */
 export class LogCommitter implements DeltaCommitter {
   readonly #folder: LogFolder;
@@ -28,15 +38,7 @@ export class LogCommitter implements DeltaCommitter {
 
   propose(base: DeltaSnapshot, actions: readonly Action[]): PendingWrite<NewVersion> {
     const [folder, continuity] = [this.#folder, this.#continuity];
-    const version = base.version + 1n;
-    const bytes = encodeActions(actions);
-    // The next snapshot is made now, so that nothing is left to fail once the write has landed.
-    const step = base.after({
-      version,
-      actions,
-      head: headOf(bytes),
-      timestampMs: statedTimeMs(actions) ?? 0,
-    });
+    const { version, bytes, step } = encodeVersion(base, actions);
     let writes = 0;
     return settleOnce<NewVersion>(async () => {
       // After a pause, looking first turns what would be an unknown outcome and a stray file into a plain loss.

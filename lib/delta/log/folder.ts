@@ -1,7 +1,7 @@
 import { LakegateError } from "../../errors.ts";
 import { joinLocation } from "../../storage/location.ts";
 import { putIfAbsent } from "../../storage/put-if-absent.ts";
-import type { Storage } from "../../storage/storage.ts";
+import type { Range, Storage } from "../../storage/storage.ts";
 import type { CommitSummary } from "../../table/change.ts";
 import { type Action, corrupt, parseActions } from "./actions.ts";
 import { type CommitFile, HEAD_BYTES, headOf, skim, statedTimeMs, summarize } from "./commit-file.ts";
@@ -53,6 +53,8 @@ export function checkpointName(version: bigint): string {
 export class LogFolder {
   readonly storage: Storage;
   readonly table: string;
+  /** Whether it asks the table's catalog which versions count. */
+  readonly isManaged: boolean = false;
 
   constructor(storage: Storage, table: string) {
     this.storage = storage;
@@ -102,11 +104,12 @@ export class LogFolder {
     return found === undefined ? undefined : found === head;
   }
 
+  commitBytes(version: bigint, range?: Range): Promise<Uint8Array | undefined> {
+    return this.storage.read(this.locate(commitName(version)), range);
+  }
+
   async head(version: bigint): Promise<string | undefined> {
-    const bytes = await this.storage.read(this.locate(commitName(version)), {
-      offset: 0,
-      length: HEAD_BYTES,
-    });
+    const bytes = await this.commitBytes(version, { offset: 0, length: HEAD_BYTES });
     return bytes && !isPlaceholder(bytes) ? headOf(bytes) : undefined;
   }
 
@@ -150,7 +153,7 @@ export class LogFolder {
 
   async #bytesOf(version: bigint, ifErased: IfErased): Promise<Uint8Array | undefined> {
     const location = this.locate(commitName(version));
-    const bytes = await this.storage.read(location);
+    const bytes = await this.commitBytes(version);
     // A writer that is not atomic may still be filling it, so it must not pass for a version that did nothing.
     if (bytes?.length === 0) throw corrupt(`${location} is empty`);
     if (!bytes || !isPlaceholder(bytes)) return bytes;

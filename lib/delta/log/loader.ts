@@ -2,6 +2,7 @@ import type { Database } from "../../duckdb/database.ts";
 import { hasReason, LakegateError } from "../../errors.ts";
 import { PackedEntries } from "../checkpoint/packed-entries.ts";
 import { CheckpointReader } from "../checkpoint/reader.ts";
+import { CATALOG_MANAGED, withoutCatalog } from "../protocol/protocol.ts";
 import { MAX_CACHED_FILES } from "../snapshot/file.ts";
 import { DeltaSnapshot, type Position } from "../snapshot/snapshot.ts";
 import { replay, type State, stateOf } from "../snapshot/state.ts";
@@ -42,7 +43,10 @@ export function loadSnapshot(
     const own = position ? undefined : await folder.readOutline(segment.version);
     if (own) pass(own);
     position ??= { version: segment.version, head: undefined, timestampMs: undefined };
-    return new DeltaSnapshot(folder.table, state, position);
+    const snapshot = new DeltaSnapshot(folder.table, state, position);
+    if (folder.isManaged || !snapshot.rules.features.has(CATALOG_MANAGED)) return snapshot;
+    recent?.clear();
+    throw withoutCatalog();
   });
 }
 

@@ -54,7 +54,7 @@ export class DeltaLog implements TableLog {
   /** The newest checkpoint that `maintain` has seen or written. */
   #checkpointed: { tableId: string; version: bigint } | undefined;
 
-  constructor(folder: LogFolder, database: Database, environment: Environment) {
+  constructor(folder: LogFolder, database: Database, environment: Environment, committer?: DeltaCommitter) {
     this.#folder = folder;
     this.#database = database;
     this.#environment = environment;
@@ -63,7 +63,7 @@ export class DeltaLog implements TableLog {
     this.erasure = new DeltaErasure(folder, database, environment, this.#checkpointing);
     this.overwrites = new DeltaOverwrites(folder);
     this.#continuity = new Continuity(folder, database, environment);
-    this.#committer = new LogCommitter(folder, this.#continuity);
+    this.#committer = committer ?? new LogCommitter(folder, this.#continuity);
   }
 
   async latest(): Promise<Snapshot> {

@@ -96,14 +96,18 @@ test.each([
   await expect((await DeltaTable.handMade(options)).log.latest()).rejects.toMatchObject(refusal(feature));
 });
 
-test("advance refuses a new reader feature, and recovers when it is dropped", async () => {
-  const table = await DeltaTable.handMade({});
-  const start = await table.log.latest();
-  await table.writeCommit(1, { protocol: withFeatures(["future"]) });
-  await expect(table.log.advance(start)).rejects.toMatchObject(refusal("future"));
-  await table.writeCommit(2, { protocol: legacy(2) });
-  expect(await table.log.advance(start)).toMatchObject({ snapshot: { version: 2n }, steps: undefined });
-});
+test.each(["future", "catalogManaged"])(
+  "advance refuses %s, and recovers when it is dropped",
+  async (name) => {
+    const table = await DeltaTable.handMade({});
+    const start = await table.log.latest();
+    await table.writeCommit(1, { protocol: withFeatures([name]) });
+    await expect(table.log.advance(start)).rejects.toMatchObject(refusal(name));
+    await expect(table.log.snapshotAt(1n)).rejects.toMatchObject(refusal(name));
+    await table.writeCommit(2, { protocol: legacy(2) });
+    expect(await table.log.advance(start)).toMatchObject({ snapshot: { version: 2n }, steps: undefined });
+  },
+);
 
 test.each([
   ["generatedColumns", { protocol: legacy(4), fields: column({ "delta.generationExpression": 1 }) }],

@@ -1,4 +1,4 @@
-import { unsupported } from "../../errors.ts";
+import { type LakegateError, unsupported } from "../../errors.ts";
 import type { Protocol } from "../log/actions.ts";
 
 const FEATURE_READER_VERSION = 3;
@@ -21,6 +21,9 @@ export const REDIRECT_FEATURES: readonly string[] = [REDIRECT_READER_WRITER, RED
 
 /** Other engines do not know it, so they read the table and refuse to write it. */
 export const SOLE_WRITER_FEATURE = "lakegateSoleWriter";
+
+/** Only its catalog gives a table this feature, and only through that catalog may the table be opened. */
+export const CATALOG_MANAGED = "catalogManaged";
 
 const READER_WRITER_FEATURES = [
   REDIRECT_READER_WRITER,
@@ -88,7 +91,16 @@ export function assertReadable({ minReaderVersion, readerFeatures }: Protocol): 
 /** What in the protocol Lakegate does not know well enough to write anything, even a checkpoint. */
 export function unknownToWriter({ minWriterVersion, writerFeatures }: Protocol): string | undefined {
   if (minWriterVersion > FEATURE_WRITER_VERSION) return `Delta writer version ${minWriterVersion}`;
-  return writerFeatures?.find((name) => !WRITTEN_FEATURES.has(name) && !HARMLESS_UNUSED.has(name));
+  return writerFeatures?.find(
+    (name) => !WRITTEN_FEATURES.has(name) && !HARMLESS_UNUSED.has(name) && name !== CATALOG_MANAGED,
+  );
+}
+
+export function withoutCatalog(): LakegateError {
+  return unsupported(
+    CATALOG_MANAGED,
+    "is supported only for a table that is registered by its name in Unity Catalog",
+  );
 }
 
 /** The lowest protocol that has the features, and at least the given versions. */
@@ -138,5 +150,5 @@ export function changedProtocol(
 }
 
 function bindsReaders(name: string): boolean {
-  return READER_WRITER_FEATURES.includes(name) || VARIANT_FEATURES.includes(name);
+  return READER_WRITER_FEATURES.includes(name) || VARIANT_FEATURES.includes(name) || name === CATALOG_MANAGED;
 }

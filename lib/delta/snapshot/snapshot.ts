@@ -8,7 +8,7 @@ import { type ChangeFile, corrupt } from "../log/actions.ts";
 import { type CommitFile, summarize } from "../log/commit-file.ts";
 import { refusedProperty } from "../protocol/obligations.ts";
 import { isTrue, type Properties } from "../protocol/properties.ts";
-import { unknownToWriter } from "../protocol/protocol.ts";
+import { CATALOG_MANAGED, unknownToWriter, withoutCatalog } from "../protocol/protocol.ts";
 import { redirectRefusal } from "../protocol/redirect.ts";
 import { parsePartition } from "../schema/partition-values.ts";
 import { CLUSTERING_DOMAIN } from "../statistics/columns.ts";
@@ -103,6 +103,8 @@ export class DeltaSnapshot implements Snapshot {
     const { state, paths } = replay(location, this.state, file.actions);
     const { version, head, timestampMs } = file;
     const snapshot = new DeltaSnapshot(location, state, { version, head, timestampMs }, this);
+    if (snapshot.rules.features.has(CATALOG_MANAGED) && !this.rules.features.has(CATALOG_MANAGED))
+      throw withoutCatalog();
     const changes = Array.from(paths, (path) => ({
       before: this.files.get(path),
       after: snapshot.files.get(path),

@@ -14,7 +14,7 @@ export function createFormats(
   catalogs?: Catalogs,
 ): Formats {
   return {
-    delta: new DeltaFormat({ storage, database, environment }),
+    delta: new DeltaFormat({ storage, database, environment, catalogs }),
     iceberg: new IcebergFormat({ storage, environment, catalogs }),
   };
 }
