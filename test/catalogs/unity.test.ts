@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, expect, test } from "vitest";
+import { afterAll, afterEach, expect, onTestFinished, test } from "vitest";
 import { parseCatalog } from "../../lib/catalog/settings.ts";
 import { UnityCatalog } from "../../lib/catalog/unity/catalog.ts";
 import { systemEnvironment } from "../../lib/environment.ts";
@@ -8,6 +8,7 @@ import { deltaRs, writeTogether } from "../stores/support/engines.ts";
 import { loseReply } from "../support/committers.ts";
 import { DELTA_COPY, ICEBERG_COPY, refusal } from "../support/lake.ts";
 import { range } from "../support/lifecycle.ts";
+import { startMinio } from "../support/minio.ts";
 import { clients } from "./support/engines.ts";
 import { lakeWith } from "./support/suite.ts";
 import { S3_KEYS, startUnity } from "./support/unity.ts";
@@ -30,12 +31,13 @@ async function enter(table: string, storage_location: string, data_source_format
 }
 
 /** An empty table that delta-rs makes. */
-async function external(table: string, location: string) {
+async function external(table: string, location: string, options = {}) {
   await clients.run(
-    `from deltalake import DeltaTable\nDeltaTable.create(args, table("id bigint, v string", []).schema)`,
-    location,
+    `from deltalake import DeltaTable
+DeltaTable.create(args["location"], table("id bigint, v string", []).schema, storage_options=args["options"])`,
+    { location, options },
   );
-  await enter(table, `file://${location}`);
+  await enter(table, location.replace(/^\//, "file:///"));
 }
 
 function open(query = "", env: Record<string, string> = unity.catalog.env) {
@@ -184,4 +186,28 @@ test("temporary credentials are those of the table's store, if the server has an
   expect((await answering(/READ/, 200, { gcp_oauth_token: { oauth_token: "t" } })).variables).toEqual({
     GOOGLE_OAUTH_ACCESS_TOKEN: "t",
   });
+});
+
+test("a server with no keys of its own writes a table in S3 with those that the catalog vends", async () => {
+  const minio = await startMinio();
+  onTestFinished(() => minio.stop());
+  const [location, options] = [`s3://${minio.bucket}/t`, { ...minio.env, AWS_ALLOW_HTTP: "true" }];
+  await external("main.cloud.t", location, options);
+  // The server's keys are made up, so MinIO's take their place.
+  const keys = { access_key_id: options.AWS_ACCESS_KEY_ID, secret_access_key: options.AWS_SECRET_ACCESS_KEY };
+  unity.intercept = ({ path }, send) =>
+    path.endsWith("/temporary-table-credentials")
+      ? [200, JSON.stringify({ aws_temp_credentials: keys })]
+      : send();
+  const env = {
+    ...minio.env,
+    ...unity.catalog.env,
+    AWS_ACCESS_KEY_ID: "nobody",
+    AWS_SECRET_ACCESS_KEY: "opens-nothing",
+  };
+  const { register } = await lakeWith({ ...unity.catalog, env }, { allowLocation: [location] });
+  const table = await register(DELTA_COPY, "main.cloud.t");
+  await table.append([[1, "a"]]);
+  await table.update("id = 1", { v: "'b'" });
+  expect(await deltaRs(options, clients).rows(table)).toEqual([[1, "b"]]);
 });
