@@ -111,7 +111,15 @@ export class PackedChunk implements Chunk {
         longs: this.#longs.subarray(LONGS * index, LONGS * (index + 1)),
       });
     }
-    return new PackedChunk(this.format, rows, this.partitions);
+    // The ranges reach the manifest list, which must not go on telling of a partition that is gone.
+    const isOneValue = ({ min, max, hasNull, hasNaN }: Range): boolean =>
+      min === max && (min === undefined || !(hasNull || hasNaN));
+    if (rows.length === 0 || this.partitions.every(isOneValue))
+      return new PackedChunk(this.format, rows, this.partitions);
+    const entries = [...Array(this.size).keys()].flatMap((index) =>
+      indexes.has(index) ? [] : this.at(index),
+    );
+    return new PackedChunk(this.format, rows, partitionRangesOf(entries, this.format));
   }
 
   /** Whether an entry of another chunk has the same bytes, with the same meaning. */
