@@ -13,6 +13,7 @@ import { freePorts } from "../support/servers.ts";
 import { storageContract } from "../support/storage-contract.ts";
 import { ACCOUNT, type Azurite, HOST, launchAzurite, startAzurite } from "./support/azurite.ts";
 import { deltaRs, pyIceberg, writeTogether } from "./support/engines.ts";
+import { erasureSuite, folderRaceTest } from "./support/erasure.ts";
 import { faultSuite, lakeOn, open, PYICEBERG_ADDS, refusedStart, spellingSuite } from "./support/suites.ts";
 
 let azure: Azurite;
@@ -49,6 +50,20 @@ spellingSuite(
   ],
   (table, path, size) => byPyIceberg().run(table, PYICEBERG_ADDS, { path, size }),
 );
+
+describe.each(["lake", "tree"])("in the container %s", (name) => {
+  const store = () => ({ ...azure, root: `az://${name}`, env: withSas(azure.sas(name)) });
+  const container = () => azure.direct.getContainerClient(name);
+  if (name === "tree") folderRaceTest(store, /^DELETE/);
+  erasureSuite(store, {
+    async namesBelow(prefix) {
+      const names = [];
+      for await (const blob of container().listBlobsFlat({ prefix })) names.push(blob.name);
+      return names;
+    },
+    litter: (path) => container().uploadBlockBlob(path, "", 0, { metadata: { hdi_isfolder: "true" } }),
+  });
+});
 
 test("delta-rs and Lakegate write one table", async () => {
   const { lake } = await lakeOn(azure, "az://lake/with-delta-rs");

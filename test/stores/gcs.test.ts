@@ -10,6 +10,7 @@ import { python } from "../support/python.ts";
 import { freePorts } from "../support/servers.ts";
 import { storageContract } from "../support/storage-contract.ts";
 import { pyIceberg, writeTogether } from "./support/engines.ts";
+import { erasureSuite } from "./support/erasure.ts";
 import { errorReply, type Gcs, jsonReply, startGcs } from "./support/gcs.ts";
 import { faultSuite, lakeOn, open, PYICEBERG_ADDS, refusedStart, spellingSuite } from "./support/suites.ts";
 
@@ -29,6 +30,16 @@ const byPyIceberg = () =>
 
 storageContract("on fake-gcs-server", () => ({ warehouse: "gs://lake/contract", env: gcs.env }));
 faultSuite("Google Cloud Storage", () => gcs, { create: /^POST/, read: /alt=media/, part: /^PUT/ });
+erasureSuite(() => gcs, {
+  async namesBelow(prefix) {
+    const reply = await fetch(`${gcs.origin}/storage/v1/b/lake/o?${new URLSearchParams({ prefix })}`);
+    return (await reply.json()).items.map(({ name }) => name);
+  },
+  litter(path) {
+    const query = new URLSearchParams({ uploadType: "media", name: `${path}/` });
+    return fetch(`${gcs.origin}/upload/storage/v1/b/lake/o?${query}`, { method: "POST", body: "" });
+  },
+});
 spellingSuite(
   () => gcs,
   () => ["gs://lake", "gcs://lake"],

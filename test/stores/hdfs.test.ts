@@ -16,6 +16,7 @@ import { freePorts } from "../support/servers.ts";
 import { type Plugin, startPlugin } from "../support/spark-plugin.ts";
 import { storageContract } from "../support/storage-contract.ts";
 import { type Engine, writeTogether } from "./support/engines.ts";
+import { erasureSuite, folderRaceTest } from "./support/erasure.ts";
 import { type Hdfs, startHdfs } from "./support/hdfs.ts";
 import { faultSuite, lakeOn, open, refusedStart, spellingSuite } from "./support/suites.ts";
 
@@ -27,6 +28,19 @@ afterAll(() => hdfs.stop());
 
 storageContract("on HDFS", () => ({ warehouse: `webhdfs://${hdfs.http[0]}/contract`, env: {} }));
 faultSuite("HDFS", () => hdfs, { create: /op=RENAME/, read: /op=OPEN.*namenoderpcaddress/ });
+folderRaceTest(() => hdfs, /op=DELETE/);
+erasureSuite(() => hdfs, {
+  async namesBelow(path) {
+    const { FileStatuses } = await hdfs.administer("GET", `/${path}?op=LISTSTATUS`);
+    const names = [];
+    for (const { pathSuffix, type } of FileStatuses.FileStatus) {
+      const name = `${path}/${pathSuffix}`;
+      names.push(name, ...(type === "DIRECTORY" ? await this.namesBelow(name) : []));
+    }
+    return names;
+  },
+  litter: (path, storage) => storage.put(`${hdfs.root}/${path}/.lakegate-tmp-1`, Buffer.from("half")),
+});
 
 test("a file is not seen until it is whole, and a DataNode's failure leaves nothing behind", async () => {
   const { storage } = await lakeOn(hdfs);

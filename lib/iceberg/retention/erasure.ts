@@ -65,7 +65,7 @@ export class IcebergErasure implements Erasure {
       for (const entry of (await inventory.entriesOfUnused(path)) ?? [])
         visitor({ ...inventory.namingOf(entry), version: NO_VERSION });
     });
-    return readable.map(({ version }) => version).filter((version) => version !== NO_VERSION);
+    return readable.flatMap(({ json, version }) => (version === NO_VERSION ? [] : versionOf(json)));
   }
 
   async forget(head: Snapshot, { through, commit }: Forgetting): Promise<void> {

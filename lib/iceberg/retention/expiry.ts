@@ -113,15 +113,29 @@ export function unretainedSnapshots(metadata: TableMetadata, sinceMs: number, no
   );
 }
 
-/** The snapshots up to a version, but for those that a branch or tag points to. */
+/** The snapshots up to a version, but for those that are staged, or that a branch or tag points to. */
 export function snapshotsThrough(metadata: TableMetadata, version: bigint): SnapshotJson[] {
-  const named = new Set(usersReferences(metadata).map(([, reference]) => reference["snapshot-id"]));
+  const named = new Set([
+    ...usersReferences(metadata).map(([, reference]) => reference["snapshot-id"]),
+    ...stagedIds(metadata),
+  ]);
   return sparingGuards(
     metadata,
     metadata.snapshots.filter(
       (snapshot) => versionOf(snapshot) <= version && !named.has(snapshot["snapshot-id"]),
     ),
   );
+}
+
+/** The snapshots of write-audit-publish that wait to be published. Their rows are no part of any history yet. */
+export function stagedIds(metadata: TableMetadata): bigint[] {
+  const { snapshots, refs, "snapshot-log": log } = metadata;
+  const published = new Set(snapshots.map(({ summary }) => summary?.["published-wap-id"]));
+  const audited = snapshots.filter(({ summary }) => summary?.["wap.id"] && !published.has(summary["wap.id"]));
+  if (audited.length === 0) return [];
+  const lines = Object.values(refs).flatMap((reference) => ancestry(metadata, reference["snapshot-id"]));
+  const inHistory = new Set([...lines, ...log].map((each) => each["snapshot-id"]));
+  return audited.map((snapshot) => snapshot["snapshot-id"]).filter((id) => !inHistory.has(id));
 }
 
 export function usersReferences({ refs }: TableMetadata): [string, ReferenceJson][] {

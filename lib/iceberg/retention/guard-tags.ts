@@ -47,6 +47,17 @@ export function sparingGuards(metadata: TableMetadata, leaving: readonly Snapsho
   return leaving.filter((snapshot) => !spared.has(snapshot));
 }
 
+/** The last version that must go for the snapshot to go: its own, or one that its guard tags are needed for. */
+export function guardedThrough(metadata: TableMetadata, snapshot: SnapshotJson): bigint {
+  let last = versionOf(snapshot);
+  for (const [name, reference] of Object.entries(metadata.refs)) {
+    if (reference["snapshot-id"] !== snapshot["snapshot-id"] || !isGuardTag(name)) continue;
+    for (const version of hazardsOf(metadata, name, snapshot).map(versionOf))
+      if (version > last) last = version;
+  }
+  return last;
+}
+
 /** The snapshots that make a tag necessary. Once a restore's parent is gone, no earlier one is an ancestor. */
 function hazardsOf(metadata: TableMetadata, name: string, tagged: SnapshotJson): SnapshotJson[] {
   if (name === GAP_TAG) return strandedBefore(metadata, oldestOnMain(metadata) ?? tagged);

@@ -11,7 +11,8 @@ import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { IcebergFile } from "../snapshot/data-file.ts";
 import { Archives } from "./archive.ts";
 import { ifSwept } from "./departures.ts";
-import { usersReferences } from "./expiry.ts";
+import { stagedIds, usersReferences } from "./expiry.ts";
+import { guardedThrough } from "./guard-tags.ts";
 import type { Place } from "./sweep.ts";
 
 /** A snapshot, with the version that must be given up to be rid of it, or else what keeps it. */
@@ -68,13 +69,15 @@ export class Inventory {
 
   async snapshots(): Promise<Held[]> {
     const references = usersReferences(this.#metadata).filter(([name]) => name !== "main");
+    const staged = new Set(stagedIds(this.#metadata));
     const inTable = this.#metadata.snapshots.flatMap((json): Held[] => {
       const id = json["snapshot-id"];
+      if (staged.has(id)) return [{ json, version: NO_VERSION, keptBy: `the staged snapshot ${id}` }];
       const kept = references
         .filter(([, reference]) => reference["snapshot-id"] === id)
         .map(([name, { type }]) => ({ json, version: NO_VERSION, keptBy: `the ${type} ${name}` }));
       const isFree = kept.length === 0 || id === this.#metadata["current-snapshot-id"];
-      return isFree ? [...kept, { json, version: versionOf(json) }] : kept;
+      return isFree ? [...kept, { json, version: guardedThrough(this.#metadata, json) }] : kept;
     });
     const keptBy = "metadata of the table that its catalog does not know";
     return [

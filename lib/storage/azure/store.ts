@@ -71,12 +71,21 @@ export class AzureStore implements RemoteStore {
     for await (const blobs of this.#blobsIn(folder, options)) {
       yield blobs
         .filter((blob) => !isFolder(blob) && (options.recursive || !blob.name.includes("/", start)))
-        .map(({ name, properties }) => ({
-          name: name.slice(start),
-          sizeBytes: properties.contentLength ?? 0,
-          modifiedMs: wholeSecondsMs(properties.lastModified),
-        }));
+        .map((blob) => entryOf(blob, start));
     }
+  }
+
+  async *entries(folder: string): AsyncIterable<ObjectInfo[]> {
+    const start = prefixOf(addressOf(folder).name).length;
+    for await (const blobs of this.#blobsIn(folder, { recursive: true }))
+      yield blobs.map((blob) => entryOf(blob, start));
+  }
+
+  /** Without the namespace, a blob of the folder's name may be a file, beside a mark that ends in a slash. */
+  async deleteEmptyFolder(location: string): Promise<void> {
+    const bare = location.replace(/\/$/, "");
+    const found = await this.#properties(bare);
+    await this.delete(found && isFolder(found) ? bare : location);
   }
 
   async create(location: string, bytes: Uint8Array): Promise<"created" | "exists"> {
@@ -256,6 +265,15 @@ interface ListPage {
 
 function send<Result>(request: (exchange: Exchange) => Promise<Result>, sentBytes = 0): Promise<Result> {
   return persistently(statusOf, request, sentBytes);
+}
+
+function entryOf(blob: BlobItem, start: number): ObjectInfo {
+  const { name, properties } = blob;
+  return {
+    name: (isFolder(blob) ? prefixOf(name) : name).slice(start),
+    sizeBytes: properties.contentLength ?? 0,
+    modifiedMs: wholeSecondsMs(properties.lastModified),
+  };
 }
 
 function isFolder({ metadata = {} }: { metadata?: Record<string, string> | undefined }): boolean {

@@ -38,6 +38,7 @@ const booleanAnswer = z.object({ boolean: z.boolean() });
  * That is atomic, and refuses a name that is taken unless it is told otherwise.
  */
 export class HdfsStore implements RemoteStore {
+  readonly hasTemporaryFiles = true;
   readonly #clusters: ReadonlyMap<string, WebHdfs>;
 
   /** `clusters` are by the scheme and authority of their locations, each with its own login. */
@@ -64,26 +65,30 @@ export class HdfsStore implements RemoteStore {
     return tag && (await this.head(location))?.tag !== tag ? undefined : bytes;
   }
 
-  async *pages(folder: string, { after = "", recursive }: ListOptions): AsyncIterable<ObjectInfo[]> {
+  async *pages(folder: string, options: ListOptions): AsyncIterable<ObjectInfo[]> {
+    for await (const page of this.entries(folder, options))
+      yield page.filter(
+        ({ name }) => !name.endsWith("/") && !posix.basename(name).startsWith(TEMPORARY_PREFIX),
+      );
+  }
+
+  async *entries(
+    folder: string,
+    { after = "", recursive }: ListOptions = { recursive: true },
+  ): AsyncIterable<ObjectInfo[]> {
     for (let level = [""]; level.length > 0; ) {
       const listings = await callForEach(level, undefined, async (below) =>
-        (await this.#children(`${folder}/${below}`, recursive ? "" : after)).map((status) => ({
-          name: below + status.pathSuffix,
-          status,
-        })),
+        (await this.#children(`${folder}/${below}`, recursive ? "" : after))
+          .filter(({ type }) => type === "FILE" || type === "DIRECTORY")
+          .map(({ pathSuffix, type, length, modificationTime }) => ({
+            name: below + pathSuffix + (type === "FILE" ? "" : "/"),
+            sizeBytes: length,
+            modifiedMs: modificationTime,
+          })),
       );
       const found = listings.flat();
-      const files = found.filter(
-        ({ status }) => status.type === "FILE" && !status.pathSuffix.startsWith(TEMPORARY_PREFIX),
-      );
-      yield files.map(({ name, status }) => ({
-        name,
-        sizeBytes: status.length,
-        modifiedMs: status.modificationTime,
-      }));
-      level = recursive
-        ? found.filter(({ status }) => status.type === "DIRECTORY").map(({ name }) => `${name}/`)
-        : [];
+      yield found;
+      level = recursive ? found.map(({ name }) => name).filter((name) => name.endsWith("/")) : [];
     }
   }
 
@@ -112,6 +117,7 @@ export class HdfsStore implements RemoteStore {
     return this.#replace(await this.#writeBeside(location, parts, inTurn), location);
   }
 
+  /** It takes an empty folder too. The NameNode refuses one that holds anything. */
   delete(location: string): Promise<void> {
     return this.#delete(location, false);
   }

@@ -1,15 +1,18 @@
 import { createHash, randomUUID } from "node:crypto";
 import { type FileHandle, open, rename, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, posix } from "node:path";
 import pLimit from "p-limit";
 import { sumBy } from "../../collections.ts";
 import { LakegateError } from "../../errors.ts";
 import { compareScalars } from "../../table/value.ts";
 import { attempt } from "../failure.ts";
 import type { FileCache, ObjectVersion } from "../file-cache.ts";
+import { TEMPORARY_PREFIX } from "../location.ts";
+import { callForEach } from "../parallel.ts";
 import { bytesOf, localRangesOf, type ReadRange, rangesOf } from "../pieces.ts";
 import type { ListOptions, LocalCopy, ObjectInfo, Piece, Range, Storage } from "../storage.ts";
 import { StoreFailure } from "./explain.ts";
+import { emptyFoldersAmong } from "./folders.ts";
 import { repeating } from "./requests.ts";
 import type { RemoteStore } from "./store.ts";
 import { ObjectChanged, PART_BYTES, Transfers } from "./transfers.ts";
@@ -151,12 +154,48 @@ export class RemoteStorage implements Storage {
     }
   }
 
+  /** Temporary files, or else each `Upload`. */
+  async listUnfinished(folder: string): Promise<ObjectInfo[]> {
+    if (this.#store.hasTemporaryFiles) {
+      return (await this.#entries(folder)).filter(
+        ({ name }) => !name.endsWith("/") && posix.basename(name).startsWith(TEMPORARY_PREFIX),
+      );
+    }
+    const uploads = await this.#request("list", folder, async () => this.#store.uploads?.(folder) ?? []);
+    return uploads.map((upload) => ({
+      ...upload,
+      abort: () => this.#request("abort the upload of", `${folder}/${upload.name}`, upload.abort),
+    }));
+  }
+
+  /** A real folder that has got a file meanwhile stays, and a mere mark takes no object with it. */
+  async removeEmptyFolders(folder: string, isWanted: (path: string) => boolean): Promise<void> {
+    const store = this.#store;
+    for (const level of emptyFoldersAmong(await this.#entries(folder), isWanted)) {
+      await callForEach(level, undefined, (name) => {
+        const location = `${folder}/${name}`;
+        return this.#request("delete", location, () =>
+          store.deleteEmptyFolder ? store.deleteEmptyFolder(location) : store.delete(location),
+        );
+      });
+    }
+  }
+
   async canonical(location: string): Promise<string> {
     return this.#store.canonical?.(location) ?? location;
   }
 
   close(): void {
     this.#store.close?.();
+  }
+
+  #entries(folder: string): Promise<ObjectInfo[]> {
+    return this.#request("list", folder, async () => {
+      const pages: ObjectInfo[][] = [];
+      const listing = this.#store.entries?.(folder) ?? this.#store.pages(folder, { recursive: true });
+      for await (const page of listing) pages.push(page);
+      return pages.flat();
+    });
   }
 
   /** Works on the object as it is now, and again if it changes meanwhile. */

@@ -11,6 +11,16 @@ export interface ObjectHead {
   readonly modifiedMs: number;
 }
 
+/** An upload in parts that has not ended. It is no object yet, so it has no size, and its time is that of its start. */
+export interface Upload extends ObjectInfo {
+  /** In place of `delete`. Its writer, if there still is one, fails. */
+  abort(): Promise<void>;
+}
+
+export function isUpload(unfinished: ObjectInfo): unfinished is Upload {
+  return "abort" in unfinished;
+}
+
 /** Why a service refused. Its words may still hold a secret. */
 export interface Refusal {
   readonly status: number | undefined;
@@ -22,11 +32,22 @@ export interface Refusal {
  * otherwise throws what its client does. A folder is no object, and a missing bucket is a failure, not an absence.
  */
 export interface RemoteStore {
+  /** It writes under a name that starts with `TEMPORARY_PREFIX`, and renames. */
+  readonly hasTemporaryFiles?: boolean;
   head(location: string): Promise<ObjectHead | undefined>;
   /** Undefined if the object is missing, or has not that tag. A range is not empty, and is cut short at the end. */
   get(location: string, range?: Range, tag?: string): Promise<Uint8Array | undefined>;
   /** In any order. It may give more than the options ask for, but nothing below a subfolder unless recursive. */
   pages(folder: string, options: ListOptions): AsyncIterable<ObjectInfo[]>;
+  /**
+   * All that lies below a folder, where a recursive `pages` leaves some out: temporary files, and folders, whose names
+   * end in a slash.
+   */
+  entries?(folder: string): AsyncIterable<ObjectInfo[]>;
+  /** For a folder's entry, where `delete` will not do. A real folder that holds anything stays. */
+  deleteEmptyFolder?(location: string): Promise<void>;
+  /** None if the store will not list them, which `keepsDeleted` then tells. */
+  uploads?(folder: string): Promise<Upload[]>;
   create(location: string, bytes: Uint8Array): Promise<"created" | "exists">;
   /** Gives the new tag. */
   put(location: string, bytes: Uint8Array): Promise<string | undefined>;

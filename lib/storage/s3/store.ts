@@ -9,6 +9,7 @@ import {
   prefixOf,
   type Refusal,
   type RemoteStore,
+  type Upload,
   wholeSecondsMs,
 } from "../remote/store.ts";
 import { MAX_PARTS, sendParts } from "../remote/transfers.ts";
@@ -16,8 +17,8 @@ import type { ListOptions, ObjectInfo, Piece, Range } from "../storage.ts";
 import { copiedBytesOf, partsOf } from "./parts.ts";
 import { type Address, addressOf, getBytes, isMissing, statusOf } from "./requests.ts";
 
-/** How stores refuse to copy a part: as a bad request, a missing right, or something that they lack. */
-const NO_COPYING = [400, 403, 405, 501];
+/** How stores refuse to copy a part, or to list uploads: as a bad request, a missing right, or something that they lack. */
+const NOT_OFFERED = [400, 403, 405, 501];
 
 /** What each new object is asked to be encrypted with, instead of the bucket's default. */
 export type Encryption = Pick<PutObjectRequest, "ServerSideEncryption" | "SSEKMSKeyId" | "BucketKeyEnabled">;
@@ -76,12 +77,29 @@ export class S3Store implements RemoteStore {
       });
       yield (page.Contents ?? []).map(({ Key = "", Size = 0, LastModified }) => {
         if (!LastModified) throw new Error(`the store gave no time for ${Key}`);
-        const key = page.EncodingType === "url" ? decodeURIComponent(Key.replaceAll("+", " ")) : Key;
+        const key = decoded(Key, page);
         return { name: key.slice(prefix.length), sizeBytes: Size, modifiedMs: wholeSecondsMs(LastModified) };
       });
       token = page.IsTruncated ? page.NextContinuationToken : undefined;
       if (page.IsTruncated && !token) throw new Error("the store cut the listing short");
     } while (token);
+  }
+
+  async uploads(folder: string): Promise<Upload[]> {
+    const { Bucket, Key: folderKey } = addressOf(folder);
+    const prefix = prefixOf(folderKey);
+    try {
+      const found = await this.#uploadsIn(Bucket, prefix);
+      // MinIO takes a prefix for one whole key, and lists the others only when it is given none.
+      const all =
+        found.length > 0 || !this.#client.config.forcePathStyle ? found : await this.#uploadsIn(Bucket, "");
+      return all.flatMap(({ name, ...upload }) =>
+        name.startsWith(prefix) ? { ...upload, name: name.slice(prefix.length) } : [],
+      );
+    } catch (error) {
+      if (NOT_OFFERED.includes(statusOf(error) ?? 0)) return [];
+      throw error;
+    }
   }
 
   async create(location: string, bytes: Uint8Array): Promise<"created" | "exists"> {
@@ -131,7 +149,7 @@ export class S3Store implements RemoteStore {
       });
       return true;
     } catch (error) {
-      if (NO_COPYING.includes(statusOf(error) ?? 0)) return false;
+      if (NOT_OFFERED.includes(statusOf(error) ?? 0)) return false;
       throw error;
     }
   }
@@ -156,11 +174,18 @@ export class S3Store implements RemoteStore {
   }
 
   async keepsDeleted(location: string): Promise<string | undefined> {
-    const { Bucket } = addressOf(location);
+    const { Bucket, Key } = addressOf(location);
     const { Status } = await this.#client.getBucketVersioning({ Bucket });
     if (Status === "Suspended")
       return `versioning of the S3 bucket ${Bucket} is suspended, and it keeps the versions from before that`;
-    return Status && `the S3 bucket ${Bucket} has versioning, so it keeps deleted and replaced objects`;
+    if (Status) return `the S3 bucket ${Bucket} has versioning, so it keeps deleted and replaced objects`;
+    try {
+      await this.#client.listMultipartUploads({ Bucket, Prefix: prefixOf(Key), MaxUploads: 1 });
+      return undefined;
+    } catch (error) {
+      if (!NOT_OFFERED.includes(statusOf(error) ?? 0)) throw error;
+      return `the S3 bucket ${Bucket} may keep unfinished uploads; to find them takes s3:ListBucketMultipartUploads`;
+    }
   }
 
   explain(error: unknown): Refusal | undefined {
@@ -172,6 +197,26 @@ export class S3Store implements RemoteStore {
 
   close(): void {
     this.#client.destroy();
+  }
+
+  /** By their whole keys. */
+  async #uploadsIn(Bucket: string, Prefix: string): Promise<Upload[]> {
+    const uploads: Upload[] = [];
+    for (let from = {}; ; ) {
+      const page = await this.#client.listMultipartUploads({ Bucket, Prefix, EncodingType: "url", ...from });
+      for (const { Key = "", UploadId, Initiated } of page.Uploads ?? []) {
+        const name = decoded(Key, page);
+        const abort = async (): Promise<void> => {
+          await this.#client.abortMultipartUpload({ Bucket, Key: name, UploadId }).catch((error: unknown) => {
+            if (!isMissing(error)) throw error;
+          });
+        };
+        uploads.push({ name, sizeBytes: 0, modifiedMs: Initiated?.getTime() ?? Infinity, abort });
+      }
+      if (!page.IsTruncated) return uploads;
+      if (!page.NextKeyMarker && !page.NextUploadIdMarker) throw new Error("the store cut the listing short");
+      from = { KeyMarker: decoded(page.NextKeyMarker ?? "", page), UploadIdMarker: page.NextUploadIdMarker };
+    }
   }
 
   async #send(Body: Uint8Array, request: PartRequest): Promise<string | undefined> {
@@ -199,4 +244,8 @@ export class S3Store implements RemoteStore {
       throw error;
     }
   }
+}
+
+function decoded(key: string, { EncodingType }: { EncodingType?: string | undefined }): string {
+  return EncodingType === "url" ? decodeURIComponent(key.replaceAll("+", " ")) : key;
 }

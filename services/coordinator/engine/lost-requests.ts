@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { joinLocation } from "../../../lib/storage/location.ts";
 import { encodeRecord, readRecord } from "../../../lib/storage/record-chain.ts";
-import { commitMemberSchema } from "../../../lib/table/commit-record.ts";
+import { commitMemberSchema, withoutPaths } from "../../../lib/table/commit-record.ts";
 import type { Context } from "./context.ts";
 import type { JournalEntry } from "./request-journal.ts";
 
@@ -71,6 +71,15 @@ export class LostRequests {
         this.#lostVersions.add(String(Number.parseInt(name, 10)));
       });
       if (loss) this.#byName.set(name, loss);
+    }
+  }
+
+  /** For an erasure. */
+  async forgetPaths(): Promise<void> {
+    await this.read();
+    for (const [name, loss] of this.#byName) {
+      if (loss.members.some(({ unusedFiles }) => unusedFiles))
+        await this.add(name.replace(/\.json$/, ""), { ...loss, members: loss.members.map(withoutPaths) });
     }
   }
 

@@ -19,6 +19,7 @@ import { planErasure } from "./plan.ts";
 import { mark, purge } from "./purge.ts";
 import type { ErasureRecord, ErasureRecords } from "./records.ts";
 import { type Remaining, remainingElsewhere, summarized } from "./remaining.ts";
+import { silenceRefusals } from "./rest-answers.ts";
 import { Search } from "./search.ts";
 
 /** Only writers that keep bringing such rows make more than one necessary. */
@@ -101,6 +102,7 @@ export async function erase(
     ...spared.map((what) => ({ what, why: search.objects.has(what) ? BROUGHT_BACK : OUT_OF_REACH })),
     ...(await clearRecords(erasing, through, surroundings)),
     ...(await remainingElsewhere(catalog, table, head)),
+    ...(await newcomers(table, search)).map((what) => ({ what, why: BROUGHT_BACK })),
   ];
   return {
     version,
@@ -123,6 +125,15 @@ async function clearHead(
     if (!reachesHead(search, head) || purges === MAX_PURGES) return { head, rowsDeleted };
     rowsDeleted += BigInt(await purge(catalog, table, where, (path) => search.findings.has(path), call));
   }
+}
+
+/** The files with such rows that have come since the last search. */
+async function newcomers(table: OpenTable, search: Search): Promise<string[]> {
+  const before = new Map(search.findings);
+  await search.run(await table.sequencer.newest());
+  return [...search.findings].flatMap(([path, finding]) =>
+    finding === "holds" && before.get(path) !== finding ? path : [],
+  );
 }
 
 function reachesHead(search: Search, head: Snapshot): boolean {
@@ -179,6 +190,8 @@ async function clearRecords(
   await new Copies(context, location).forget(through, call.signal);
   await table.sequencer.vacuumLists.conceal();
   await table.ledger.forgetPaths();
+  await table.ledger.lost.forgetPaths();
+  await silenceRefusals(context, catalog.locations.warehouse, call.signal);
   await finishTransactions(catalog, call.signal);
   const leftovers = await removeLeftovers(table, catalog.locations.warehouse, surroundings, call.signal);
   await context.storage.removeEmptyFolders?.(location, (path) => path.includes("="));

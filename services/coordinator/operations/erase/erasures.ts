@@ -41,10 +41,20 @@ export class Erasures {
     const { ifOwner = (_table, work) => work() } = this.#surroundings;
     for await (const record of this.#records.all()) {
       if (signal.aborted || this.#running.has(record.tableId)) continue;
-      await ifOwner(record.table, () =>
-        this.#running.run(record.tableId, () => this.#finish(record, signal)),
+      const table = await this.#nameOf(record);
+      await ifOwner(table, () =>
+        this.#running.run(record.tableId, () => this.#finish({ ...record, table }, signal)),
       );
     }
+  }
+
+  /** The table may have been renamed since. */
+  async #nameOf({ table, tableId }: ErasureRecord): Promise<string> {
+    const { registry } = this.#catalog;
+    const binding = await registry.lookUp(table).catch(() => undefined);
+    if (binding?.content.table?.tableId === tableId) return table;
+    const all = await registry.list({ limit: Infinity });
+    return all.find(([, entry]) => entry.tableId === tableId)?.[0] ?? table;
   }
 
   async #finish(record: ErasureRecord, signal: AbortSignal): Promise<void> {
@@ -54,7 +64,11 @@ export class Erasures {
     if (!(await this.#records.read(record))) return;
     try {
       const { remaining } = await tables.use(record, (table) =>
-        this.#erase(table, where, { signal, principal }),
+        this.#erase(table, where, { signal, principal }).catch((error: unknown) => {
+          if (!record.found || !hasReason(error, "BAD_EXPRESSION")) throw error;
+          // Its columns have changed since. What it had found needs no predicate.
+          return this.#erase(table, where, { signal, principal }, "FALSE");
+        }),
       );
       context.logger.warn(
         { table: name, remaining: remaining.length },
@@ -72,9 +86,9 @@ export class Erasures {
     }
   }
 
-  async #erase(table: OpenTable, where: string, call: Call): Promise<Erased> {
+  async #erase(table: OpenTable, where: string, call: Call, sought = where): Promise<Erased> {
     const [records, { tableId }] = [this.#records, table.head];
-    const erasing = { catalog: this.#catalog, table, where, call };
+    const erasing = { catalog: this.#catalog, table, where: sought, call };
     const search = await newSearch(erasing);
     const begun = { formatVersion: 1, table: table.name, tableId, where, principal: call.principal } as const;
     const record = { ...(await records.read(begun)), ...begun };

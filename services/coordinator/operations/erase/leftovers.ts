@@ -1,10 +1,11 @@
 import { sleep } from "../../../../lib/environment.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
 import { callForEach } from "../../../../lib/storage/parallel.ts";
+import { isUpload, type Upload } from "../../../../lib/storage/remote/store.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import type { Context } from "../../engine/context.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { isNeededBy, preparedIn } from "./prepared.ts";
+import { foldersOfHolders, isNeededBy, preparedIn } from "./prepared.ts";
 import type { Remaining } from "./remaining.ts";
 
 /** A file that nobody has touched or taken away in this time is not being written. */
@@ -13,6 +14,14 @@ const QUIET_MS = 2_000;
 const CLOCK_MARGIN_MS = 2_000;
 /** Other coordinators' requests are out of sight. Hardly any lasts this long, and one that does is sent again. */
 const UNSEEN_REQUEST_MS = 60 * 60_000;
+/** Its commit would pass through Lakegate, which refuses a file that is gone. */
+export const WRITTEN_BY_LAKEGATE = /(^|\/)part-[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}[^/]*$/;
+
+const WHY = {
+  inUse: "a request that is still running may need it; erase again once that has ended",
+  foreign:
+    "it is an unfinished upload, whose parts cannot be read; abort it, or erase again once it has ended",
+};
 
 /** What an erasure needs of the process that it runs in. */
 export interface Surroundings {
@@ -51,8 +60,6 @@ export async function removeLeftovers(
 ): Promise<Remaining[]> {
   const { context, location } = table;
   const { storage, stagingFolder, environment } = context;
-  const located = (folder: string, objects: readonly ObjectInfo[] = []): ObjectInfo[] =>
-    objects.map((object) => ({ ...object, name: joinLocation(folder, object.name) }));
   const unprepared = async (objects: readonly ObjectInfo[]): Promise<ObjectInfo[]> => {
     const prepared = await preparedIn(table);
     return objects.filter(
@@ -64,23 +71,63 @@ export async function removeLeftovers(
     ...located(stagingFolder, await storage.list(stagingFolder)),
     ...(await unprepared(located(epochs, await storage.list(epochs, { recursive: true })))),
   ];
-  const unfinished: ObjectInfo[] = [];
-  for (const folder of [location, joinLocation(warehouse, "_lakegate")])
-    unfinished.push(...located(folder, await storage.listUnfinished?.(folder)));
-  const all = [...ofRequests, ...unfinished];
-  if (all.length === 0) return [];
+  const folders = [location, joinLocation(warehouse, "_lakegate")];
+  const unfinished = await unfinishedIn(context, folders);
+  const uploads = unfinished.filter(isUpload);
+  const all = [...ofRequests, ...unfinished.filter((each) => !isUpload(each))];
+  if (all.length + uploads.length === 0) return [];
 
-  const busySinceMs = Math.min(
-    await outlastCalls(),
-    ifOwner ? environment.now() - UNSEEN_REQUEST_MS : Infinity,
-  );
+  const unseenSinceMs = environment.now() - UNSEEN_REQUEST_MS;
+  const busySinceMs = Math.min(await outlastCalls(), ifOwner ? unseenSinceMs : Infinity) - CLOCK_MARGIN_MS;
   const untouched = await unprepared(await untouchedOf(context, all, signal));
-  const mayBeInUse = ({ modifiedMs }: ObjectInfo): boolean => modifiedMs > busySinceMs - CLOCK_MARGIN_MS;
+  // Outside a cluster too, another coordinator may be preparing an epoch, and would acknowledge it without its files.
+  const held = (await foldersOfHolders(table)).map((folder) => joinLocation(location, folder));
+  const mayBeInUse = ({ name, modifiedMs }: ObjectInfo): boolean =>
+    modifiedMs > busySinceMs ||
+    (modifiedMs > unseenSinceMs && held.some((folder) => name.startsWith(folder)));
   await callForEach(
     untouched.filter((object) => !mayBeInUse(object)),
     signal,
     ({ name }) => storage.delete(name),
   );
-  const why = "a request that is still running may need it; erase again once that has ended";
-  return untouched.filter(mayBeInUse).map(({ name }) => ({ what: name, why }));
+  return [
+    ...untouched.filter(mayBeInUse).map(({ name }) => ({ what: name, why: WHY.inUse })),
+    ...(await abortUploads(context, folders, uploads, busySinceMs, signal)),
+  ];
+}
+
+function located(folder: string, objects: readonly ObjectInfo[] = []): ObjectInfo[] {
+  return objects.map((object) => ({ ...object, name: joinLocation(folder, object.name) }));
+}
+
+async function unfinishedIn({ storage }: Context, folders: readonly string[]): Promise<ObjectInfo[]> {
+  const listings = await callForEach(folders, undefined, async (folder) =>
+    located(folder, await storage.listUnfinished?.(folder)),
+  );
+  return listings.flat();
+}
+
+/**
+ * Aborts those of Lakegate's own that are still open a moment later, and gives the others. Nothing can read their parts,
+ * and some engines keep a whole job's files as uploads until it commits.
+ */
+async function abortUploads(
+  context: Context,
+  folders: readonly string[],
+  earlier: readonly Upload[],
+  busySinceMs: number,
+  signal: AbortSignal,
+): Promise<Remaining[]> {
+  if (earlier.length === 0) return [];
+  await sleep(context.environment, QUIET_MS);
+  const names = new Set(earlier.map(({ name }) => name));
+  const open = (await unfinishedIn(context, folders)).filter(isUpload).filter(({ name }) => names.has(name));
+  const left = await callForEach(open, signal, async ({ name, modifiedMs, abort }) => {
+    if (!WRITTEN_BY_LAKEGATE.test(name) && !name.includes("/_lakegate/"))
+      return [{ what: name, why: WHY.foreign }];
+    if (modifiedMs > busySinceMs) return [{ what: name, why: WHY.inUse }];
+    await abort();
+    return [];
+  });
+  return left.flat();
 }

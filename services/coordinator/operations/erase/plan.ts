@@ -5,15 +5,13 @@ import { pathsOf } from "../../rules/updates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
 import { collectableFiles } from "../vacuum/unused-files.ts";
-import { untouchedOf } from "./leftovers.ts";
+import { untouchedOf, WRITTEN_BY_LAKEGATE } from "./leftovers.ts";
 import { isNeededBy, preparedIn } from "./prepared.ts";
 import type { Remaining } from "./remaining.ts";
 import type { Search } from "./search.ts";
 
 /** No engine takes longer from writing a file to committing it. */
 const OPEN_WRITE_MS = 24 * 60 * 60_000;
-/** Its commit would pass through Lakegate, which refuses a file that is gone. */
-const WRITTEN_BY_LAKEGATE = /(^|\/)part-[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}[^/]*$/;
 
 const WHY = {
   kept: "its snapshot has such rows, or names a file that had; remove it, and erase again",

@@ -36,6 +36,13 @@ export async function preparedIn(table: Table): Promise<Prepared[]> {
   return all;
 }
 
+/** How the folders start that a writer's present holder makes. A call may be about to record one of these. */
+export async function foldersOfHolders(table: Table): Promise<string[]> {
+  return (await writersOf(table).all()).map(({ writer, record }) =>
+    writer.store.folderOf(`${record.fence}-`),
+  );
+}
+
 export function isNeededBy({ folder, paths }: Prepared, path: string): boolean {
   return paths.has(path) || path.startsWith(folder);
 }

@@ -1,11 +1,12 @@
 import { allFinished, runsOf, sumBy } from "../../../../lib/collections.ts";
 import { hasReason, toLakegateError } from "../../../../lib/errors.ts";
 import { referencedFields } from "../../../../lib/expression/inspect.ts";
-import { mayMatch } from "../../../../lib/expression/prune.ts";
+import { mayMatch, mustMatch } from "../../../../lib/expression/prune.ts";
 import type { Expression } from "../../../../lib/expression/tree.ts";
+import { FOLDER_END } from "../../../../lib/storage/remote/folders.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import { type Naming, NO_VERSION } from "../../../../lib/table/erasure.ts";
-import { type FileReference, referenceTo } from "../../../../lib/table/file.ts";
+import { type DataFile, type FileReference, referenceTo } from "../../../../lib/table/file.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
 import type { Partition } from "../../../../lib/table/partition.ts";
 import { folderValue } from "../../../../lib/table/partition-text.ts";
@@ -53,6 +54,8 @@ export class Search {
   /** Files never change, so each is read once. */
   readonly #read = new Set<string>();
   #visited: bigint | undefined;
+  /** The last run found the rows in a version, so a writer may have deleted them by key before the purge did. */
+  #hadRows = false;
 
   constructor(table: OpenTable, layout: Layout, where: Expression, signal: AbortSignal) {
     this.#table = table;
@@ -88,22 +91,25 @@ export class Search {
     const objects = await context.storage.list(location, { recursive: true });
     this.objects = new Map(objects.map((object) => [object.name, object]));
     const nested = nestedTables(objects, entry.format, "an erasure");
-    const unnamed = objects.flatMap(({ name, sizeBytes }) => {
+    const strays = objects.filter(({ name }) => {
       const isKnown = this.lastVersions.has(name) || log.erasure.isMetadata(head, name);
-      return isKnown || sizeBytes === 0 || nested.some((folder) => name.startsWith(folder)) ? [] : name;
+      return !isKnown && !nested.some((folder) => name.startsWith(folder));
     });
+    const unnamed = strays.flatMap(({ name, sizeBytes }) => (sizeBytes === 0 ? [] : name));
     this.unread = unnamed.filter((path) => !MAY_HAVE_ROWS.test(path) && !HAS_NO_ROWS.test(path));
 
     const paths = [...this.#candidates.keys(), ...unnamed.filter((path) => MAY_HAVE_ROWS.test(path))];
     const files = paths.flatMap((path) => (this.#read.has(path) ? [] : (this.#toRead(path, head) ?? [])));
     const counts = await this.#count(files);
     for (const [index, { path }] of files.entries()) this.#settle(path, counts[index]);
-    if (
-      files.some(({ path }) => this.findings.get(path) === "holds" && this.versionOf(path) !== NO_VERSION)
-    ) {
-      // They have only the rows' keys, so nothing tells which of them are these rows'.
-      for (const path of this.#keyFiles) this.#suspect(path);
-    }
+    const hasRows = files.some(
+      ({ path }) => this.findings.get(path) === "holds" && this.versionOf(path) !== NO_VERSION,
+    );
+    // They have only the rows' keys, so nothing tells which of them are these rows'.
+    if (hasRows || this.#hadRows) for (const path of this.#keyFiles) this.#suspect(path);
+    this.#hadRows = hasRows;
+    const unread = new Set(this.unread);
+    for (const { name } of strays) if (!unread.has(name) && this.#keepsFolder(name)) this.#suspect(name);
     for (const path of [...this.findings.keys()])
       for (const each of this.#positions.get(path) ?? []) this.#suspect(each);
     // These spell their data files' paths too, and nothing says which.
@@ -148,23 +154,20 @@ export class Search {
     if (kind !== "foreign" && partition && sizeBytes !== undefined)
       return { rowCount: undefined, ...file, path, sizeBytes, partition, deletes: [] };
     const isInFolders = (found: Partition): boolean =>
-      found.values.length > 0 &&
-      mayMatch(
-        this.#where,
-        {
-          path,
-          sizeBytes: 0,
-          rowCount: undefined,
-          partition: found,
-          deletes: [],
-          statistics: () => undefined,
-        },
-        "partition",
-      );
+      found.values.length > 0 && mayMatch(this.#where, fileIn(found, path), "partition");
     // Of a file that is gone, only its entry can tell: by its bounds, or its folders.
     const tells = file ? !isOutOfBounds : partition !== undefined && isInFolders(partition);
     this.#settle(path, kind === "foreign" || sizeBytes !== undefined || tells ? undefined : 0);
     return undefined;
+  }
+
+  /** Whether the file, even without a row, keeps a folder whose name matches. A checksum goes with its own file. */
+  #keepsFolder(path: string): boolean {
+    if (!path.includes("=") || FOLDER_END.test(path)) return false;
+    const summed = path.replace(/\/\.([^/]+)\.crc$/, "/$1");
+    if (summed !== path && (this.objects.has(summed) || this.findings.has(summed))) return false;
+    const partition = this.#partitionOf(path);
+    return !!partition && partition.values.length > 0 && mustMatch(this.#where, fileIn(partition, path));
   }
 
   /** What a path's folders say. Undefined if that leaves out a column of the predicate that files do not store. */
@@ -221,4 +224,9 @@ export class Search {
       counts.push(...(await allFinished(runs.map(countIn))).flat());
     return counts;
   }
+}
+
+/** A file of which only the partition is known. */
+function fileIn(partition: Partition, path: string): DataFile {
+  return { path, sizeBytes: 0, rowCount: undefined, partition, deletes: [], statistics: () => undefined };
 }
