@@ -68,7 +68,10 @@ export interface Storage {
    * is unknown. Undefined if it keeps none. A store that cannot be asked gives a sentence, and does not throw.
    */
   mayKeepDeleted?(location: string): Promise<string | undefined>;
-  /** The files below a folder that writes have begun and not finished. `list` hides them; `stat` and `delete` work. */
+  /**
+   * The files below a folder that writes have begun and not finished. `list` hides them. `stat` and `delete` work on them,
+   * but for an `Upload`, which is aborted instead.
+   */
   listUnfinished?(folder: string): Promise<ObjectInfo[]>;
   /** Where folders outlast their objects: removes the empty ones below this one, each by its relative path. */
   removeEmptyFolders?(folder: string, isWanted: (path: string) => boolean): Promise<void>;

@@ -68,6 +68,9 @@ export interface Snapshot {
   /** Whether rows may be hidden by key, with `equalityDeletes`. */
   readonly hasEqualityDeletes?: boolean | undefined;
 
+  /** The table feature by which its catalog alone may compact and vacuum it. */
+  readonly maintainedUnder?: string | undefined;
+
   /** Whether a version that changes nothing would leave the table with fewer metadata files to read. */
   isMetadataScattered?(): boolean;
   /** An application's last version, on a format that can store one without changing the table's metadata. */

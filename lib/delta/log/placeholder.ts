@@ -4,7 +4,8 @@
 
 const FEATURES = ["lakegateErasedHistory"];
 const TEXT = [
-  { commitInfo: { operation: "ERASED", engineInfo: "Lakegate" } },
+  // Where a table has in-commit timestamps, Spark shows no history if one version lacks its own.
+  { commitInfo: { inCommitTimestamp: 0, operation: "ERASED", engineInfo: "Lakegate" } },
   {
     protocol: {
       minReaderVersion: 3,

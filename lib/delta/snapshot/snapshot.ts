@@ -37,6 +37,7 @@ export class DeltaSnapshot implements Snapshot {
   readonly metadataKey: string;
   readonly appendOnlyBy: string | undefined;
   readonly redirect: Redirect | undefined;
+  readonly maintainedUnder: string | undefined;
   readonly state: State;
   readonly rules: Rules;
   readonly position: Position;
@@ -68,6 +69,7 @@ export class DeltaSnapshot implements Snapshot {
     this.protocolKey = rules.protocolKey;
     this.metadataKey = rules.metadataKey;
     this.redirect = rules.redirect;
+    this.maintainedUnder = rules.features.has(CATALOG_MANAGED) ? CATALOG_MANAGED : undefined;
     this.appendOnlyBy = isTrue(rules.properties["delta.appendOnly"]) ? "delta.appendOnly" : undefined;
   }
 

@@ -1,6 +1,6 @@
 import { runsOf, sumBy } from "../../../../lib/collections.ts";
 import { assertWithin } from "../../../../lib/config/limits.ts";
-import { LakegateError } from "../../../../lib/errors.ts";
+import { LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
 import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { OptimizeRequest, OptimizeResponse } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
@@ -80,6 +80,8 @@ async function planOptimize(table: OpenTable, options: OptimizeOptions, call: Ca
   const { layout } = snapshot;
   const { zorderBy } = options;
   assertAllowed(snapshot, false);
+  if (snapshot.maintainedUnder)
+    throw unsupported(snapshot.maintainedUnder, "tables leave optimize to their catalog");
   assertClusterable(layout, zorderBy);
   const targetBytes = targetOf(layout, options.targetFileSizeBytes);
   const where = whereOf(snapshot, options.where);

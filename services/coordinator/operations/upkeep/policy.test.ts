@@ -18,10 +18,13 @@ test.each([
   expect(dutiesOf(entry, { properties }, true)).toEqual({ compacts, isVisited });
 });
 
-test("a table with a redirect is left alone", () => {
-  const head = { properties: { "lakegate.upkeep": "true" }, redirect: { state: "ready" } };
-  expect(dutiesOf(CREATED, head, true)).toEqual({ compacts: false, isVisited: false });
-});
+test.each([{ redirect: { state: "ready" } }, { maintainedUnder: "catalogManaged" }])(
+  "a table with %j is left alone",
+  (state) => {
+    const head = { properties: { "lakegate.upkeep": "true" }, ...state };
+    expect(dutiesOf(CREATED, head, true)).toEqual({ compacts: false, isVisited: false });
+  },
+);
 
 test.each([0, 3_000, 3_600_000, 7 * DAY_MS, Infinity])(
   "an idle table with a retention of %d ms soon gets one visit a day",

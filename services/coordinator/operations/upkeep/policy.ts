@@ -28,7 +28,7 @@ export function isCreated(entry: TableEntry): boolean {
 
 /** `byDefault` is the coordinator's `--upkeep`. */
 export function dutiesOf(entry: TableEntry, head: Snapshot, byDefault: boolean): Duties {
-  if (head.redirect) return { compacts: false, isVisited: false };
+  if (head.redirect || head.maintainedUnder) return { compacts: false, isVisited: false };
   // A word that another engine set and that makes no sense is no leave to delete.
   const isStated = SETTINGS.upkeep.key in head.properties;
   const isVisited = isStated ? settingOf(head, SETTINGS.upkeep) : byDefault && isCreated(entry);
