@@ -24,11 +24,11 @@ const CONTENT = `{"formatVersion":1,"definition":"h","operation":"merge","added"
 "thinned":[{"path":"b.parquet","positions":"OjAAAAAAAAA="}]}}`;
 
 test.each([
-  ["a writer's record", RECORD, recordSchema],
-  ["an epoch's content", CONTENT, contentSchema],
-])("%s of format 1 is read whole, and a later format is refused by name", (_, text, schema) => {
+  ["a writer's record", RECORD, recordSchema, 2],
+  ["an epoch's content", CONTENT, contentSchema, 3],
+])("%s of format 1 is read whole, and a later format is refused by name", (_, text, schema, unknown) => {
   expect(decodeRecord(Buffer.from(text), schema, "here")).toEqual(JSON.parse(text));
-  const later = Buffer.from(text.replace('"formatVersion":1', '"formatVersion":2'));
+  const later = Buffer.from(text.replace('"formatVersion":1', `"formatVersion":${unknown}`));
   expect(() => decodeRecord(later, schema, "here")).toThrow(/^UNSUPPORTED_FEATURE: the format version/);
 });
 
