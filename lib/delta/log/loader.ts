@@ -20,6 +20,7 @@ export interface Segment {
 /** Cleanup can remove files between a listing and a read. The next listing shows what replaced them. */
 const MAX_LISTINGS = 3;
 const MAX_CHECKPOINTS_TRIED = 3;
+const MAX_REREADS = 10;
 
 /** Builds a version, or the newest, from storage alone. `recent` hears of each version on the way. */
 export function loadSnapshot(
@@ -72,6 +73,26 @@ export async function fromSegment<Result>(
   }
   const [first] = failures.values();
   throw wanted === undefined && first?.reason === "SNAPSHOT_TOO_OLD" ? corrupt(first.detail) : first;
+}
+
+/** Runs `read` on a listing, and again if it misses a checkpoint that cleanup or an erasure has removed since. */
+export async function fromListing<Result>(
+  folder: LogFolder,
+  read: (listing: Listing) => Promise<Result>,
+): Promise<Result> {
+  const namesIn = ({ checkpoints }: Listing): string[] => checkpoints.flatMap(({ names }) => names);
+  let listing = await folder.list();
+  for (let rereads = 0; ; rereads++) {
+    try {
+      return await read(listing);
+    } catch (error) {
+      if (!hasReason(error, "TABLE_CORRUPT") || rereads === MAX_REREADS) throw error;
+      const before = namesIn(listing);
+      listing = await folder.list();
+      const left = new Set(namesIn(listing));
+      if (before.every((name) => left.has(name))) throw error;
+    }
+  }
 }
 
 export async function* commitsOf(folder: LogFolder, segment: Segment): AsyncGenerator<CommitFile> {

@@ -17,7 +17,7 @@ import {
   type LogFolder,
   SIDECAR_FOLDER,
 } from "../log/folder.ts";
-import { fromSegment, loadSnapshot, type Segment } from "../log/loader.ts";
+import { fromListing, fromSegment, loadSnapshot, type Segment } from "../log/loader.ts";
 import { PLACEHOLDER } from "../log/placeholder.ts";
 import { pathFromUri } from "../snapshot/paths.ts";
 import { asDelta, type DeltaSnapshot } from "../snapshot/snapshot.ts";
@@ -58,17 +58,18 @@ export class DeltaErasure implements Erasure {
     if (oldest === wanted) return versions;
 
     // The log has a gap here. Whatever lies before it is read, and so is the checkpoint that leads past it.
-    const { commits, checkpoints } = await this.#folder.list();
-    const earlier = commits.filter((version) => version < oldest);
-    await callForEach(earlier, signal, async (version) =>
-      tell((await this.#folder.readCommit(version))?.actions ?? [], version),
-    );
-    const bridge = checkpoints.findLast(({ version }) => version >= oldest - 1n)?.version ?? oldest;
-    for (const checkpoint of checkpoints.filter(({ version }) => version <= bridge)) {
-      const reader = await CheckpointReader.open(this.#folder, this.#database, checkpoint);
-      for (const action of ["add", "remove"] as const)
-        await reader.readFiles(action, (actions) => tell(actions, checkpoint.version));
-    }
+    await fromListing(this.#folder, async ({ commits, checkpoints }) => {
+      const earlier = commits.filter((version) => version < oldest);
+      await callForEach(earlier, signal, async (version) =>
+        tell((await this.#folder.readCommit(version))?.actions ?? [], version),
+      );
+      const bridge = checkpoints.findLast(({ version }) => version >= oldest - 1n)?.version ?? oldest;
+      for (const checkpoint of checkpoints.filter(({ version }) => version <= bridge)) {
+        const reader = await CheckpointReader.open(this.#folder, this.#database, checkpoint);
+        for (const action of ["add", "remove"] as const)
+          await reader.readFiles(action, (actions) => tell(actions, checkpoint.version));
+      }
+    });
     return versions;
   }
 
@@ -123,17 +124,25 @@ export class DeltaErasure implements Erasure {
   /** Removes all before the checkpoint of `first` but the commits after 0, and later checkpoints that name the files. */
   async #clean(head: DeltaSnapshot, first: bigint, { paths, signal }: Forgetting): Promise<void> {
     const folder = this.#folder;
-    const { checkpoints } = await folder.list();
-    const telling: Checkpoint[] = [];
-    for (const checkpoint of checkpoints.filter(({ version }) => version > first))
-      if (await this.#namesAny(checkpoint, paths)) telling.push(checkpoint);
+    const { checkpoints, telling } = await fromListing(folder, async ({ checkpoints }) => {
+      const telling: Checkpoint[] = [];
+      for (const checkpoint of checkpoints.filter(({ version }) => version > first))
+        if (await this.#namesAny(checkpoint, paths)) telling.push(checkpoint);
+      return { checkpoints, telling };
+    });
     await this.#removeCheckpoints([...checkpoints.filter(({ version }) => version < first), ...telling]);
     const derived = (await filesBefore(folder, first)).filter(
       ({ name, version }) => version === 0n || name !== commitName(version),
     );
     await callForEach(derived, signal, ({ name }) => folder.storage.delete(folder.locate(name)));
-    if (telling.length > 0)
-      await fromSegment(folder, head.version, (segment) => this.#checkpoint(head, segment));
+    if (telling.length === 0) return;
+    await fromSegment(folder, head.version, (segment) => this.#checkpoint(head, segment)).catch(
+      (error: unknown) => {
+        // Log cleanup may have relied on one of those, and removed all before it.
+        if (!hasReason(error, "SNAPSHOT_TOO_OLD", "TABLE_CORRUPT")) throw error;
+        return this.#checkpoint(head, undefined);
+      },
+    );
   }
 
   /** One that cannot be read may name any. */

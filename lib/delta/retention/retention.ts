@@ -7,8 +7,8 @@ import type { Snapshot } from "../../table/snapshot.ts";
 import { CheckpointReader } from "../checkpoint/reader.ts";
 import { deletesOf } from "../deletes/vector-descriptor.ts";
 import type { Action } from "../log/actions.ts";
-import type { LogFolder } from "../log/folder.ts";
-import { commitsOf, fromSegment } from "../log/loader.ts";
+import type { Listing, LogFolder } from "../log/folder.ts";
+import { commitsOf, fromListing, fromSegment } from "../log/loader.ts";
 import { isTrue, parseIntervalMs } from "../protocol/properties.ts";
 import { pathFromUri } from "../snapshot/paths.ts";
 import { CHANGE_FOLDER } from "../snapshot/rules.ts";
@@ -84,7 +84,7 @@ export class DeltaRetention implements Retention {
       keep(actions);
       next--;
     }
-    if (next >= 0n) await this.#keepUndated(next, keep);
+    if (next >= 0n) await fromListing(this.#folder, (listing) => this.#keepUndated(listing, next, keep));
   }
 
   /** Writers' clocks differ, so a recent version may lie behind one that looks old. That one is recent too. */
@@ -97,8 +97,7 @@ export class DeltaRetention implements Retention {
   }
 
   /** A commit is missing, so nothing dates the versions up to it: whatever is left of them counts. */
-  async #keepUndated(missing: bigint, keep: Keep): Promise<void> {
-    const { commits, checkpoints } = await this.#folder.list();
+  async #keepUndated({ commits, checkpoints }: Listing, missing: bigint, keep: Keep): Promise<void> {
     for (const version of commits.filter((each) => each < missing)) {
       keep((await this.#folder.readCommit(version))?.actions ?? []);
     }
