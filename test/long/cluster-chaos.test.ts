@@ -143,6 +143,12 @@ test("every acknowledged commit is there exactly once, whatever is killed, pause
   await ownedBy(1);
   await progress(writers);
   coordinators[0] = await startProcess(["serve", "--listen", coordinators[0].address], { env });
+  // Until their channel has connected again, its writers go straight to the owner.
+  await eventually(async () =>
+    expect(await metricAt(coordinators[0], 'lakegate_forwarded_total{outcome="answered"}')).toBeGreaterThan(
+      0,
+    ),
+  );
   await progress(writers);
 
   // The new owner is paused past its leases, with calls in its hands, and then goes on with them.
