@@ -27,9 +27,6 @@ export interface Borrower {
   readonly warehouse: string;
 }
 
-/** A catalog's keys to one table's folder. */
-export type VendedCredentials = LentKeys;
-
 /** A catalog that someone else runs. It names a table `namespace.table`, and a namespace may have several levels. */
 export interface OutsideCatalog {
   /** For messages: "the Glue catalog prod". */
@@ -49,7 +46,7 @@ export interface OutsideCatalog {
   /** What commits to a Delta table for which `find` gave the option `managedId`. */
   managingCatalog?(table: string, id: string, root: string): ManagingCatalog;
   /** Undefined if it vends none. */
-  credentials?(table: string): Promise<VendedCredentials | undefined>;
+  credentials?(table: string): Promise<LentKeys | undefined>;
   close?(): void;
 }
 

@@ -100,6 +100,19 @@ export class HttpClient {
     return attempt();
   }
 
+  /** Undefined if there is no such thing. */
+  async lookUp<Shape extends z.ZodType>(
+    path: string,
+    shape: Shape,
+    action: string,
+    options?: SendOptions,
+  ): Promise<z.output<Shape> | undefined> {
+    const reply = await this.send(path, options);
+    if (reply.status === 404) return undefined;
+    if (reply.status !== 200) throw this.failure(action, reply);
+    return this.read(shape, reply);
+  }
+
   /** The error for a reply that was not the one hoped for. */
   failure(action: string, { status, text, secret }: HttpReply): LakegateError {
     const reason = status === 400 || status === 422 ? "BAD_REQUEST" : "STORAGE_UNAVAILABLE";

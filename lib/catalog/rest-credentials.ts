@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { loadedShape } from "../iceberg/catalog/rest-catalog.ts";
-import type { VendedCredentials } from "./catalogs.ts";
+import type { LentKeys } from "../storage/loans.ts";
 
 /** Iceberg's properties, by the variables that mean the same. Azure's end with their account. */
 const VARIABLES: readonly (readonly [RegExp, string])[] = [
@@ -15,7 +15,7 @@ const EXPIRY =
   /^(s3\.session-token-expires-at-ms|adls\.sas-token-expires-at-ms(\..*)?|gcs\.oauth2\.token-expires-at|expiration-time)$/;
 
 /** Those with the longest prefix of the table's location, or else those of its `config`. An endpoint is never taken. */
-export function credentialsIn(loaded: z.output<typeof loadedShape>): VendedCredentials | undefined {
+export function credentialsIn(loaded: z.output<typeof loadedShape>): LentKeys | undefined {
   const folder = `${loaded.metadata.location.replace(/\/+$/, "")}/`;
   const [best] = (loaded["storage-credentials"] ?? [])
     .filter(({ prefix }) => folder.startsWith(prefix))

@@ -4,15 +4,10 @@ import { loadedShape, RestTable } from "../iceberg/catalog/rest-catalog.ts";
 import { RestPaths } from "../iceberg/catalog/rest-paths.ts";
 import { formatJson } from "../iceberg/metadata/json.ts";
 import { newTable } from "../iceberg/new-table.ts";
+import type { LentKeys } from "../storage/loans.ts";
 import { normalizeLocation } from "../storage/location.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../table/format.ts";
-import {
-  type CatalogParts,
-  DEFAULT_CATALOG,
-  type OutsideCatalog,
-  splitTableName,
-  type VendedCredentials,
-} from "./catalogs.ts";
+import { type CatalogParts, DEFAULT_CATALOG, type OutsideCatalog, splitTableName } from "./catalogs.ts";
 import { HttpClient, type HttpReply, type Signer } from "./http-client.ts";
 import { allPages } from "./paging.ts";
 import { credentialsIn } from "./rest-credentials.ts";
@@ -103,7 +98,7 @@ export class RestCatalog implements OutsideCatalog {
     return new RestTable(this.#client, this.#paths, this.#parts.storage, table, root);
   }
 
-  async credentials(table: string): Promise<VendedCredentials | undefined> {
+  async credentials(table: string): Promise<LentKeys | undefined> {
     if (!this.#wantsCredentials) return undefined;
     const loaded = await this.#load(table, { "x-iceberg-access-delegation": "vended-credentials" });
     return loaded && credentialsIn(loaded);
@@ -113,10 +108,7 @@ export class RestCatalog implements OutsideCatalog {
     table: string,
     headers?: Record<string, string>,
   ): Promise<z.output<typeof loadedShape> | undefined> {
-    const reply = await this.#client.send(await this.#paths.table(table), { headers });
-    if (reply.status === 404) return undefined;
-    if (reply.status !== 200) throw this.#client.failure(`load ${table}`, reply);
-    return this.#client.read(loadedShape, reply);
+    return this.#client.lookUp(await this.#paths.table(table), loadedShape, `load ${table}`, { headers });
   }
 
   /** An empty token asks for the first page. */

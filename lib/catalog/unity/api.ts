@@ -1,4 +1,3 @@
-import type { z } from "zod";
 import type { Environment } from "../../environment.ts";
 import { LakegateError } from "../../errors.ts";
 import { HttpClient } from "../http-client.ts";
@@ -31,19 +30,6 @@ export function unityClient(
     },
     environment,
   );
-}
-
-/** Undefined if there is no such thing. */
-export async function lookUp<Shape extends z.ZodType>(
-  client: HttpClient,
-  path: string,
-  shape: Shape,
-  action: string,
-): Promise<z.output<Shape> | undefined> {
-  const reply = await client.send(path);
-  if (reply.status === 404) return undefined;
-  if (reply.status !== 200) throw client.failure(action, reply);
-  return client.read(shape, reply);
 }
 
 export function levelsOf(name: string): [catalog: string, schema: string, table: string] {

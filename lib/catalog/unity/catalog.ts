@@ -2,12 +2,13 @@ import { z } from "zod";
 import { CATALOG_MANAGED } from "../../delta/protocol/protocol.ts";
 import { asDelta } from "../../delta/snapshot/snapshot.ts";
 import { LakegateError, present, unsupported } from "../../errors.ts";
+import type { LentKeys } from "../../storage/loans.ts";
 import type { TableAddress, TableDefinition, TableFormat } from "../../table/format.ts";
-import type { CatalogParts, OutsideCatalog, VendedCredentials } from "../catalogs.ts";
+import type { CatalogParts, OutsideCatalog } from "../catalogs.ts";
 import type { HttpClient } from "../http-client.ts";
 import { allPages } from "../paging.ts";
 import { type CatalogSettings, isOn } from "../settings.ts";
-import { levelsOf, lookUp, tablePath, unityClient } from "./api.ts";
+import { levelsOf, tablePath, unityClient } from "./api.ts";
 import { temporaryCredentials } from "./credentials.ts";
 import { type Entry, entryShape, externalEntry, folderOf, isCatalogManaged } from "./entry.ts";
 import { ManagedTable } from "./managed-table.ts";
@@ -61,9 +62,7 @@ export class UnityCatalog implements OutsideCatalog {
       catalog: levelsOf(table)[0],
       "protocol-versions": DELTA_API_VERSION,
     });
-    if (
-      !(await lookUp(this.#client, `delta/v1/config?${query}`, z.object({}), "agree on a protocol version"))
-    )
+    if (!(await this.#client.lookUp(`delta/v1/config?${query}`, z.object({}), "agree on a protocol version")))
       throw unsupported(CATALOG_MANAGED, `needs the API for Delta clients, which ${this.label} lacks`);
     return { format: "delta", location, options: { managedId: entry.table_id } };
   }
@@ -106,19 +105,19 @@ export class UnityCatalog implements OutsideCatalog {
     return new ManagedTable(this.#client, table, id, root);
   }
 
-  async credentials(table: string): Promise<VendedCredentials | undefined> {
+  async credentials(table: string): Promise<LentKeys | undefined> {
     const entry = this.#wantsCredentials ? await this.#entry(table) : undefined;
     if (!entry?.storage_location || folderOf(entry.storage_location).startsWith("/")) return undefined;
     return temporaryCredentials(this.#client, table, entry);
   }
 
   #entry(table: string): Promise<Entry | undefined> {
-    return lookUp(this.#client, tablePath(table), entryShape, `load ${table}`);
+    return this.#client.lookUp(tablePath(table), entryShape, `load ${table}`);
   }
 
   async #has(kind: "catalogs" | "schemas", name: string): Promise<boolean> {
     const path = `${kind}/${encodeURIComponent(name)}`;
-    return (await lookUp(this.#client, path, z.object({}), `load ${name}`)) !== undefined;
+    return (await this.#client.lookUp(path, z.object({}), `load ${name}`)) !== undefined;
   }
 
   async #ensureSchema(catalog_name: string, name: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { VendedCredentials } from "../catalogs.ts";
+import type { LentKeys } from "../../storage/loans.ts";
 import type { HttpClient, HttpReply } from "../http-client.ts";
 import { deltaTablePath } from "./api.ts";
 import { type Entry, isCatalogManaged } from "./entry.ts";
@@ -32,7 +32,7 @@ export async function temporaryCredentials(
   client: HttpClient,
   table: string,
   entry: Entry,
-): Promise<VendedCredentials | undefined> {
+): Promise<LentKeys | undefined> {
   const ask = (operation: string): Promise<HttpReply> =>
     isCatalogManaged(entry)
       ? client.send(`${deltaTablePath(table)}/credentials?operation=${operation}`)

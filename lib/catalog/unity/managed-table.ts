@@ -3,7 +3,7 @@ import type { Answer, ManagingCatalog, Proposal, Ratified } from "../../delta/ma
 import { LakegateError } from "../../errors.ts";
 import { formatJson } from "../../iceberg/metadata/json.ts";
 import type { HttpClient, HttpReply } from "../http-client.ts";
-import { deltaTablePath, lookUp } from "./api.ts";
+import { deltaTablePath } from "./api.ts";
 import { folderOf } from "./entry.ts";
 import { publishedUpdate, updatesOf } from "./updates.ts";
 
@@ -47,7 +47,7 @@ export class ManagedTable implements ManagingCatalog {
 
   async ratified(): Promise<Ratified> {
     const name = this.#name;
-    const table = await lookUp(this.#client, deltaTablePath(name), tableShape, `load ${name}`);
+    const table = await this.#client.lookUp(deltaTablePath(name), tableShape, `load ${name}`);
     if (!table) throw new LakegateError("TABLE_NOT_FOUND", `${this.label} has no table ${name}`);
     const { metadata, commits, "latest-table-version": latest } = table;
     if (metadata["table-uuid"] !== this.#uuid || folderOf(metadata.location) !== this.#root)

@@ -125,3 +125,8 @@ export async function findOtherTable(
   }
   return undefined;
 }
+
+/** The earlier metadata files that this one names. */
+export function loggedUris(metadata: TableMetadata): string[] {
+  return metadata["metadata-log"].map((entry) => entry["metadata-file"]);
+}

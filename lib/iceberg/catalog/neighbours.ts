@@ -9,6 +9,7 @@ import {
   isOfChain,
   isOfOtherTable,
   listMetadataFiles,
+  loggedUris,
   nameOf,
   readHeaders,
   readMetadataFile,
@@ -130,7 +131,7 @@ export function diverged(root: string, name: string): LakegateError {
 }
 
 function loggedBy(metadata: TableMetadata): string[] {
-  return metadata["metadata-log"].map((entry) => nameOf(entry["metadata-file"]));
+  return loggedUris(metadata).map(nameOf);
 }
 
 function padded(number: number): string {

@@ -21,6 +21,7 @@ import {
   encodeMetadataFile,
   fileNumber,
   isMetadataFile,
+  loggedUris,
   METADATA_FOLDER,
   nameOf,
   wantsGzip,
@@ -125,10 +126,10 @@ export class PointerTable extends OutsideTable implements Catalog {
 
   /** Where the table asks for it, deletes the files that have left its log. One that stays does no harm. */
   async #landed(base: PointedState, state: PointedState): Promise<CatalogOutcome> {
-    const logged = new Set(loggedBy(state));
+    const logged = new Set(loggedUris(state.metadata));
     const paths = new TablePaths(this.root, state.metadata);
     const left = asksToTrimMetadata(state.metadata.properties)
-      ? loggedBy(base).filter((uri) => !logged.has(uri))
+      ? loggedUris(base.metadata).filter((uri) => !logged.has(uri))
       : [];
     await Promise.allSettled(
       left.map(async (uri) => {
@@ -150,15 +151,11 @@ function outcomeIn(
   proposal: Proposal,
 ): CatalogOutcome | undefined {
   if (latest.metadataLocation === base.metadataLocation) return undefined;
-  const line = [...loggedBy(latest), latest.metadataLocation].map(nameOf);
+  const line = [...loggedUris(latest.metadata), latest.metadataLocation].map(nameOf);
   const trace = traceOf(proposal, latest.metadata);
   if (line.includes(nameOf(ours.metadataLocation)) || trace === "landed")
     return { kind: "committed", state: ours };
   return line.includes(nameOf(base.metadataLocation)) || trace === "absent"
     ? LOST
     : pastTelling(ours.metadataLocation);
-}
-
-function loggedBy({ metadata }: TableState): string[] {
-  return metadata["metadata-log"].map((entry) => entry["metadata-file"]);
 }
