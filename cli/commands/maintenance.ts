@@ -4,6 +4,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import {
   type OptimizeResponse,
   OptimizeResponseSchema,
+  type RestoreResponse,
   RestoreResponseSchema,
   type VacuumResponse,
   VacuumResponseSchema,
@@ -28,6 +29,7 @@ interface OptimizeOptions extends ClientOptions {
   readonly zorderBy?: string[];
   readonly targetSize?: bigint;
   readonly purgeDeletes?: boolean;
+  readonly dryRun?: boolean;
 }
 
 interface VacuumOptions extends ClientOptions {
@@ -39,6 +41,7 @@ interface VacuumOptions extends ClientOptions {
 interface RestoreOptions extends WriteOptions {
   readonly toVersion?: bigint;
   readonly toTime?: Timestamp;
+  readonly dryRun?: boolean;
   readonly force?: boolean;
 }
 
@@ -48,6 +51,7 @@ export function registerMaintenance(program: Command): void {
     .option("--zorder-by <columns>", "cluster rows by these columns, with commas between them", collectList)
     .option("--target-size <size>", "of the new files, such as 256MB (default: the table's own)", parseSize)
     .option("--purge-deletes", "rewrite every file that has deleted rows, however few")
+    .option("--dry-run", "only say what would be rewritten")
     .addHelpText("after", examples("optimize shop.orders --zorder-by customer,total", "optimize 'shop.*'"))
     .action((tables: string, options: OptimizeOptions) =>
       withEachTable(tables, options, (client, table) => optimize(client, table, options)),
@@ -82,6 +86,7 @@ export function registerMaintenance(program: Command): void {
     .addOption(new Option("--to-version <n>", "this version").argParser(parseVersion).conflicts("toTime"))
     .option("--to-time <time>", "the version of this time (ISO 8601, UTC unless it says)", parseInstant)
     .option("--force", "undo two-phase writers' committed epochs too, and fence those writers")
+    .option("--dry-run", "check and count, but commit nothing")
     .addHelpText(
       "after",
       examples("restore shop.orders --to-version 12", "restore shop.orders --to-time 2026-03-01T09:00:00Z"),
@@ -99,6 +104,16 @@ export function registerMaintenance(program: Command): void {
 async function optimize(client: Client, table: string, options: OptimizeOptions): Promise<void> {
   const { where, zorderBy, targetSize: targetFileSizeBytes, purgeDeletes } = options;
   const request = { table, where, zorderBy, targetFileSizeBytes, purgeDeletes };
+  if (options.dryRun) {
+    const plan = await client.maintenance.optimize({ ...request, dryRun: true }, client.limits);
+    const [before, after] = [
+      describeFiles(plan.filesRemoved, plan.bytesRemoved),
+      count(plan.filesAdded, "file"),
+    ];
+    const line =
+      plan.filesRemoved === 0n ? "Nothing to optimize." : `Would rewrite ${before} as about ${after}.`;
+    return client.show(OptimizeResponseSchema, plan, [line]);
+  }
   let last: OptimizeResponse | undefined;
   for await (const { progress } of client.maintenance.optimizeStream(request, client.limits)) {
     last = progress;
@@ -132,14 +147,27 @@ function describeVacuum(reply: VacuumResponse, dryRun: boolean): string[] {
 async function restore(client: Client, table: string, options: RestoreOptions): Promise<void> {
   const { toVersion: version, toTime: timestamp, force } = options;
   if (version === undefined && !timestamp) throw new UsageError("give --to-version or --to-time");
+  if (options.dryRun) {
+    const plan = await client.maintenance.restore(
+      { table, version, timestamp, force, dryRun: true },
+      client.limits,
+    );
+    return client.show(RestoreResponseSchema, plan, [
+      `Would bring back version ${plan.restoredVersion} (${describeRestored(plan)}).`,
+      ...plan.writersFenced.map((writer) => `Would fence the writer ${writer}.`),
+    ]);
+  }
   const reply = await write(client, await getTable(client, table), options, (shared) =>
     client.maintenance.restore({ ...shared, version, timestamp, force }, client.limits),
   );
-  const files = `${count(reply.filesRestored, "file")} restored, ${reply.filesRemoved} removed`;
   const detail = reply.replayed
     ? ""
-    : `: the table is as it was at version ${reply.restoredVersion} (${files})`;
+    : `: the table is as it was at version ${reply.restoredVersion} (${describeRestored(reply)})`;
   await client.show(RestoreResponseSchema, reply, [`${describeCommit(reply)}${detail}.`]);
+}
+
+function describeRestored({ filesRestored, filesRemoved }: RestoreResponse): string {
+  return `${count(filesRestored, "file")} restored, ${filesRemoved} removed`;
 }
 
 /** A bare number could be hours or days, and the wrong guess deletes history. */

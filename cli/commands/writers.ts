@@ -12,7 +12,7 @@ import { present } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, withClient } from "../client.ts";
 import { examples } from "../options.ts";
 import { listFacts, tabulate } from "../output/columns.ts";
-import { count, formatInstant } from "../output/terminal.ts";
+import { count, formatAge, formatInstant } from "../output/terminal.ts";
 
 type WritersOptions = ClientOptions & { abort?: boolean; drop?: boolean; force?: boolean };
 
@@ -53,6 +53,7 @@ async function list(client: Client, table: string): Promise<void> {
     epoch: (status) => status.committedEpoch,
     version: (status) => status.committedVersion,
     prepared: (status) => status.preparedEpochs.join(", "),
+    lag: (status) => formatAge(status.lagsSince),
     "dedup inserts": (status) => (status.dedupInserts ? "yes" : "no"),
     state: ({ state }) =>
       state.length > MAX_STATE_CHARACTERS ? `${state.slice(0, MAX_STATE_CHARACTERS)}...` : state,
@@ -73,6 +74,8 @@ async function show(client: Client, table: string, writer: string): Promise<void
     phase: phaseOf(status),
     "committed epoch": status.committedEpoch,
     "in version": status.committedVersion,
+    "at (UTC)": formatInstant(status.committedAt),
+    lag: formatAge(status.lagsSince),
     state: status.state,
     "dedup inserts": status.dedupInserts ? "yes" : "no",
     "finished chunks": status.backfillChunks.join(", "),

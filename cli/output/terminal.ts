@@ -1,4 +1,4 @@
-import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import { type Timestamp, timestampDate, timestampMs } from "@bufbuild/protobuf/wkt";
 
 const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
@@ -32,6 +32,11 @@ export function count(amount: number | bigint, noun: string): string {
 
 export function describeFiles(files: bigint, bytes: bigint): string {
   return `${count(files, "file")} (${count(bytes, "byte")})`;
+}
+
+/** How long ago that was, in whole seconds. */
+export function formatAge(time: Timestamp | undefined): string {
+  return time ? `${Math.max(0, Math.round((Date.now() - timestampMs(time)) / 1000))} s` : "";
 }
 
 export function formatInstant(time: Timestamp | undefined): string {

@@ -16,7 +16,7 @@ export function byPartition(files: Iterable<DataFile>): DataFile[][] {
 }
 
 /** The size that the file would have without its deleted rows, as far as metadata says. */
-function liveBytes(file: DataFile): number {
+export function liveBytes(file: DataFile): number {
   const live = liveRowCount(file);
   return live === undefined || !file.rowCount ? file.sizeBytes : (file.sizeBytes * live) / file.rowCount;
 }

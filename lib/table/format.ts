@@ -85,8 +85,8 @@ export interface TableLog {
   snapshotAt(version: bigint): Promise<Snapshot>;
   /** Asks storage for what came after `from`. Cheap when nothing did; `snapshot` is then `from` itself. */
   advance(from: Snapshot): Promise<Advance>;
-  /** `from` and the versions before it, newest first, as far as they are kept. */
-  history(from: Snapshot): AsyncIterable<CommitSummary>;
+  /** `from` and the versions before it, newest first, as far as they are kept. None is later than `latest`. */
+  history(from: Snapshot, latest?: bigint): AsyncIterable<CommitSummary>;
   /** The snapshot's files under the definition that these would give it. Throws if they cannot be made. */
   altered(base: Snapshot, alterations: readonly Alteration[]): Snapshot;
   /** Encodes the next version after `base`. If it throws, nothing can land. */

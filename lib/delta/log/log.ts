@@ -92,14 +92,17 @@ export class DeltaLog implements TableLog {
     return { snapshot, steps };
   }
 
-  async *history(from: Snapshot): AsyncIterable<CommitSummary> {
+  async *history(from: Snapshot, latest: bigint = from.version): AsyncIterable<CommitSummary> {
     // Cleanup goes oldest first, so one read vouches for all that is remembered.
-    const known = this.#recent.upTo(asDelta(from).position);
+    const known = this.#recent
+      .upTo(asDelta(from).position)
+      .filter(({ position }) => position.version <= latest);
     const last = known.at(-1);
     const kept = last && (await this.#isInPlace(last)) ? known.map(({ summary }) => summary) : [];
     yield* kept.slice(0, -1);
     let oldest = kept.at(-1);
-    for await (const { summary } of this.#folder.outlines(from.version - BigInt(kept.length))) {
+    const first = latest < from.version ? latest : from.version;
+    for await (const { summary } of this.#folder.outlines(first - BigInt(kept.length))) {
       if (oldest) yield oldest;
       oldest = summary;
     }

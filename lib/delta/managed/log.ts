@@ -61,8 +61,8 @@ export class ManagedLog implements TableLog {
       : advance;
   }
 
-  history(from: Snapshot): AsyncIterable<CommitSummary> {
-    return this.#log.history(from);
+  history(from: Snapshot, latest?: bigint): AsyncIterable<CommitSummary> {
+    return this.#log.history(from, latest);
   }
 
   altered(base: Snapshot, alterations: readonly Alteration[]): Snapshot {

@@ -111,10 +111,10 @@ export class IcebergLog implements TableLog {
   }
 
   /** Goes on through the archived snapshots, even those that a vacuum has made unreadable. */
-  async *history(from: Snapshot): AsyncIterable<CommitSummary> {
+  async *history(from: Snapshot, latest?: bigint): AsyncIterable<CommitSummary> {
     const { state, json } = asIceberg(from);
     for await (const snapshot of ancestryWithArchives(this.#storage, this.#root, state.metadata, json)) {
-      yield describeCommit(snapshot);
+      if (latest === undefined || versionOf(snapshot) <= latest) yield describeCommit(snapshot);
     }
   }
 

@@ -69,6 +69,7 @@ export interface CommonFields {
   readonly location?: string;
   readonly destination?: string;
   readonly catalog?: string;
+  readonly dryRun?: boolean;
 }
 
 /** An upload has them in its first part. A transaction's table is the lowest of its names, in whatever order they come. */

@@ -3,7 +3,8 @@ import type { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenanc
 import type { Catalog } from "../operations/catalog.ts";
 import type { Erasures } from "../operations/erase/erasures.ts";
 import { optimize, type Progress } from "../operations/optimize/optimize.ts";
-import { restore } from "../operations/restore.ts";
+import { rehearseOptimize } from "../operations/optimize/rehearse.ts";
+import { rehearseRestore, restore } from "../operations/restore.ts";
 import { revert } from "../operations/revert/revert.ts";
 import { vacuum } from "../operations/vacuum/vacuum.ts";
 import type { Handlers } from "./handlers.ts";
@@ -16,6 +17,7 @@ export function maintenanceService(
   return {
     optimize: (request, call) =>
       tables.use(request, async (table) => {
+        if (request.dryRun) return rehearseOptimize(table, request, call);
         let last: Progress | undefined;
         for await (const progress of optimize(table, request, call)) last = progress;
         return present(last, "a report of progress");
@@ -25,7 +27,8 @@ export function maintenanceService(
         for await (const progress of optimize(table, request, call)) yield { progress };
       }),
     vacuum: (request, call) => tables.use(request, (table) => vacuum(catalog, table, request, call)),
-    restore: (request, call) => tables.use(request, (table) => restore(table, request, call)),
+    restore: (request, call) =>
+      tables.use(request, (table) => (request.dryRun ? rehearseRestore : restore)(table, request, call)),
     revert: (request, call) => tables.use(request, (table) => revert(table, request, call)),
     erase: (request, call) => erasures.serve(request, call),
   };

@@ -1,5 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import {
   type ListHistoryRequest,
@@ -9,6 +10,7 @@ import {
   TableFormat,
   type TableSchema,
 } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { matches } from "../../../lib/pattern.ts";
 import type { CommitSummary } from "../../../lib/table/change.ts";
 import type { FormatName } from "../../../lib/table/format.ts";
 import { formatTransform } from "../../../lib/table/partition.ts";
@@ -64,12 +66,14 @@ export async function listTables(
   caller: Caller,
 ): Promise<MessageInitShape<typeof ListTablesResponseSchema>> {
   const size = pageSizeOf(request);
+  assertWithin(request.search.length, LIMITS.nameCharacters, "characters to search for");
+  const pattern = `*${request.search.toLowerCase()}*`;
   const found = await registry.list({
     namespace: request.namespace,
     after: request.pageToken,
     limit: size + 1,
     // A page token is a table's name, so it too must be one that the caller may see.
-    where: (name) => caller.may("read", name),
+    where: (name) => matches(pattern, name.toLowerCase()) && caller.may("read", name),
   });
   const tables = found
     .slice(0, size)
@@ -86,8 +90,8 @@ export async function listHistory(
     throw new LakegateError("BAD_REQUEST", "the page token is not one of Lakegate's");
   const commits = [];
   // The token is the version that starts the page. Its snapshot may be gone while its commit is still listed.
-  for await (const commit of table.log.history(await table.sequencer.newest())) {
-    if (pageToken !== "" && commit.version > BigInt(pageToken)) continue;
+  const latest = pageToken === "" ? request.fromVersion : BigInt(pageToken);
+  for await (const commit of table.log.history(await table.sequencer.newest(), latest)) {
     if (commits.length === pageSizeOf(request)) return { commits, nextPageToken: String(commit.version) };
     commits.push(toHistoryEntry(commit));
   }

@@ -116,10 +116,14 @@ function toTimestamp(timeMs: number | undefined) {
 function toStatus(record: WriterRecord): MessageInitShape<typeof WriterStatusSchema> {
   const { position, prepared } = record;
   const last = record.receipts.at(-1);
+  const sinceMs =
+    prepared.length > 0 ? Math.min(...prepared.map(({ preparedMs }) => preparedMs)) : last?.committedMs;
   return {
     writer: record.name,
     committedEpoch: BigInt(position.epoch),
     committedVersion: last && BigInt(last.version),
+    committedAt: toTimestamp(last?.committedMs),
+    lagsSince: toTimestamp(sinceMs),
     state: position.state,
     phase: position.phase && PHASES[position.phase],
     dedupInserts: position.dedupInserts,

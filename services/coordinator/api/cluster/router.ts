@@ -108,8 +108,9 @@ export class Router {
   }
 
   async #ownerFor(request: object | undefined, rpc: Rpc): Promise<string | undefined> {
-    const { table } = fieldsOf(request);
-    if (table === undefined) return undefined;
+    const { table, dryRun } = fieldsOf(request);
+    // It needs no owner, and one of an earlier release might not know the field and act.
+    if (table === undefined || dryRun) return undefined;
     splitName(table);
     // A forwarded call asks too, which takes the lease back if Redis has lost it.
     const owner = await this.#ownership.ownerOf(table);

@@ -75,7 +75,11 @@ function advanced(progress: Progress, bin: RewrittenBin | undefined): Progress {
   };
 }
 
-async function planOptimize(table: OpenTable, options: OptimizeOptions, call: Call): Promise<OptimizePlan> {
+export async function planOptimize(
+  table: OpenTable,
+  options: OptimizeOptions,
+  call: Call,
+): Promise<OptimizePlan> {
   const snapshot = await table.sequencer.newest();
   const { layout } = snapshot;
   const { zorderBy } = options;

@@ -48,7 +48,7 @@ async function collectPaths(writer: Writer, record: WriterRecord, paths: Set<str
 export async function excludePreparedEpochs(
   { table, temporaryFiles }: Job,
   what: string,
-  { mayBeReadOnly = false, onlyReading = false, exceptId = "" } = {},
+  { mayBeReadOnly = false, ...which }: Exclusion & { mayBeReadOnly?: boolean } = {},
 ): Promise<void> {
   const writers = writersOf(table);
   const release = await takeHold(table, what).catch(async (error: unknown) => {
@@ -56,7 +56,21 @@ export async function excludePreparedEpochs(
     if (!mayBeReadOnly || (await writers.all()).length > 0) throw error;
   });
   if (release) temporaryFiles.onSweep(release);
-  const all = await writers.all();
+  await assertNonePrepared(table, what, which);
+}
+
+interface Exclusion {
+  readonly onlyReading?: boolean;
+  readonly exceptId?: string;
+}
+
+/** The same as of now, for a dry run: it keeps no Prepare waiting. */
+export async function assertNonePrepared(
+  table: Table,
+  what: string,
+  { onlyReading = false, exceptId = "" }: Exclusion = {},
+): Promise<void> {
+  const all = await writersOf(table).all();
   const head = all.some(({ record }) => record.decision) ? await table.sequencer.newest() : table.head;
   for (const { record } of all) {
     const prepared = record.prepared.filter(
@@ -106,6 +120,16 @@ export async function assertSparesNewColumns(
  * position stays. Call it after `excludePreparedEpochs`.
  */
 export async function fenceCrossedWriters(table: Table, target: Snapshot, force: boolean): Promise<void> {
+  const { writers, head } = await writersCrossed(table, target, force);
+  for (const writer of writers) await fenceHolder(writer, head.version);
+}
+
+/** Those whom a restore to `target` would fence. `names` has those whose records are lost, too. */
+export async function writersCrossed(
+  table: Table,
+  target: Snapshot,
+  force: boolean,
+): Promise<{ names: string[]; writers: Writer[]; head: Snapshot }> {
   const all = await writersOf(table).all();
   const head = await table.sequencer.newest();
   const crossed = crossedBy(target.version, all, head);
@@ -115,9 +139,8 @@ export async function fenceCrossedWriters(table: Table, target: Snapshot, force:
       `restoring version ${target.version}`,
       "with force, it does so and fences the writer",
     );
-  for (const { writer } of all) {
-    if (crossed.some(({ name }) => name === writer.name)) await fenceHolder(writer, head.version);
-  }
+  const names = crossed.map(({ name }) => name);
+  return { names, writers: all.flatMap(({ writer }) => (names.includes(writer.name) ? writer : [])), head };
 }
 
 /** Refuses a rollback to `version` that would undo a committed epoch. */

@@ -23,7 +23,7 @@ const epochSchema = z.object({
 });
 
 const partSchema = z.object({ ...stored, name: z.string() });
-const receiptSchema = z.object({ ...stored, version });
+const receiptSchema = z.object({ ...stored, version, committedMs: z.number().optional() });
 
 const decisionSchema = z.object({
   id: z.string(),

@@ -153,10 +153,15 @@ export function nextToCommit(record: WriterRecord, epoch: number): Epoch {
 }
 
 /** The table holds the decided epoch `id`. */
-export function committed(record: WriterRecord, id: string, version: bigint): WriterRecord {
+export function committed(
+  record: WriterRecord,
+  id: string,
+  version: bigint,
+  committedMs: number,
+): WriterRecord {
   const [first, ...prepared] = record.prepared;
   if (first?.id !== id) return record;
-  const receipt = { epoch: first.epoch, id, digest: first.digest, version: String(version) };
+  const receipt = { epoch: first.epoch, id, digest: first.digest, version: String(version), committedMs };
   const receipts = [...record.receipts, receipt].slice(-WRITER_LIMITS.receipts);
   return {
     ...record,

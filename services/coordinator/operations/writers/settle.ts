@@ -200,7 +200,9 @@ async function finishIfPublished(decided: Decided): Promise<boolean> {
 
 async function finish(decided: Decided, version: bigint, unusedFiles: readonly string[]): Promise<void> {
   const { writer, epoch } = decided;
-  await change(decided, (record) => committed(record, epoch.id, version));
+  await change(decided, (record) =>
+    committed(record, epoch.id, version, writer.table.context.environment.now()),
+  );
   await writer.table.sequencer.guarded();
   await writer.store.remove(epoch.id, unusedFiles);
 }
