@@ -1,4 +1,4 @@
-import type { DataType, Field, SimpleKind } from "../table/schema.ts";
+import type { DataType, Field, Identity, SimpleKind } from "../table/schema.ts";
 import { shorten } from "./inspect.ts";
 import type { Tokens } from "./tokens.ts";
 import { decimal, MAX_PRECISION } from "./types.ts";
@@ -51,23 +51,51 @@ export function readType(tokens: Tokens): DataType {
   return { kind };
 }
 
-/** Reads `name type [not null] [comment '...']`, one or more times. */
-export function readFields(tokens: Tokens): Field[] {
+/** Reads `name type [not null] [generated ... as identity] [comment '...']`, one or more times. */
+export function readFields(tokens: Tokens, areColumns = true): Field[] {
   const seen = new Set<string>();
   return tokens.list(() => {
     const { start } = tokens.current;
     const name = tokens.name();
     if (seen.has(name.toLowerCase())) throw tokens.error(`the name ${shorten(name)} occurs twice`, start);
     seen.add(name.toLowerCase());
-    return readDefinition(tokens, name);
+    return readDefinition(tokens, name, areColumns);
   });
 }
 
 /** Reads what follows a field's name. */
-export function readDefinition(tokens: Tokens, name: string): Field {
+export function readDefinition(tokens: Tokens, name: string, isColumn = true): Field {
   tokens.accept(":");
-  const field = readField(tokens, name);
+  const plain = readField(tokens, name);
+  const field = isColumn && tokens.accept("generated") ? withIdentity(tokens, plain) : plain;
   return tokens.accept("comment") ? { ...field, comment: tokens.take("string", "a comment") } : field;
+}
+
+/** Reads `always|by default as identity [(start with 1 increment by 1)] [not null]`. */
+function withIdentity(tokens: Tokens, field: Field): Field {
+  const isAlways = tokens.accept("always");
+  for (const word of [...(isAlways ? [] : ["by", "default"]), "as", "identity"]) tokens.expect(word);
+  let identity: Identity = { start: "1", step: "1", isAlways };
+  if (tokens.accept("(")) {
+    do {
+      const isStart = tokens.accept("start");
+      for (const word of isStart ? ["with"] : ["increment", "by"]) tokens.expect(word);
+      identity = { ...identity, [isStart ? "start" : "step"]: readLong(tokens, isStart) };
+    } while (!tokens.accept(")"));
+  }
+  const isRequired = tokens.accept("not");
+  if (isRequired) tokens.expect("null");
+  return { ...field, nullable: field.nullable && !isRequired, identity };
+}
+
+function readLong(tokens: Tokens, mayBeZero: boolean): string {
+  const sign = tokens.accept("-") ? -1n : 1n;
+  const { kind, text } = tokens.current;
+  const value = kind === "number" && /^\d{1,19}$/.test(text) ? sign * BigInt(text) : undefined;
+  if (value === undefined || BigInt.asIntN(64, value) !== value || (value === 0n && !mayBeZero))
+    throw tokens.unexpected(mayBeZero ? "a bigint" : "a bigint other than 0");
+  tokens.next();
+  return String(value);
 }
 
 export function readCount(tokens: Tokens, what: string, least: number, most: number): number {
@@ -79,7 +107,7 @@ export function readCount(tokens: Tokens, what: string, least: number, most: num
 }
 
 function readNestedType(tokens: Tokens, kind: "array" | "map" | "struct"): DataType {
-  if (kind === "struct") return { kind, fields: readFields(tokens) };
+  if (kind === "struct") return { kind, fields: readFields(tokens, false) };
   if (kind === "array") return { kind, element: readField(tokens, "element") };
   const key = { ...readField(tokens, "key"), nullable: false };
   tokens.expect(",");

@@ -14,6 +14,8 @@ export function newTable(
   definition: TableDefinition,
   environment: Environment,
 ): { request: CreateRequest; metadata: TableMetadata } {
+  if (definition.fields.some(({ identity }) => identity))
+    throw unsupported("identity columns", "are not part of Iceberg");
   const location = normalizeLocation(definition.location);
   const request = createRequestOf({ ...definition, location });
   const metadata = metadataFromCreate(request, location, environment);

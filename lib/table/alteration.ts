@@ -37,6 +37,8 @@ export type Alteration =
   | { readonly kind: "property"; readonly key: string; readonly value: string | null }
   /** The caller has checked the rows against it. Null drops the constraint. */
   | { readonly kind: "constraint"; readonly name: string; readonly sql: string | null }
+  /** Moves an identity column's mark on by `count` values. `column` is its physical name. */
+  | { readonly kind: "take-identity"; readonly column: string; readonly count: number }
   /** The caller has checked that the move is legal. */
   | { readonly kind: "redirect"; readonly redirect: Redirect | undefined };
 

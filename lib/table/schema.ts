@@ -51,6 +51,7 @@ export interface Field {
   readonly defaultSql?: string;
   /** In Spark's SQL: what the column always equals, from the row's other columns. */
   readonly generatedSql?: string;
+  readonly identity?: Identity;
   /** The most characters that a string may have. */
   readonly maxLength?: number;
   /** Other engines pad the string to that length when they read it, so trailing spaces mean nothing. */
@@ -58,6 +59,14 @@ export interface Field {
   /** An empty string or binary is stored as NULL. */
   readonly emptyIsNull?: boolean;
   readonly comment?: string;
+}
+
+/** How a `bigint` column numbers new rows. The numbers are text, so that a schema stays JSON. */
+export interface Identity {
+  readonly start: string;
+  readonly step: string;
+  /** Only the table gives it values. Otherwise a writer may too. */
+  readonly isAlways: boolean;
 }
 
 /** The fields from a top-level column down through structs to one member. Never empty. */

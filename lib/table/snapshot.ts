@@ -1,6 +1,7 @@
 import type { Redirect } from "./alteration.ts";
 import type { DataFile } from "./file.ts";
 import type { FileIndex } from "./file-index.ts";
+import type { IdentityMarks } from "./identity.ts";
 import type { PartitionSpec } from "./partition.ts";
 import type { Field } from "./schema.ts";
 
@@ -62,6 +63,8 @@ export interface Snapshot {
   readonly metadataKey: string;
   /** The last id given to a field, on a format where that can rise while `metadataKey` stays. */
   readonly lastFieldId?: number | undefined;
+  /** They move while `metadataKey` stays. */
+  readonly identityMarks?: IdentityMarks | undefined;
   /** Set when rows may not be removed; names the property that says so. */
   readonly appendOnlyBy?: string | undefined;
   readonly redirect?: Redirect | undefined;

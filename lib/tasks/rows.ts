@@ -20,6 +20,8 @@ export interface InputRows {
   readonly parts: readonly Part[];
   readonly fields: readonly Field[];
   readonly rowCount: number;
+  /** One for each of the last fields, which are in no file: they number the rows, in their order. */
+  readonly series?: readonly { readonly first: bigint; readonly step: bigint }[] | undefined;
 }
 
 /** Some rows of a table. */

@@ -22,6 +22,8 @@ export interface PendingRows {
   readonly rowCount: number;
   /** The columns whose stored values some of them keep. */
   readonly unchanged: string[];
+  /** The identity columns whose values hold only for rows that replace no stored one. */
+  readonly inherited?: string[] | undefined;
 }
 
 /** The powers of ten that make a second. */

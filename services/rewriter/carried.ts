@@ -18,7 +18,7 @@ import {
 } from "../../lib/tasks/rows.ts";
 import { columnList, columnName, containsType, sourceName, sqlOf } from "./columns.ts";
 import { readRows } from "./read/deletes.ts";
-import { isMisread, readFooter } from "./read/footer.ts";
+import { isMisread, readFooter, readMetadata } from "./read/footer.ts";
 import { project } from "./read/projection.ts";
 import type { Workspace } from "./workspace.ts";
 import { originSql } from "./write/sources.ts";
@@ -37,9 +37,10 @@ async function openParts(workspace: Workspace, parts: readonly Part[]): Promise<
  */
 export async function readInput(
   workspace: Workspace,
-  { parts, fields }: InputRows,
+  { parts, fields: all, series = [] }: InputRows,
   ...more: string[]
 ): Promise<string> {
+  const fields = all.slice(0, all.length - series.length);
   const paths = await openParts(workspace, parts);
   const mayBeMisread = fields.some(({ type }) =>
     containsType(type, ({ kind }) => /^(date|timestamp|array)/.test(kind)),
@@ -50,7 +51,20 @@ export async function readInput(
     return `${stored && isMisread(stored) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
   });
   const from = `${readParquet(paths)} input(${fields.map(sourceName).join(", ")})`;
-  return `(SELECT ${[...more, ...columns].join(", ")} FROM ${from})`;
+  const index = series.length > 0 ? await rowIndexSql(paths) : "";
+  const numbers = series.map(({ first, step }, at) => {
+    const name = sourceName(all[fields.length + at] as Field);
+    return `CAST((${first})::HUGEINT + (${step})::HUGEINT * ${index} AS BIGINT) AS ${name}`;
+  });
+  return `(SELECT ${[...more, ...columns, ...numbers].join(", ")} FROM ${from})`;
+}
+
+/** SQL that counts rows from 0 across the files. */
+async function rowIndexSql(paths: readonly string[]): Promise<string> {
+  const starts = [0];
+  for (const path of paths.slice(0, -1))
+    starts.push((starts.at(-1) ?? 0) + (await readMetadata(path)).rowCount);
+  return `([${starts.join(", ")}][file_index::BIGINT + 1] + file_row_number)`;
 }
 
 /** True for a table row that is among those read. */

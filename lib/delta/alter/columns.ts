@@ -20,7 +20,9 @@ export function addColumn(draft: Draft, parent: readonly string[], field: Field,
   if (!field.nullable) {
     throw new LakegateError("BAD_REQUEST", `the new column ${field.name} cannot be NOT NULL`);
   }
-  if (allFields([field]).some((each) => (each.defaultSql ?? each.generatedSql) !== undefined)) {
+  if (
+    allFields([field]).some((each) => (each.defaultSql ?? each.generatedSql ?? each.identity) !== undefined)
+  ) {
     const detail = `the new column ${field.name} can have no default and cannot be generated`;
     throw new LakegateError("BAD_REQUEST", detail);
   }

@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../environment.ts";
 import { present } from "../../errors.ts";
 import type { Alteration } from "../../table/alteration.ts";
-import type { Amendment } from "../../table/change.ts";
+import type { Amendment, FileEdits } from "../../table/change.ts";
+import { changedMarks, setMarks } from "../commit/identity-marks.ts";
 import { restoredMetadata } from "../commit/restore.ts";
 import type { Action, Metadata } from "../log/actions.ts";
 import { IN_COMMIT_TIMESTAMPS, isTrue, MAPPING_MODE, STATISTICS_COLUMNS } from "../protocol/properties.ts";
@@ -31,11 +32,13 @@ export interface Definition {
 /** Applies a restore, then the alterations. `inCommitTimestamp` is the one that the version has, if it has any. */
 export function nextDefinition(
   base: DeltaSnapshot,
-  { alterations = [], restore }: Amendment,
+  change: Amendment & Partial<FileEdits>,
   inCommitTimestamp: number,
   environment: Environment,
 ): Definition {
-  if (alterations.length === 0 && !restore) return { actions: [], rules: base.rules };
+  const { alterations = [], restore } = change;
+  const marks = changedMarks(base, change);
+  if (alterations.length === 0 && !restore && marks.size === 0) return { actions: [], rules: base.rules };
   const before = present(base.state.metadata, "metadata");
   const clustering = base.state.domains.get(CLUSTERING_DOMAIN);
   const start = restore ? restoredMetadata(base, asDelta(restore)) : before;
@@ -45,11 +48,14 @@ export function nextDefinition(
   // A change to other people's properties tidies nothing, so that one to lakegate.2pc aborts no transaction.
   const mayTidy =
     restore !== undefined ||
-    alterations.some((each) => each.kind !== "property" || /^delta\./i.test(each.key));
+    alterations.some((each) =>
+      each.kind === "property" ? /^delta\./i.test(each.key) : each.kind !== "take-identity",
+    );
   // Without its feature the property means nothing, and must not come to life through an upgrade.
   if (mayTidy && !base.rules.features.has("columnMapping") && draft.mappingMode !== "none") {
     draft.properties.delete(MAPPING_MODE);
   }
+  setMarks(draft, marks);
   for (const alteration of alterations) apply(draft, alteration);
 
   const protocol = changedProtocol(present(base.state.protocol, "a protocol"), draft.needed, draft.ended);
@@ -90,6 +96,9 @@ function apply(draft: Draft, alteration: Alteration): void {
       break;
     case "redirect":
       setRedirect(draft, alteration.redirect);
+      break;
+    case "take-identity":
+      // It is among the marks.
       break;
     default:
       alteration satisfies never;

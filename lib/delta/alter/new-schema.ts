@@ -1,7 +1,9 @@
+import { stringify as stringifyLossless } from "lossless-json";
 import type { Environment } from "../../environment.ts";
-import { LakegateError, unsupported } from "../../errors.ts";
+import { LakegateError, present, unsupported } from "../../errors.ts";
 import { type DataType, declaredTypeOf, type Field, formatType } from "../../table/schema.ts";
 import { allFields } from "../protocol/obligations.ts";
+import { identityNotes } from "../schema/identity.ts";
 import type { FieldJson, TypeJson } from "../schema/json.ts";
 import { DEFAULT_KEY, GENERATION_KEY, ID_KEY, PHYSICAL_NAME_KEY, TYPE_NAMES } from "../schema/schema.ts";
 import { annotate, everyMember } from "./draft.ts";
@@ -21,7 +23,10 @@ export function encodeSchema(
     annotate(field, ID_KEY, index + 1);
     annotate(field, PHYSICAL_NAME_KEY, `col-${environment.uuid()}`);
   }
-  return { schemaString: JSON.stringify({ type: "struct", fields }), maxColumnId: mapped.length };
+  return {
+    schemaString: present(stringifyLossless({ type: "struct", fields }), "a schema"),
+    maxColumnId: mapped.length,
+  };
 }
 
 /** A column without ids or physical names. */
@@ -34,7 +39,12 @@ export function encodeColumn(field: Field, isMapped: boolean): FieldJson {
   if (defaultSql === undefined && (field.writeDefault ?? field.initialDefault ?? null) !== null) {
     throw unsupported("allowColumnDefaults", `needs the default of ${name} as SQL`);
   }
-  const metadata = { comment, [DEFAULT_KEY]: defaultSql, [GENERATION_KEY]: generatedSql };
+  const metadata = {
+    comment,
+    [DEFAULT_KEY]: defaultSql,
+    [GENERATION_KEY]: generatedSql,
+    ...identityNotes(field),
+  };
   return { name, type: encodeType(field, name, isMapped), nullable, metadata };
 }
 
@@ -55,6 +65,7 @@ export function schemaFeatures(columns: readonly Field[]): string[] {
     invariants: members.some((field) => !field.nullable),
     allowColumnDefaults: members.some((field) => field.defaultSql !== undefined),
     generatedColumns: members.some((field) => field.generatedSql !== undefined),
+    identityColumns: members.some((field) => field.identity !== undefined),
   };
   return Object.entries(isUsed).flatMap(([feature, used]) => (used ? [feature] : []));
 }

@@ -82,6 +82,8 @@ function partitionColumnsOf({ fields, partitionBy }: TableDefinition): string[] 
     if (path.length > 1 || !isPrimitive(leafOf(path).type)) {
       throw new LakegateError("BAD_REQUEST", `${name} is nested, so it cannot partition a Delta table`);
     }
+    if (leafOf(path).identity)
+      throw new LakegateError("BAD_REQUEST", `${name} is an identity column, so it cannot partition a table`);
     return name;
   });
   const repeated = names.find((name, index) => names.indexOf(name) !== index);

@@ -40,10 +40,25 @@ export function describeCommit(
     isolationLevel: changesRows || (change.dataChange && !isUpkeep) ? "Serializable" : "SnapshotIsolation",
     isBlindAppend: record.blindAppend && change.dataChange && !removes && !isUpkeep,
     operationMetrics: restore ? restoreMetrics(files) : metricsOf(change),
-    tags: next.layout.lineage && { "delta.rowTracking.preserved": "true" },
+    tags: tagsOf(base, next, change),
     engineInfo: ENGINE,
     lakegate: record,
   };
+}
+
+function tagsOf(
+  { rules }: DeltaSnapshot,
+  next: Rules,
+  { alterations = [], restore }: TableChange,
+): CommitInfo["tags"] {
+  const onlyMovesMarks =
+    next !== rules && !restore && alterations.every(({ kind }) => kind === "take-identity");
+  const tags = {
+    ...(next.layout.lineage && { "delta.rowTracking.preserved": "true" }),
+    // Spark's open transactions survive such a change of metadata, unless they generate values too.
+    ...(onlyMovesMarks && { "delta.identity.schemaUpdate": "true" }),
+  };
+  return Object.keys(tags).length > 0 ? tags : undefined;
 }
 
 function trueOperation({ operation, dataChange, added, restore }: TableChange, removes: boolean): Label {
@@ -68,6 +83,7 @@ function labelOf(alteration: Alteration): string {
     case "drop-column":
       return "DROP COLUMNS";
     case "widen-column":
+    case "take-identity":
       return "CHANGE COLUMN";
     case "comment":
       return alteration.path.length > 0 ? "CHANGE COLUMN" : "SET TBLPROPERTIES";

@@ -2,6 +2,7 @@ import { type LakegateError, unsupported } from "../../errors.ts";
 import { childrenOf, columnPaths, type Field, leafOf, pathName } from "../../table/schema.ts";
 import type { Constraint } from "../../table/snapshot.ts";
 import type { Protocol } from "../log/actions.ts";
+import { IDENTITY_START_KEY } from "../schema/identity.ts";
 import { DEFAULT_KEY, GENERATION_KEY, type Schema } from "../schema/schema.ts";
 import {
   CONSTRAINT_PREFIX,
@@ -74,7 +75,7 @@ function refusedOn(field: Field, schema: Schema, isOutsideCollections: boolean):
   if (INVARIANT_KEY in notes && !isEnforced) return "invariants";
   if (GENERATION_KEY in notes && !(isColumn && field.generatedSql)) return "generatedColumns";
   if (DEFAULT_KEY in notes && field.defaultSql === undefined) return "allowColumnDefaults";
-  return "delta.identity.start" in notes ? "identityColumns" : undefined;
+  return IDENTITY_START_KEY in notes && !field.identity ? "identityColumns" : undefined;
 }
 
 export function invariantSql(note: unknown): string | undefined {

@@ -51,6 +51,7 @@ export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
   SOLE_WRITER_FEATURE,
   "allowColumnDefaults",
   "generatedColumns",
+  "identityColumns",
   "appendOnly",
   "invariants",
   "checkConstraints",
@@ -65,7 +66,6 @@ export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
 /** Features that stop a write only when the table uses them. */
 const HARMLESS_UNUSED = new Set([
   ...VARIANT_FEATURES,
-  "identityColumns",
   "icebergCompatV1",
   "icebergCompatV2",
   "icebergCompatV3",

@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { messageOf, unsupported } from "../../errors.ts";
-import type { DataType, Field, SimpleKind } from "../../table/schema.ts";
+import type { IdentityMarks } from "../../table/identity.ts";
+import { type DataType, type Field, physicalName, type SimpleKind } from "../../table/schema.ts";
 import { corrupt } from "../log/actions.ts";
 import { declaredType, lengthOf } from "./char-types.ts";
+import { parseIdentities } from "./identity.ts";
 import type { ColumnMetadata, FieldJson, TypeJson } from "./json.ts";
 
 export const ID_KEY = "delta.columnMapping.id";
@@ -60,6 +62,7 @@ export interface Schema {
   readonly fields: readonly Field[];
   /** By field id, for columns and struct members. */
   readonly metadata: ReadonlyMap<number, ColumnMetadata>;
+  readonly identityMarks: IdentityMarks;
 }
 
 /** Under column mapping, elements, keys and values have no id in the log. Theirs start far above any that has. */
@@ -72,12 +75,12 @@ export function parseSchema(text: string, isMapped: boolean): Schema {
 
   function member(json: FieldJson): Field {
     const notes = json.metadata ?? {};
-    const identity = isMapped ? mappedIdentity(json.name, notes) : { id: nextId++ };
-    if (metadata.has(identity.id)) throw corrupt(`two columns have the id ${identity.id}`);
-    metadata.set(identity.id, notes);
+    const mapping = isMapped ? mappingOf(json.name, notes) : { id: nextId++ };
+    if (metadata.has(mapping.id)) throw corrupt(`two columns have the id ${mapping.id}`);
+    metadata.set(mapping.id, notes);
     const type = declaredType(json);
     return {
-      ...identity,
+      ...mapping,
       name: json.name,
       type: dataType(type),
       nullable: json.nullable,
@@ -101,7 +104,15 @@ export function parseSchema(text: string, isMapped: boolean): Schema {
     return { kind: "map", key, value: part("value", json.valueType, json.valueContainsNull) };
   }
 
-  return { fields: columnsOf(text).map(member), metadata };
+  const columns = columnsOf(text).map(member);
+  const identities = parseIdentities(text);
+  const identityMarks = new Map<string, bigint>();
+  const fields = columns.map((field, index) => {
+    const { identity, mark } = identities[index] ?? {};
+    if (mark !== undefined) identityMarks.set(physicalName(field), mark);
+    return identity ? { ...field, identity } : field;
+  });
+  return { fields, metadata, identityMarks };
 }
 
 function columnsOf(text: string): readonly FieldJson[] {
@@ -113,7 +124,7 @@ function columnsOf(text: string): readonly FieldJson[] {
   }
 }
 
-function mappedIdentity(name: string, notes: ColumnMetadata): { id: number; physicalName: string } {
+function mappingOf(name: string, notes: ColumnMetadata): { id: number; physicalName: string } {
   const { [ID_KEY]: id, [PHYSICAL_NAME_KEY]: physicalName } = notes;
   if (typeof id !== "number" || typeof physicalName !== "string") {
     throw corrupt(`column mapping is on, but ${name} has no id or no physical name`);

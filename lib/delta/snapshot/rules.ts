@@ -24,6 +24,7 @@ import {
 } from "../protocol/properties.ts";
 import { assertReadable, featuresOf } from "../protocol/protocol.ts";
 import { parseRedirect } from "../protocol/redirect.ts";
+import { IDENTITY_MARK_KEY } from "../schema/identity.ts";
 import { parseSchema, type Schema } from "../schema/schema.ts";
 import { statisticsColumns } from "../statistics/columns.ts";
 
@@ -162,7 +163,9 @@ function metadataKey(schema: Schema, partitionColumns: readonly string[], proper
     Object.entries(record).sort(([left], [right]) => (left < right ? -1 : 1));
   const content = [
     schema.fields,
-    [...schema.metadata.values()].map((notes) => sorted(notes).filter(([key]) => key !== "comment")),
+    [...schema.metadata.values()].map((notes) =>
+      sorted(notes).filter(([key]) => key !== "comment" && key !== IDENTITY_MARK_KEY),
+    ),
     partitionColumns,
     sorted(properties).filter(([key]) => /^delta\./i.test(key) && !UPKEEP_PROPERTY.test(key)),
   ];

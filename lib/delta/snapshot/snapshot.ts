@@ -3,6 +3,7 @@ import type { Redirect } from "../../table/alteration.ts";
 import type { DataFile, FileReference } from "../../table/file.ts";
 import { FileIndex } from "../../table/file-index.ts";
 import type { Step } from "../../table/format.ts";
+import type { IdentityMarks } from "../../table/identity.ts";
 import type { Constraint, Isolation, Layout, Snapshot, WriteMode } from "../../table/snapshot.ts";
 import { type ChangeFile, corrupt } from "../log/actions.ts";
 import { type CommitFile, summarize } from "../log/commit-file.ts";
@@ -71,6 +72,10 @@ export class DeltaSnapshot implements Snapshot {
     this.redirect = rules.redirect;
     this.maintainedUnder = rules.features.has(CATALOG_MANAGED) ? CATALOG_MANAGED : undefined;
     this.appendOnlyBy = isTrue(rules.properties["delta.appendOnly"]) ? "delta.appendOnly" : undefined;
+  }
+
+  get identityMarks(): IdentityMarks {
+    return this.rules.schema.identityMarks;
   }
 
   policy(): { mode: WriteMode; isolation: Isolation } {

@@ -17,7 +17,7 @@ const clusteringSchema = z.object({
   clusteringColumns: z.array(z.union([z.array(z.string()), z.string().transform((name) => [name])])),
 });
 
-/** The columns that new files get statistics for: those that the properties choose, and the clustering columns. */
+/** The columns that new files get statistics for: those that the properties choose, clustering and identity columns. */
 export function statisticsColumns(
   dataFields: readonly Field[],
   properties: Properties,
@@ -31,6 +31,7 @@ export function statisticsColumns(
   return leaves.filter((path, index) => {
     const { type } = leafOf(path);
     if (!isPrimitive(type) || type.kind === "void") return false;
+    if (leafOf(path).identity) return true;
     if (clustered.some((prefix) => startsWith(path.map(physicalName), prefix))) return true;
     if (listed === undefined) return count === -1 || index < count;
     return names.some((prefix) => isWithin(path, prefix));

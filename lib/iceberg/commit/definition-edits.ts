@@ -37,6 +37,7 @@ export function definitionUpdates(
     adopt({ ...restored, fields: restored.fields.map((field) => atWidest(field, base, restored)) });
   for (const alteration of alterations) {
     if (alteration.kind === "constraint") throw unsupported("CHECK constraints", "are not part of Iceberg");
+    if (alteration.kind === "take-identity") throw unsupported("identity columns", "are not part of Iceberg");
     if (alteration.kind === "redirect") throw unsupported("table redirect", "is not part of Iceberg");
     if (alteration.kind !== "property" && (alteration.kind !== "comment" || alteration.path.length > 0)) {
       adopt(alterSchema(draft, alteration));

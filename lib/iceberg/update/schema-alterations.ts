@@ -9,7 +9,10 @@ import type { FieldJson, SchemaJson, TableMetadata, TypeJson } from "../metadata
 import { renumber } from "./new-table.ts";
 import { invalid } from "./request.ts";
 
-export type ColumnAlteration = Exclude<Alteration, { kind: "property" | "constraint" | "redirect" }>;
+export type ColumnAlteration = Exclude<
+  Alteration,
+  { kind: "take-identity" | "property" | "constraint" | "redirect" }
+>;
 
 const VERBS = { "rename-column": "rename", "drop-column": "drop", comment: "comment on" } as const;
 
@@ -97,7 +100,8 @@ function newColumn(
 ): FieldJson {
   assertFreeName(field.name, siblings);
   if (isTopLevel) assertNoPartitionField(metadata, field.name);
-  if (field.generatedSql !== undefined) throw unsupported("generated columns", "are not part of Iceberg");
+  if ((field.generatedSql ?? field.identity) !== undefined)
+    throw unsupported("generated columns", "are not part of Iceberg");
   if (!field.nullable && (field.initialDefault ?? null) === null) {
     throw invalid(`the new column ${field.name} must be nullable, or have a default for the existing rows`);
   }

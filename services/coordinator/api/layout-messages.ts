@@ -42,7 +42,7 @@ function describeColumn(
   field: Field,
   isNamed: boolean,
 ): MessageInitShape<typeof ColumnSchema> {
-  const { id, name, type, nullable, comment, defaultSql, generatedSql } = field;
+  const { id, name, type, nullable, comment, defaultSql, generatedSql, identity } = field;
   const textOf = (value: Value = null): string | undefined =>
     value !== null && isPrimitive(type) ? formatScalar(value, type) : undefined;
   const defaultValue = textOf(field.writeDefault);
@@ -60,6 +60,11 @@ function describeColumn(
     ...(defaultValue !== undefined && { insertDefault: { case: "defaultValue", value: defaultValue } }),
     ...(defaultSql !== undefined && { insertDefault: { case: "defaultSql", value: defaultSql } }),
     generatedSql,
+    identity: identity && {
+      start: BigInt(identity.start),
+      step: BigInt(identity.step),
+      always: identity.isAlways,
+    },
   };
 }
 

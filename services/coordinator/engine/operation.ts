@@ -71,7 +71,7 @@ export interface Need extends Scope {
 
 /** Work that can be done together with more of its kind, in one read of the files and one rewrite. */
 export interface Combinable {
-  readonly kind: "statement" | "repair";
+  readonly kind: "statement" | "repair" | "identity";
   /** How many can share one transaction. */
   readonly maxSize: number;
   accepts(other: Combinable): boolean;

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { OneAtATime } from "../../../lib/deferred.ts";
 import { hasReason, LakegateError } from "../../../lib/errors.ts";
+import type { Alteration } from "../../../lib/table/alteration.ts";
 import { ERASE } from "../../../lib/table/commit-record.ts";
 import type { Advance, Step, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
@@ -24,6 +25,8 @@ export interface Job {
   readonly table: Table;
   readonly signal: AbortSignal;
   readonly temporaryFiles: TemporaryFiles;
+  /** Set while it plans under its table's lock, and so can commit nothing else: what its version must also hold. */
+  readonly underLock?: Alteration[] | undefined;
 }
 
 /** `owners` are the jobs that this one works for. A commit of it keeps their files too. */

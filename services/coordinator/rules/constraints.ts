@@ -1,8 +1,9 @@
 import { LakegateError } from "../../../lib/errors.ts";
-import { column, compare } from "../../../lib/expression/build.ts";
+import { column, compare, isNull, not } from "../../../lib/expression/build.ts";
 import { operandsOf } from "../../../lib/expression/inspect.ts";
 import { parseAssignment, parsePredicate } from "../../../lib/expression/parse.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
+import { identityFields } from "../../../lib/table/identity.ts";
 import type { ColumnPath, Field } from "../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import type { RowCheck } from "../../../lib/tasks/rows.ts";
@@ -26,7 +27,12 @@ export function checksOf({ constraints, layout: { fields } }: Snapshot): RowChec
       const description = `the generated column ${field.name} (${field.generatedSql})`;
       return { description, condition, unlessKept: columnsRead(condition) };
     });
-  return [...stated, ...generated];
+  const numbered = identityFields(fields).map((field) => ({
+    description: `the identity column ${field.name} (leave it out rather than NULL, to have it generated)`,
+    condition: not(isNull(column([field]))),
+    unlessKept: [[field]],
+  }));
+  return [...stated, ...generated, ...numbered];
 }
 
 /** Whether Spark's result may vary with its session's time zone, which no table records. Lakegate's is UTC. */

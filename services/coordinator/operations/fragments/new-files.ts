@@ -1,5 +1,5 @@
 import { allFinished, runsOf } from "../../../../lib/collections.ts";
-import { hasReason, LakegateError } from "../../../../lib/errors.ts";
+import { hasReason, LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { leadsIntoCollection, resolvePath } from "../../../../lib/expression/names.ts";
 import { parseNames } from "../../../../lib/expression/parse.ts";
 import { mustMatch } from "../../../../lib/expression/prune.ts";
@@ -33,6 +33,11 @@ export async function resolveNewFiles(
   files: readonly NewFileMessage[],
   demand?: RowCheck,
 ): Promise<NewFile[]> {
+  const numbered = files.length > 0 && snapshot.layout.fields.find(({ identity }) => identity?.isAlways);
+  if (numbered) {
+    const problem = `take no file of a job's own, since only the table gives ${numbered.name} its values; send rows`;
+    throw unsupported("identityColumns", problem);
+  }
   const resolved = [];
   for (const run of runsOf(files, FILES_AT_ONCE))
     resolved.push(...(await allFinished(run.map((file) => resolveNewFile(job, snapshot, file, demand)))));
@@ -107,7 +112,8 @@ function vouchedFile(
   const sizeBytes = toCount(file.sizeBytes, `the size of ${path}`);
   const rowCount = toCount(file.rowCount, `the row count of ${path}`);
   if (sizeBytes === 0) throw new LakegateError("BAD_FILE", `${path} is empty, which no Parquet file is`);
-  const isGenerated = ({ generatedSql }: Field): boolean => generatedSql !== undefined;
+  const isGenerated = ({ generatedSql, identity }: Field): boolean =>
+    (generatedSql ?? identity) !== undefined;
   const isLimited = (field: Field): boolean => limitsValues(field, !file.trustFooter) || isGenerated(field);
   if (constraints.length > 0 || layout.fields.some(isLimited)) return undefined;
   const requested = requestedValues(layout, file.partitionValues);

@@ -24,6 +24,7 @@ import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import type { Evolution } from "./evolution.ts";
+import { assertKeepsIdentity, numberRows } from "./identity.ts";
 import { keyColumns, matchingRead, parseMatching } from "./matching.ts";
 import type { Planner } from "./planners.ts";
 
@@ -70,7 +71,17 @@ export function planMerge(request: MergeShape, raw: RawRows): Planner {
         ...(join ? referencedFields(join.condition, "source") : []),
       ]);
     }
-    const clauses = messages.map((message) => toClause(message, rows.fields, fields));
+    const given = messages.map((message) => toClause(message, rows.fields, fields));
+    const inserts = given.filter(({ action }) => action === "insert");
+    const numbered = await numberRows(
+      job,
+      fields,
+      rows,
+      inserts.map(({ set }) => set),
+    );
+    const clauses = given.map((each) =>
+      inserts.includes(each) ? { ...each, set: numbered.complete(each.set) } : each,
+    );
     const unmatched = clauses.flatMap(({ when, condition }, index) =>
       when === "target-only" ? predicateRead(messages[index]?.condition ?? "true", condition) : [],
     );
@@ -78,7 +89,7 @@ export function planMerge(request: MergeShape, raw: RawRows): Planner {
       label: "merge",
       policy: "merge",
       reads: [source, ...unmatched],
-      statement: { source, join, clauses },
+      statement: { source: { ...source, rows: numbered.rows }, join, clauses },
       added: [],
     };
   };
@@ -132,10 +143,12 @@ function toClause(message: ClauseMessage, source: readonly Field[], target: read
   };
   const condition = message.condition === undefined ? TRUE : parsePredicate(message.condition, scope);
   if (copiesSource(message)) {
-    const set = (action === "insert" ? assignByName : updateByName)(source, target);
+    const updatable = target.filter(({ identity }) => !identity);
+    const set = action === "insert" ? assignByName(source, target) : updateByName(source, updatable);
     return { when, condition, action, set };
   }
   const set = parseAssignments(message.set, target, scope);
+  if (action === "update") assertKeepsIdentity(set);
   const assigned = new Set(set.map(({ column }) => column[0]?.id));
   const accumulates = set.some(({ value }) =>
     referencedFields(value, "target").some(({ id }) => assigned.has(id)),

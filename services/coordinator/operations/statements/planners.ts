@@ -31,6 +31,7 @@ import { resolveNewFiles } from "../fragments/new-files.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import type { TableSource } from "../source-tables.ts";
 import { completeAssignments } from "./derived.ts";
+import { assertKeepsIdentity, numberRows } from "./identity.ts";
 
 /** A statement checked against a table's definition. Without a `sourceRead`, it holds for every snapshot with that. */
 export interface Plan {
@@ -90,6 +91,7 @@ export function planUpdate({ where, set }: Pick<UpdateRequest, "where" | "set">)
     const condition = parsePredicate(where, { target: fields });
     const assignments = parseAssignments(set, fields, { target: fields });
     if (assignments.length === 0) throw new LakegateError("BAD_REQUEST", "the update sets no column");
+    assertKeepsIdentity(assignments);
     return planWhere(snapshot, "update", where, condition, assignments);
   };
 }
@@ -162,11 +164,13 @@ export async function writeRows(
   assertAllowed(snapshot, false);
   const rows = await describeRows(job, snapshot, raw, layout.fields);
   assertNoExtraColumns(evolvesSchema ? withTypes(rows.fields) : rows.fields, layout.fields);
+  const given = assignByName(rows.fields, layout.fields);
+  const numbered = await numberRows(job, layout.fields, rows, [given]);
   const input = {
     layout,
     checks: [...checksOf(snapshot), ...moreChecks],
-    rows,
-    set: completeAssignments(assignByName(rows.fields, layout.fields), layout.fields, "insert"),
+    rows: numbered.rows,
+    set: completeAssignments(numbered.complete(given), layout.fields, "insert"),
   };
   const files = rows.rowCount === 0 ? [] : await job.table.context.tasks.run("write", input, job.signal);
   job.temporaryFiles.addFiles(files);

@@ -1,5 +1,6 @@
 import { allFinished } from "../../../../lib/collections.ts";
 import { hasReason, LakegateError, messageOf, present } from "../../../../lib/errors.ts";
+import type { Alteration } from "../../../../lib/table/alteration.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { type Joint, type Outcome, unchanged } from "../../engine/operation.ts";
@@ -77,9 +78,13 @@ export class Round {
     try {
       await this.#takeTurns();
       if (this.#locksFirst) await this.#takeLocks();
-      const planned = await plan(this.#parts.map(({ job }) => job));
+      const jobs = this.#parts.map(({ job, locked }): Job => (locked ? { ...job, underLock: [] } : job));
+      const planned = await plan(jobs);
       for (const [index, part] of this.#parts.entries()) {
-        const transaction = present(planned[index], "a transaction for each table");
+        const transaction = alsoAltering(
+          present(planned[index], "a transaction for each table"),
+          jobs[index]?.underLock,
+        );
         // A part that changes no row must end its lock all the same.
         part.planned = hasFragments(transaction.fragments) ? transaction : { ...transaction, label: "empty" };
       }
@@ -235,6 +240,11 @@ export class Round {
     }
     await Promise.all(this.#parts.map(({ job }) => job.temporaryFiles.sweep()));
   }
+}
+
+function alsoAltering(transaction: Transaction, alterations: readonly Alteration[] = []): Transaction {
+  if (alterations.length === 0) return transaction;
+  return { ...transaction, updates: [...transaction.updates, { kind: "alter", alterations }] };
 }
 
 /** A commit in the format's own protocol may change only metadata. */

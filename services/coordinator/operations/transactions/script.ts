@@ -172,7 +172,8 @@ export class Script {
     if (kind.case === "fragments") return this.#addFragments(draft, role, kind.value);
     if (!work)
       throw new LakegateError("BAD_REQUEST", "the step is empty, or of a kind that this release lacks");
-    if (!work.source) return draft.addStatement(await this.#planOf(line, work, draft.definition), number);
+    if (!work.source)
+      return draft.addStatement(await this.#planOf(line, work, draft.definition, draft.job), number);
     const snapshot = work.source.isOwn(role.table) ? await draft.view() : draft.definition;
     draft.addStatement(await work.planner(draft.job, snapshot), number);
   }
@@ -191,14 +192,21 @@ export class Script {
     await draft.addFragments(planned);
   }
 
-  async #planOf(line: Line, { planner }: Work, definition: Snapshot): Promise<Plan> {
-    const { job } = line.role;
+  async #planOf(
+    line: Line,
+    { planner }: Work,
+    definition: Snapshot,
+    { underLock }: Job = line.role.job,
+  ): Promise<Plan> {
+    const job = { ...line.role.job, underLock };
     const { against, plan } = line.known ?? {};
     const isWhole = plan?.added.every((file) => job.temporaryFiles.has(file));
     if (against && plan && isWhole && against.lastFieldId === definition.lastFieldId)
       if (!definitionConflict(against, definition)) return plan;
-    line.known = { against: definition, plan: await planner(job, definition) };
-    return line.known.plan;
+    const fresh = await planner(job, definition);
+    // It may rest on alterations that land only with this try.
+    if (!underLock?.length) line.known = { against: definition, plan: fresh };
+    return fresh;
   }
 }
 

@@ -40,7 +40,12 @@ const keysSchema = z.object({
   areEqualityDeletes: z.boolean(),
 });
 
-const pendingSchema = z.object({ path: z.string(), rowCount: count, unchanged: z.array(z.string()) });
+const pendingSchema = z.object({
+  path: z.string(),
+  rowCount: count,
+  unchanged: z.array(z.string()),
+  inherited: z.array(z.string()).optional(),
+});
 
 export type Growth = Extract<Alteration, { kind: "add-column" | "widen-column" }>;
 

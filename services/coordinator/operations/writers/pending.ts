@@ -1,6 +1,6 @@
 import { present } from "../../../../lib/errors.ts";
 import { assertNoExtraColumns, assignByName } from "../../../../lib/expression/assignments.ts";
-import { column } from "../../../../lib/expression/build.ts";
+import { call, column } from "../../../../lib/expression/build.ts";
 import { keysOf } from "../../../../lib/expression/source-columns.ts";
 import { type NewFile, referenceTo } from "../../../../lib/table/file.ts";
 import { type Field, findField, leafOf } from "../../../../lib/table/schema.ts";
@@ -35,8 +35,11 @@ export async function completePending(
   const control = new Set([...flags.values(), findField(rows.fields, CHANGE_COLUMNS.donors)]);
   const stored = rows.fields.filter((field) => !control.has(field));
   assertNoExtraColumns(stored, layout.fields);
+  const inherited = new Set(keys && pending.inherited?.map((name) => findField(layout.fields, name)));
   const given = assignByName(stored, layout.fields).map((each) =>
-    unlessKept(each, flags.get(leafOf(each.column))),
+    inherited.has(leafOf(each.column))
+      ? unlessStored(each)
+      : unlessKept(each, flags.get(leafOf(each.column))),
   );
   const input = {
     layout,
@@ -48,7 +51,8 @@ export async function completePending(
     job.temporaryFiles.addFiles(added);
     return added;
   };
-  if (flags.size === 0) return { added: written(await tasks.run("write", input, job.signal)) };
+  if (flags.size + inherited.size === 0)
+    return { added: written(await tasks.run("write", input, job.signal)) };
 
   // Every row that may give a value is one that the epoch deletes.
   const deleted = present(keys, "the keys of rows with unchanged columns");
@@ -62,6 +66,10 @@ export async function completePending(
     added: written(await tasks.run("completeChanges", { ...input, keys: matching, files }, job.signal)),
     read,
   };
+}
+
+function unlessStored({ column: path, value }: Assignment): Assignment {
+  return { column: path, value: call("coalesce", [column(path), value], value.type) };
 }
 
 function unlessKept(assignment: Assignment, flag: Field | undefined): Assignment {

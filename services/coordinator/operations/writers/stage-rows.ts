@@ -16,6 +16,7 @@ import { describeRows, type RawRows } from "../input.ts";
 import { TableSource } from "../source-tables.ts";
 import { completeAssignments } from "../statements/derived.ts";
 import { alterationsFor, type Evolution } from "../statements/evolution.ts";
+import { numberRows } from "../statements/identity.ts";
 import { writeRows } from "../statements/planners.ts";
 import { definitionOf, type EpochContent, type Growth } from "./content.ts";
 import { growthIn } from "./growth.ts";
@@ -73,11 +74,15 @@ export async function stageRows(job: Job, base: Snapshot, changes: Changes): Pro
   const missing = keyFields.find(({ name }) => !findField(rows.fields, name));
   if (missing) throw new LakegateError("SCHEMA_MISMATCH", `the rows lack the key column ${missing.name}`);
 
-  const given = assignByName(rows.fields, layout.fields);
+  const named = assignByName(rows.fields, layout.fields);
+  const { generated, ...numbered } = await numberRows(job, layout.fields, rows, [named]);
+  const given = numbered.complete(named);
+  // A row that replaces another keeps that one's identity.
+  const inherited = isKeyed ? generated.map(({ name }) => name) : [];
   const input = {
     layout,
     checks: checksOf(definition),
-    rows,
+    rows: numbered.rows,
     set: completeAssignments(given, layout.fields, "insert"),
     keyLayout: keyLayoutFor(definition, keyFields, folder),
     operation: controlField(rows, "operation", changes.operationColumn, ["string"]),
@@ -92,7 +97,7 @@ export async function stageRows(job: Job, base: Snapshot, changes: Changes): Pro
     // A new column has its id only once it is committed.
     pending: {
       folder,
-      takesAll: alterations !== undefined,
+      takesAll: alterations !== undefined || inherited.length > 0,
       columns: given.map(({ column }) => leafOf(column)),
     },
   };
@@ -110,7 +115,10 @@ export async function stageRows(job: Job, base: Snapshot, changes: Changes): Pro
     );
   const content: EpochContent = {
     ...adding(base, added),
-    ...(pending && { operation: "append", pending }),
+    ...(pending && {
+      operation: "append",
+      pending: inherited.length > 0 ? { ...pending, inherited } : pending,
+    }),
     alterations,
     counts: changes.counts ?? counts,
     deletesSkipped: isKeyed ? deletesSkipped : 0,

@@ -57,6 +57,10 @@ public record Snapshot(Server server, Table table, Layout described, FileLayout 
         throw LakegateException.unsupported(
             "generatedColumns", "cannot be filled from Spark, and " + column.getName() + " is one");
       }
+      if (addsRows && column.getIdentity().getAlways()) {
+        throw LakegateException.unsupported(
+            "identityColumns", "cannot be filled from Spark, and " + column.getName() + " is one");
+      }
     }
   }
 }
