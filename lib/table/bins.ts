@@ -9,7 +9,7 @@ const MAX_FILES_PER_BIN = 1_000;
 /** A file under this share of the target size is merged with others. */
 export const SMALL_SHARE = 0.75;
 /** A larger partition is clustered in several bins, each by itself. */
-const MAX_CLUSTERED_BYTES = 2 * 2 ** 30;
+export const MAX_CLUSTERED_BYTES = 2 * 2 ** 30;
 
 export function byPartition(files: Iterable<DataFile>): DataFile[][] {
   return [...groupBy(files, (file) => mixingKey(file.partition)).values()];

@@ -77,6 +77,8 @@ export interface NewFile {
   readonly partition: Partition;
   /** By field id. */
   readonly columns: ReadonlyMap<number, ColumnStatistics>;
+  /** Set if its rows are in the table's `Ordering` of the name `by`, together with the other files of `run`. */
+  readonly ordered?: { readonly by: string; readonly run: string } | undefined;
 }
 
 /** Written deletes that hold every deleted position of one data file, and replace its earlier ones. */

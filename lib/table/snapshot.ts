@@ -2,6 +2,7 @@ import type { Redirect } from "./alteration.ts";
 import type { DataFile } from "./file.ts";
 import type { FileIndex } from "./file-index.ts";
 import type { IdentityMarks } from "./identity.ts";
+import type { Ordering } from "./ordering.ts";
 import type { PartitionSpec } from "./partition.ts";
 import type { Field } from "./schema.ts";
 
@@ -74,6 +75,8 @@ export interface Snapshot {
   /** The table feature by which its catalog alone may compact and vacuum it. */
   readonly maintainedUnder?: string | undefined;
 
+  /** The order in which the table wants its rows, if any. */
+  ordering(): Ordering | undefined;
   /** Whether a version that changes nothing would leave the table with fewer metadata files to read. */
   isMetadataScattered?(): boolean;
   /** An application's last version, on a format that can store one without changing the table's metadata. */

@@ -1,6 +1,7 @@
 import type { Expression } from "../expression/tree.ts";
 import type { FileReference, NewFile } from "../table/file.ts";
-import type { ColumnPath, Field } from "../table/schema.ts";
+import type { RowOrder } from "../table/ordering.ts";
+import type { Field } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
 import type { ImagePair, KeySet, Part, RowCheck, SignedRows } from "./rows.ts";
 
@@ -15,12 +16,12 @@ export type ChangeSource =
 
 /** The tasks that keep a table healthy and read its changes. */
 export interface LifecycleTasks {
-  /** Writes the live rows of one partition's files along a Z-order curve, cut into `pieces` equal stretches. */
-  zorder: {
+  /** Writes the live rows of one partition's files in an order, cut into `pieces` equal stretches. */
+  reorder: {
     input: {
       layout: Layout;
       files: readonly FileReference[];
-      columns: readonly ColumnPath[];
+      order: RowOrder;
       pieces: number;
     };
     output: NewFile[];

@@ -52,7 +52,7 @@ const WRITING: ReadonlySet<TaskKind> = new Set([
   "rewrite",
   "write",
   "changeFeed",
-  "zorder",
+  "reorder",
   "foldChanges",
   "completeChanges",
 ]);

@@ -64,7 +64,7 @@ describe.each(VARIANTS)("$name", (variant) => {
     );
     const updates = [];
     faults.on(
-      task("zorder"),
+      task("reorder"),
       async (real) => {
         updates.push(table.update(`id IN (1, ${2 + updates.length})`, { n: "n + 1" }));
         // From the second try on the files are reserved, so the update waits for the compaction.

@@ -5,6 +5,7 @@ import { describeVector, vectorId } from "../deletes/vector-descriptor.ts";
 import type { Action, Add, Remove } from "../log/actions.ts";
 import { isTrue, ROW_TRACKING } from "../protocol/properties.ts";
 import { formatPartition } from "../schema/partition-values.ts";
+import { clusteringLabels } from "../snapshot/clustering.ts";
 import { uriFromPath } from "../snapshot/paths.ts";
 import type { Rules } from "../snapshot/rules.ts";
 import { asDelta, type DeltaSnapshot } from "../snapshot/snapshot.ts";
@@ -53,6 +54,7 @@ function editedFiles(
       modificationTime: nowMs,
       dataChange: change.dataChange,
       stats: formatStatistics(file, next),
+      ...clusteringLabels(file),
     };
   });
   const gone = [...change.removed, ...change.masked.map(({ file }) => file)].map((file) =>

@@ -4,6 +4,7 @@ import type { DataFile, FileReference } from "../../table/file.ts";
 import { FileIndex } from "../../table/file-index.ts";
 import type { Step } from "../../table/format.ts";
 import type { IdentityMarks } from "../../table/identity.ts";
+import type { Ordering } from "../../table/ordering.ts";
 import type { Constraint, Isolation, Layout, Snapshot, WriteMode } from "../../table/snapshot.ts";
 import { type ChangeFile, corrupt } from "../log/actions.ts";
 import { type CommitFile, summarize } from "../log/commit-file.ts";
@@ -13,6 +14,7 @@ import { CATALOG_MANAGED, unknownToWriter, withoutCatalog } from "../protocol/pr
 import { redirectRefusal } from "../protocol/redirect.ts";
 import { parsePartition } from "../schema/partition-values.ts";
 import { CLUSTERING_DOMAIN } from "../statistics/columns.ts";
+import { clusteringOf } from "./clustering.ts";
 import { DeltaFiles } from "./file.ts";
 import { pathFromUri } from "./paths.ts";
 import { Rules } from "./rules.ts";
@@ -85,6 +87,10 @@ export class DeltaSnapshot implements Snapshot {
       mode: hasVectors ? "merge-on-read" : "copy-on-write",
       isolation: isRelaxed ? "write-serializable" : "serializable",
     };
+  }
+
+  ordering(): Ordering | undefined {
+    return this.rules.features.has("clustering") ? clusteringOf(this.state, this.layout) : undefined;
   }
 
   appVersion(appId: string): bigint | undefined {

@@ -47,6 +47,12 @@ export function definitionUpdates(
       alteration.kind === "property"
         ? propertyUpdate(alteration.key, alteration.value)
         : propertyUpdate("comment", alteration.comment || null);
+    // A new UUID would make it another table to Lakegate, which has known it by its location.
+    if (update.action === "upgrade-format-version" && !base["table-uuid"])
+      throw unsupported(
+        "a table without a table-uuid",
+        "cannot be upgraded; commit to it once with another engine",
+      );
     draft = applyUpdates(draft, [update], 0);
     updates.push(update);
   }

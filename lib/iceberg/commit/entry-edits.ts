@@ -54,7 +54,12 @@ export function entryEditsOf(
   });
   const data = change.added.map((file) => {
     const spec = resolveSpec(metadata, file.partition.spec.id);
-    return entry(file.path, { spec, partition: tupleOf(file, spec) }, { ...measure(file), content: DATA });
+    const order = file.ordered && { sort_order_id: Number(file.ordered.by) };
+    return entry(
+      file.path,
+      { spec, partition: tupleOf(file, spec) },
+      { ...measure(file), ...order, content: DATA },
+    );
   });
   const positions = change.masked.map((masked) => {
     const target = liveFile(base, masked.file.path).entry;

@@ -1,5 +1,6 @@
 import { invariant, unsupported } from "../../errors.ts";
 import type { FileIndex } from "../../table/file-index.ts";
+import type { Ordering } from "../../table/ordering.ts";
 import { findPathById } from "../../table/schema.ts";
 import type { Layout, RowOperation, Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
@@ -13,6 +14,7 @@ import type { SnapshotJson } from "../metadata/shapes.ts";
 import type { Contents } from "./contents.ts";
 import type { IcebergFile } from "./data-file.ts";
 import { type Definition, retiredFields } from "./definition.ts";
+import { sortOrderOf } from "./sort-order.ts";
 
 const equalityFieldIds = memoize((shared: DeleteIndex["shared"]) => {
   const deletes = [...shared.values()].flat();
@@ -84,6 +86,10 @@ export class IcebergSnapshot implements Snapshot {
     ];
   }
 
+  ordering(): Ordering | undefined {
+    return sortOrderOf(this.state.metadata, this.layout.fields, this.files);
+  }
+
   isMetadataScattered(): boolean {
     return crowdedGroups(this.state.metadata, this.contents.manifests).length > 0;
   }
@@ -95,7 +101,7 @@ export class IcebergSnapshot implements Snapshot {
   assertWritable({ removesRows }: { readonly removesRows: boolean }): void {
     const { metadata } = this.state;
     if (metadata["format-version"] < 2) {
-      throw unsupported("Iceberg format version 1", "is read-only; upgrade the table to version 2");
+      throw unsupported("Iceberg format version 1", "is read-only; alter the table to set format-version=2");
     }
     const inUse = removesRows ? this.contents.manifests.map(({ record }) => record.partition_spec_id) : [];
     for (const id of new Set([metadata["default-spec-id"], ...inUse])) {

@@ -5,7 +5,7 @@ import type { Lane } from "../lanes.ts";
 import type { TaskKind } from "../tasks.ts";
 import type { RedisLink } from "./redis.ts";
 
-const FORMAT_VERSION = 5;
+const FORMAT_VERSION = 6;
 
 /**
  * What BullMQ holds of a task. The input is under a key of its own, since it is binary, and since that key

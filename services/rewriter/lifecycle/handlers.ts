@@ -3,13 +3,13 @@ import type { Handlers } from "../handlers.ts";
 import { changes } from "./changes.ts";
 import { countMatches } from "./count-matches.ts";
 import { findRow } from "./find-row.ts";
+import { reorder } from "./reorder.ts";
 import { reverse } from "./reverse.ts";
-import { zorder } from "./zorder.ts";
 
 export const LIFECYCLE_HANDLERS: Handlers<keyof LifecycleTasks> = {
   changes,
   countMatches,
   findRow,
   reverse,
-  zorder,
+  reorder,
 };

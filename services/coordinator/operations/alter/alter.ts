@@ -33,7 +33,7 @@ export async function alterTable(
     async run(job, member) {
       const expected = await readSnapshot(job, request.readVersion);
       const plan = async (inner: Job, base: Snapshot): Promise<Transaction> => {
-        assertAllowed(base, false);
+        assertAllowed(upgraded(table, base, request), false);
         const changed = expected && definitionConflict(expected, base);
         if (changed) throw changed;
         const alterations = parseAlterations(request.alterations, base.layout.fields);
@@ -52,6 +52,14 @@ export async function alterTable(
     },
   });
   return table.snapshotAt(replayed ? undefined : version);
+}
+
+/** A table that is read-only for its format version takes the request that raises that. */
+function upgraded({ log }: OpenTable, base: Snapshot, { alterations }: AlterTableRequest): Snapshot {
+  const upgrades = alterations.filter(
+    ({ kind }) => kind.case === "setProperty" && kind.value.key === "format-version",
+  );
+  return upgrades.length > 0 ? log.altered(base, parseAlterations(upgrades, base.layout.fields)) : base;
 }
 
 /** For each new constraint, the rows for which it is false or NULL. */

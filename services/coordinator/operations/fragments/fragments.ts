@@ -19,6 +19,7 @@ import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Job } from "../../engine/table.ts";
 import { type Fragments, NO_FRAGMENTS } from "../../rules/transaction.ts";
 import { livenessOf } from "../../tables/task-results.ts";
+import { assertNoNewIdentities } from "./identities.ts";
 import { resolveNewFiles } from "./new-files.ts";
 
 /** Fragments by what they do. */
@@ -71,6 +72,7 @@ export async function toFragments(job: Job, base: Snapshot, fragments: SortedFra
   }
   const former = [...removed, ...[...deletions.values()].map(({ file }) => file)];
   const thinned = await liveOnly(job, base, [...deletions.values()]);
+  await assertNoNewIdentities(job, base.layout, { added, removed, thinned });
   return { ...NO_FRAGMENTS, added: inPartitionsOf(added, former), removed, thinned };
 }
 

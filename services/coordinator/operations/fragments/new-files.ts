@@ -1,5 +1,5 @@
 import { allFinished, runsOf } from "../../../../lib/collections.ts";
-import { hasReason, LakegateError, unsupported } from "../../../../lib/errors.ts";
+import { hasReason, LakegateError } from "../../../../lib/errors.ts";
 import { leadsIntoCollection, resolvePath } from "../../../../lib/expression/names.ts";
 import { parseNames } from "../../../../lib/expression/parse.ts";
 import { mustMatch } from "../../../../lib/expression/prune.ts";
@@ -33,11 +33,6 @@ export async function resolveNewFiles(
   files: readonly NewFileMessage[],
   demand?: RowCheck,
 ): Promise<NewFile[]> {
-  const numbered = files.length > 0 && snapshot.layout.fields.find(({ identity }) => identity?.isAlways);
-  if (numbered) {
-    const problem = `take no file of a job's own, since only the table gives ${numbered.name} its values; send rows`;
-    throw unsupported("identityColumns", problem);
-  }
   const resolved = [];
   for (const run of runsOf(files, FILES_AT_ONCE))
     resolved.push(...(await allFinished(run.map((file) => resolveNewFile(job, snapshot, file, demand)))));

@@ -6,6 +6,7 @@ import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { OptimizeRequest, OptimizeResponse } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { clusteredBins, packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
+import { filesToOrder } from "../../../../lib/table/ordering.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
 import { formatType, isPrimitive, leafOf, pathName } from "../../../../lib/table/schema.ts";
 import type { Layout } from "../../../../lib/table/snapshot.ts";
@@ -96,6 +97,12 @@ export async function planOptimize(
   const isSmall = (file: DataFile): boolean => file.sizeBytes < SMALL_SHARE * targetBytes;
   const masked = files.filter((file) => !isSmall(file) && file.deletes.length > 0);
   const worn = new Set(options.purgeDeletes ? masked : await wornOf(table, layout, masked, call));
+  const ordering = snapshot.ordering();
+  if (ordering) {
+    for (const file of files) if (isSmall(file) && file.deletes.length > 0) worn.add(file);
+    const due = filesToOrder(files, ordering, targetBytes, worn);
+    return { snapshot, targetBytes, zorderBy, bins: clusteredBins(due, targetBytes) };
+  }
   const chosen = files.filter((file) => isSmall(file) || worn.has(file));
   return { snapshot, targetBytes, zorderBy, bins: packedBins(chosen, targetBytes) };
 }

@@ -4,6 +4,7 @@ import { parseColumnPath } from "../../../../lib/expression/parse.ts";
 import { type Bin, isWorthPacking, piecesOf } from "../../../../lib/table/bins.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import { type DataFile, liveRowCount, type NewFile, referenceTo } from "../../../../lib/table/file.ts";
+import { sharedPartition } from "../../../../lib/table/partition.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { NO_ROWS } from "../../../../lib/tasks/rows.ts";
 import type { Call } from "../../engine/context.ts";
@@ -54,7 +55,8 @@ export async function rewriteBin(
       if (!commit.record?.rowsUnchanged) footprint = follow(footprint, commit);
     }
     const files = liveFiles(footprint, base);
-    if (plan.zorderBy.length > 0 ? files.length === 0 : !isWorthPacking(files)) return undefined;
+    const orders = plan.zorderBy.length > 0 || base.ordering() !== undefined;
+    if (orders ? files.length === 0 : !isWorthPacking(files)) return undefined;
     last = compacting(base, files, await writeBin(job, plan, base, files));
     return { ...last, members: [member] };
   };
@@ -76,8 +78,10 @@ async function writeBin(
   const layout = { ...base.layout, targetFileSizeBytes: plan.targetBytes };
   const files = bin.map(referenceTo);
   const columns = plan.zorderBy.map((name) => parseColumnPath(name, layout.fields));
-  const added = await (columns.length > 0
-    ? tasks.run("zorder", { layout, files, columns, pieces: piecesOf(bin, plan.targetBytes) }, signal)
+  const ordering = columns.length > 0 ? undefined : base.ordering();
+  const order = columns.length > 0 ? ({ kind: "curve", columns } as const) : ordering?.order;
+  const added = await (order
+    ? tasks.run("reorder", { layout, files, order, pieces: piecesOf(bin, plan.targetBytes) }, signal)
     : tasks.run(
         "rewrite",
         { layout, files: files.map((file) => ({ file })), rows: NO_ROWS, origins: [] },
@@ -89,5 +93,8 @@ async function writeBin(
     Number.isNaN(liveRows) || liveRows === sumBy(added, (file) => file.rowCount),
     "a compaction writes as many rows as the table's metadata says that its files hold",
   );
-  return added;
+  // Rows that are dealt out to several of today's partitions lose their order on the way.
+  if (!ordering || (layout.spec.fields.length > 0 && !sharedPartition(bin, layout.spec))) return added;
+  const ordered = { by: ordering.name, run: table.context.environment.uuid() };
+  return added.map((file) => ({ ...file, ordered }));
 }

@@ -27,6 +27,7 @@ import type { Job } from "../../engine/table.ts";
 import { checksOf } from "../../rules/constraints.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import { predicateRead } from "../../rules/tiers.ts";
+import { assertNoNewIdentities } from "../fragments/identities.ts";
 import { resolveNewFiles } from "../fragments/new-files.ts";
 import { describeRows, type RawRows } from "../input.ts";
 import type { TableSource } from "../source-tables.ts";
@@ -146,6 +147,7 @@ async function takeFiles(
   assertAllowed(snapshot, false);
   assertWithin(files.length, LIMITS.files, "files");
   const added = await resolveNewFiles(job, snapshot, files, demand);
+  await assertNoNewIdentities(job, snapshot.layout, { added });
   if (new Set(added.map(({ path }) => path)).size === added.length) return added;
   throw new LakegateError("BAD_REQUEST", "the overwrite names a file more than once");
 }

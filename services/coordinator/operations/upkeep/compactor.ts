@@ -124,12 +124,16 @@ export class Compactor {
 
   async #choose(snapshot: Snapshot, occasion: Occasion, signal: AbortSignal): Promise<DataFile[]> {
     const { layout, files, properties } = snapshot;
+    const ordering = snapshot.ordering();
     const usual = settingOf(snapshot, SETTINGS.autoOptimizeMinFiles);
     const settles = occasion === "quiet" && !(SETTINGS.autoOptimizeMinFiles.key in properties);
     // Files that arrive during the pass are not in it, and still count.
     this.#arrivalsToWait = 0;
-    const candidates = await files.listInTurns(TRUE, this.#table.context.environment, signal, (file) =>
-      isCandidate(layout, file),
+    const candidates = await files.listInTurns(
+      TRUE,
+      this.#table.context.environment,
+      signal,
+      (file) => isCandidate(layout, file) && !ordering?.isForeign?.(file),
     );
     const minFiles = settles ? MIN_FILES_WHEN_QUIET : usual;
     const { due, fullest } = dueFiles(layout, candidates, minFiles, occasion !== "quiet");

@@ -2,6 +2,7 @@ package io.lakegate.spark.table;
 
 import io.lakegate.spark.LakegateException;
 import io.lakegate.spark.client.Server;
+import lakegate.v1.Commit.RowOperation;
 import lakegate.v1.LayoutOuterClass.Column;
 import lakegate.v1.LayoutOuterClass.Layout;
 import lakegate.v1.TableOuterClass.GetTableRequest;
@@ -47,7 +48,9 @@ public record Snapshot(Server server, Table table, Layout described, FileLayout 
   }
 
   /** Refuses, before any work is done, a write that could not commit or would be wrong. */
-  public void assertWritable(boolean addsRows) {
+  public void assertWritable(RowOperation operation) {
+    boolean addsRows = operation != RowOperation.ROW_OPERATION_DELETE;
+    boolean inserts = addsRows && operation != RowOperation.ROW_OPERATION_UPDATE;
     if (described.hasWriteRefusal()) {
       String refusal = described.getWriteRefusal();
       throw new LakegateException(refusal.substring(0, refusal.indexOf(':')), refusal);
@@ -57,7 +60,7 @@ public record Snapshot(Server server, Table table, Layout described, FileLayout 
         throw LakegateException.unsupported(
             "generatedColumns", "cannot be filled from Spark, and " + column.getName() + " is one");
       }
-      if (addsRows && column.getIdentity().getAlways()) {
+      if (inserts && column.getIdentity().getAlways()) {
         throw LakegateException.unsupported(
             "identityColumns", "cannot be filled from Spark, and " + column.getName() + " is one");
       }

@@ -33,7 +33,7 @@ public final class TableWriteBuilder
     }
     transaction.trace();
     ForeignOptions.refuse(info.options(), transaction.layout());
-    transaction.target().assertWritable(operation != RowOperation.ROW_OPERATION_DELETE);
+    transaction.target().assertWritable(operation);
     this.transaction = transaction;
     this.stream = stream;
     options = info.options();

@@ -1,8 +1,10 @@
+import { column, transformed } from "../../../lib/expression/build.ts";
 import type { NewFile } from "../../../lib/table/file.ts";
+import type { SortKey } from "../../../lib/table/ordering.ts";
 import { sharedPartition } from "../../../lib/table/partition.ts";
 import type { ColumnPath } from "../../../lib/table/schema.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
-import { columnList, pathSql } from "../columns.ts";
+import { columnList, pathSql, sqlOf } from "../columns.ts";
 import { readLive } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
 import { writeDataFiles } from "../write/data-files.ts";
@@ -12,13 +14,20 @@ import { originSql, withSources } from "../write/sources.ts";
 const CURVE_BITS = 62;
 const MAX_BITS_PER_COLUMN = 31;
 
-export async function zorder(workspace: Workspace, input: TaskInput<"zorder">): Promise<NewFile[]> {
-  const { layout, files, columns } = input;
+export async function reorder(workspace: Workspace, input: TaskInput<"reorder">): Promise<NewFile[]> {
+  const { layout, files, order } = input;
   const rows = await readLive(workspace, layout, files);
   // Ranking sorts once for each column, so it carries only the keys and each row's address.
-  const places = await workspace.table(`
-    SELECT _slice, _position, row_number() OVER (ORDER BY ${curveSql(columns.length)}) - 1 AS _place
-    FROM (SELECT _slice, _position, ${ranksSql(columns)} FROM ${rows})`);
+  const [keys, keyed] =
+    order.kind === "sort"
+      ? [order.keys.map(keySql).join(", "), rows]
+      : [
+          curveSql(order.columns.length),
+          `(SELECT _slice, _position, ${ranksSql(order.columns)} FROM ${rows})`,
+        ];
+  const places = await workspace.table(
+    `SELECT _slice, _position, row_number() OVER (ORDER BY ${keys}) - 1 AS _place FROM ${keyed}`,
+  );
   const partition = sharedPartition(files, layout.spec);
   const { query, sourceFiles } = withSources(
     `(SELECT *, ${originSql(files)} AS _origin FROM ${rows})`,
@@ -39,6 +48,11 @@ export async function zorder(workspace: Workspace, input: TaskInput<"zorder">): 
     written.push(...(await writeDataFiles(workspace, roomy, piece, options)));
   }
   return written;
+}
+
+function keySql({ column: path, transform, isDescending, hasNullsFirst }: SortKey): string {
+  const value = sqlOf(transformed(transform, column(path)));
+  return `${value} ${isDescending ? "DESC" : "ASC"} NULLS ${hasNullsFirst ? "FIRST" : "LAST"}`;
 }
 
 function bitsPerColumn(columnCount: number): number {
