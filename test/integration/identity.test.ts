@@ -16,7 +16,7 @@ import {
 } from "../support/lake.ts";
 import { alter, optimize, range, restore, revert } from "../support/lifecycle.ts";
 import { python } from "../support/python.ts";
-import { fromTable, SOLE_WRITER, step, transact } from "../support/transactions.ts";
+import { fromTable, preview, SOLE_WRITER, step, transact } from "../support/transactions.ts";
 import { Holder } from "./writer-support.ts";
 
 const faults = new Faults();
@@ -272,6 +272,14 @@ test("a transaction across tables takes values while it holds the locks", async 
   await moving;
   await archive.append([["z"]]);
   expect([await idsOf(archive), await orders.rows()]).toEqual([range(5, 3), []]);
+});
+
+test("a preview neither takes values nor shows any that the commit would not give", async () => {
+  const table = await numbered();
+  expect((await refusal(preview(table, [[table, [step.append([["a"]])]]]))).message).toMatch(
+    /identityColumns get their values at the commit/,
+  );
+  expect(await table.version()).toBe(0n);
 });
 
 test("a mark that another engine has moved stops no transaction, and is respected", async () => {

@@ -1,8 +1,8 @@
 import { assertWithin, LIMITS } from "../../../lib/config/limits.ts";
-import { LakegateError, present } from "../../../lib/errors.ts";
+import { LakegateError, present, unsupported } from "../../../lib/errors.ts";
 import type { PreviewRequest, TransactionService } from "../../../lib/gen/lakegate/v1/transaction_pb.ts";
 import type { Call } from "../engine/context.ts";
-import { newJob } from "../engine/table.ts";
+import { type Job, newJob } from "../engine/table.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { firstEntries, openScript, sweep, transact } from "../operations/transactions/transact.ts";
 import { versionsOf } from "../operations/transactions/versions.ts";
@@ -59,10 +59,16 @@ async function* preview(
   request: PreviewRequest,
   call: Call,
 ): AsyncIterable<{ parquet: Uint8Array }> {
-  const jobs = tables.map((table) => newJob(table, call.signal));
+  const jobs = tables.map((table): Job => ({ ...newJob(table, call.signal), deferred: [] }));
   try {
     const script = await openScript(catalog, tables, jobs, request.tables);
     const drafts = await script.draft(await script.placesOf(jobs));
+    // A caller could store what it saw, and the commit would give the rows other values.
+    if (jobs.some(({ deferred }) => deferred?.length))
+      throw unsupported(
+        "identityColumns",
+        "get their values at the commit, so a transaction cannot be read after a step that generates any; pass them on with fromTable",
+      );
     const draft = present(
       drafts.find(({ job }) => job.table.name === request.table),
       "a draft",

@@ -25,8 +25,8 @@ export interface Job {
   readonly table: Table;
   readonly signal: AbortSignal;
   readonly temporaryFiles: TemporaryFiles;
-  /** Set while it plans under its table's lock, and so can commit nothing else: what its version must also hold. */
-  readonly underLock?: Alteration[] | undefined;
+  /** Set while its plan may commit nothing, as under its table's lock: what its own version must hold instead. */
+  readonly deferred?: Alteration[] | undefined;
 }
 
 /** `owners` are the jobs that this one works for. A commit of it keeps their files too. */

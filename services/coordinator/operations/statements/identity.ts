@@ -83,8 +83,8 @@ function assigns(set: readonly Assignment[], { id }: Field): boolean {
 
 /** Gives each column's first value. */
 async function takeValues(job: Job, fields: readonly IdentityField[], count: number): Promise<bigint[]> {
-  const { table, underLock } = job;
-  if (underLock) return fields.map((field) => takeUnderLock(table.head, underLock, field, count));
+  const { table, deferred } = job;
+  if (deferred) return fields.map((field) => takeDeferred(table.head, deferred, field, count));
   const taking = new Taking(fields.map(physicalName), count);
   const { step } = await run(job, taking).catch((error: unknown) => {
     if (!hasReason(error, "OUTCOME_UNKNOWN")) throw error;
@@ -99,7 +99,7 @@ async function takeValues(job: Job, fields: readonly IdentityField[], count: num
 }
 
 /** Nobody else can move a locked table's marks, so the version that ends the lock may. */
-function takeUnderLock(
+function takeDeferred(
   { identityMarks = new Map() }: Snapshot,
   taken: Alteration[],
   field: IdentityField,

@@ -78,12 +78,12 @@ export class Round {
     try {
       await this.#takeTurns();
       if (this.#locksFirst) await this.#takeLocks();
-      const jobs = this.#parts.map(({ job, locked }): Job => (locked ? { ...job, underLock: [] } : job));
+      const jobs = this.#parts.map(({ job, locked }): Job => (locked ? { ...job, deferred: [] } : job));
       const planned = await plan(jobs);
       for (const [index, part] of this.#parts.entries()) {
         const transaction = alsoAltering(
           present(planned[index], "a transaction for each table"),
-          jobs[index]?.underLock,
+          jobs[index]?.deferred,
         );
         // A part that changes no row must end its lock all the same.
         part.planned = hasFragments(transaction.fragments) ? transaction : { ...transaction, label: "empty" };

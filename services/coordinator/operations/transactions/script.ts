@@ -196,16 +196,16 @@ export class Script {
     line: Line,
     { planner }: Work,
     definition: Snapshot,
-    { underLock }: Job = line.role.job,
+    { deferred }: Job = line.role.job,
   ): Promise<Plan> {
-    const job = { ...line.role.job, underLock };
+    const job = { ...line.role.job, deferred };
     const { against, plan } = line.known ?? {};
     const isWhole = plan?.added.every((file) => job.temporaryFiles.has(file));
     if (against && plan && isWhole && against.lastFieldId === definition.lastFieldId)
       if (!definitionConflict(against, definition)) return plan;
     const fresh = await planner(job, definition);
     // It may rest on alterations that land only with this try.
-    if (!underLock?.length) line.known = { against: definition, plan: fresh };
+    if (!deferred?.length) line.known = { against: definition, plan: fresh };
     return fresh;
   }
 }
