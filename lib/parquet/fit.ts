@@ -26,6 +26,8 @@ import {
 export type Hazard =
   /** Iceberg's readers take an old date or timestamp of Spark's legacy calendar for a Gregorian one. */
   | "legacy-calendar"
+  /** The same for the calendars of ORC, in which Hive and Spark's own writer store an old date as another number. */
+  | "orc-calendar"
   /** PyIceberg reads INT96 as nanoseconds, which reach only from 1677 to 2262. */
   | "int96"
   /** Of a struct: PyIceberg fails on a NULL one, if a member that the table requires is stored as optional. */

@@ -63,6 +63,14 @@ export class Struct {
     this.fields.set(id, { type, value });
   }
 
+  setNumbers(id: number, items: readonly number[]): void {
+    this.fields.set(id, { type: LIST, value: { itemType: I32, items } });
+  }
+
+  setFlag(id: number, value: boolean): void {
+    this.fields.set(id, { type: value ? TRUE : FALSE, value });
+  }
+
   setBytes(id: number, value: Uint8Array): void {
     this.fields.set(id, { type: BINARY, value });
   }

@@ -11,6 +11,11 @@ const HAZARDS: Record<Hazard, { test(sql: string, field: Field): string; problem
     problem:
       "an old date or time in Spark's LEGACY calendar, which Iceberg's readers take for another; write it as CORRECTED",
   },
+  "orc-calendar": {
+    test: (sql) => `${sql} < ${FIRST_GREGORIAN_DATE}`,
+    problem:
+      "a date or time before October 1582, which Iceberg's readers take for another; write the file with Iceberg, or as Parquet",
+  },
   int96: {
     test: (sql) => `${sql} NOT BETWEEN '1677-09-22' AND '2262-04-11'`,
     problem:
