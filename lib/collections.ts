@@ -17,7 +17,7 @@ export function sumBy<Item>(items: Iterable<Item>, amountOf: (item: Item) => num
 }
 
 /** Binary search: `holds` is true for a leading part of the items and false for the rest. */
-export function countLeading<Item>(sorted: readonly Item[], holds: (item: Item) => boolean): number {
+export function countLeading<Item>(sorted: ArrayLike<Item>, holds: (item: Item) => boolean): number {
   let [low, high] = [0, sorted.length];
   while (low < high) {
     const middle = (low + high) >>> 1;

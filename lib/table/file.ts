@@ -1,5 +1,4 @@
 import { groupBy } from "../collections.ts";
-import { unsupported } from "../errors.ts";
 import { mixingKey, type Partition, partitionKey, withTextsOf } from "./partition.ts";
 import { type ColumnPath, leafOf } from "./schema.ts";
 import type { Scalar } from "./value.ts";
@@ -69,12 +68,14 @@ export interface DataFile extends FileReference {
   statistics(column: ColumnPath): ColumnStatistics | undefined;
 }
 
-/** A Parquet file that is written but in no version yet. Plain data. */
+/** A file that is written but in no version yet. Plain data. */
 export interface NewFile {
   readonly path: string;
   readonly sizeBytes: number;
   readonly rowCount: number;
   readonly partition: Partition;
+  /** Default: Parquet, which is all that Lakegate itself writes. */
+  readonly encoding?: Encoding | undefined;
   /** By field id. */
   readonly columns: ReadonlyMap<number, ColumnStatistics>;
   /** Set if its rows are in the table's `Ordering` of the name `by`, together with the other files of `run`. */
@@ -139,10 +140,6 @@ export function inPartitionsOf<File extends Pick<DataFile, "partition">>(
   }));
 }
 
-export function assertParquet({
-  path,
-  encoding = "parquet",
-}: Pick<FileReference, "path" | "encoding">): void {
-  if (encoding !== "parquet")
-    throw unsupported(encoding === "orc" ? "ORC" : "Avro", `files cannot be opened, and ${path} is one`);
+export function isParquet({ encoding = "parquet" }: Pick<FileReference, "encoding">): boolean {
+  return encoding === "parquet";
 }

@@ -145,6 +145,8 @@ export interface Retention {
   durationMs(head: Snapshot): number;
   /** Whether vacuum may ever delete the path: no log or hidden file, whose life the format manages itself. */
   isCollectable(path: string): boolean;
+  /** Whether an Avro file that no version names has rows of a table, where the format's own metadata is Avro too. */
+  holdsRows?(path: string): Promise<boolean>;
   /** Every collectable file that a retained version needs. Throws rather than give too few. */
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>>;
   /** Gives up the history that is not retained, as far as the table's properties allow. Gives how many versions. */

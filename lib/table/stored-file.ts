@@ -12,6 +12,7 @@ export const storedFileSchema = z.object({
   path: z.string(),
   sizeBytes: count,
   rowCount: count,
+  encoding: z.enum(["parquet", "orc", "avro"]).optional(),
   partition: z.array(z.object({ name: z.string(), value: scalar.nullable(), text: z.string().optional() })),
   columns: z.array(
     z.object({
@@ -28,11 +29,12 @@ export const storedFileSchema = z.object({
 export type StoredFile = z.infer<typeof storedFileSchema>;
 type StoredScalar = z.infer<typeof scalar>;
 
-export function storeFile({ path, sizeBytes, rowCount, partition, columns }: NewFile): StoredFile {
+export function storeFile({ path, sizeBytes, rowCount, encoding, partition, columns }: NewFile): StoredFile {
   return {
     path,
     sizeBytes,
     rowCount,
+    encoding,
     partition: partition.spec.fields.map(({ name }, index) => ({
       name,
       value: encode(partition.values[index] ?? undefined) ?? null,

@@ -1,6 +1,7 @@
 import { sqlString } from "../../lib/duckdb/sql.ts";
 import { LakegateError, messageOf, type Reason, toLakegateError, unsupported } from "../../lib/errors.ts";
 import { quoting } from "../../lib/quoting.ts";
+import { Damage } from "../../lib/transcode/source.ts";
 import type { Workspace } from "./workspace.ts";
 
 const RAISED = /^Invalid Input Error: \[(CONSTRAINT_VIOLATED|SCHEMA_MISMATCH) (\d+)\] (.*)/s;
@@ -34,6 +35,7 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
   if (error instanceof LakegateError) return error;
   if (workspace.signal.aborted) return toLakegateError(workspace.signal.reason);
   const message = workspace.withNames(messageOf(error));
+  if (error instanceof Damage) return new LakegateError(ifDamaged, message, { cause: error });
   // Any text of DuckDB's may quote a value.
   const failure = (reason: Reason, detail: string, summary: string): LakegateError => {
     const metadata: Record<string, string> = reason === "BAD_EXPRESSION" ? { stage: "rows" } : {};

@@ -1,6 +1,7 @@
-import { readFile, stat, writeFile } from "node:fs/promises";
+import { readFile, rm, stat, writeFile } from "node:fs/promises";
 import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
 import { LRUCache } from "lru-cache";
+import pLimit from "p-limit";
 import type { Session } from "../../lib/duckdb/database.ts";
 import type { Environment } from "../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../lib/errors.ts";
@@ -35,7 +36,9 @@ export class Workspace {
   readonly signal: AbortSignal;
   /** No later task gets them: a name may then stand for another file, and these decide which bytes are read. */
   readonly contents = new LRUCache<string, Contents>({ max: 8 });
+  readonly inTurn = pLimit(1);
   readonly #session: Session;
+  readonly #made = new Map<string, Promise<string>>();
   readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
   readonly #copies: LocalCopy[] = [];
   readonly #spilled = new Map<Uint8Array, string>();
@@ -78,6 +81,21 @@ export class Workspace {
   async open(table: string, path: string, ifMissing: Reason = "SNAPSHOT_TOO_OLD"): Promise<string> {
     const { location } = await confine(this.facilities.storage, table, path);
     return this.#borrow(location, path, ifMissing);
+  }
+
+  /** A scratch path for another form of the file `name`. Like a borrowed file, it lasts until `release`. */
+  borrowedPath(name: string): string {
+    const path = this.scratchPath(".parquet");
+    // Whatever is left is removed with the session's other files.
+    const release = () => void rm(path, { force: true }).catch(() => {});
+    return this.#pathOf(this.#kept({ path, release }), name, "INTERNAL");
+  }
+
+  /** The local path that `make` gave for this key since the last `release`. */
+  once(key: string, make: () => Promise<string>): Promise<string> {
+    const made = this.#made.get(key) ?? make();
+    this.#made.set(key, made);
+    return made;
   }
 
   /** Whether a path that `open` gave is the object itself, and no copy. */
@@ -179,6 +197,7 @@ export class Workspace {
   release(): void {
     for (const copy of this.#copies.splice(0)) copy.release();
     this.#borrowed.clear();
+    this.#made.clear();
   }
 
   async #borrow(location: string, name: string, ifMissing: Reason): Promise<string> {

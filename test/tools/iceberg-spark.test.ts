@@ -268,20 +268,23 @@ describe("with Lakegate as Spark's catalog", () => {
     ]);
   });
 
-  test("a task that must open an ORC or Avro file fails by that name, and the rest of the table works", async () => {
+  test("Spark's ORC and Avro files are read and rewritten among Parquet ones", async () => {
     const table = await lake.table(ICEBERG_COPY, [FOUR]);
-    const expectRefused = async (id, encoding) => {
-      const write = `spark.sql(f"select bigint({args[1]}) id, 'v' v").writeTo(args[0]).option("write-format", args[2]).append()`;
+    for (const [id, encoding] of [
+      [10, "orc"],
+      [20, "avro"],
+    ]) {
+      const write = `spark.sql(f"select id, 'v' v from range({args[1]}, {args[1] + 2})").writeTo(args[0]).option("write-format", args[2]).append()`;
       await spark.run(write, [`lake.${table.name}`, id, encoding]);
-      const error = await refusal(table.update(`id = ${id}`, { v: "'x'" }));
-      expect(error.message).toMatch(new RegExp(`^UNSUPPORTED_FEATURE: ${encoding}`, "i"));
-    };
-    await expectRefused(10, "orc");
+      await table.update(`id = ${id}`, { v: "'x'" });
+    }
     await table.delete("id between 2 and 4");
-    expect(await table.scan({ where: "id < 10" })).toEqual([[1, "a"]]);
-    // An Avro file has no bounds, so every predicate must open it.
-    await expectRefused(20, "avro");
-    await table.append([[30, "v"]]);
-    expect((await rowsIn(table)).map(([id]) => id)).toEqual([1, 10, 20, 30]);
+    await expectRows(table, [
+      [1, "a"],
+      [10, "x"],
+      [11, "v"],
+      [20, "x"],
+      [21, "v"],
+    ]);
   });
 });

@@ -47,7 +47,7 @@ export function entryEditsOf(
     firstRowId: undefined,
   });
   const measure = (file: NewFile | NewEqualityDeletes) => ({
-    file_format: "PARQUET",
+    file_format: (("encoding" in file && file.encoding) || "parquet").toUpperCase(),
     record_count: BigInt(file.rowCount),
     file_size_in_bytes: BigInt(file.sizeBytes),
     ...writeMetrics(file.rowCount, file.columns, measuredColumns),

@@ -16,6 +16,7 @@ import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { asIceberg } from "../snapshot/snapshot.ts";
 import { RECORD_KEY } from "../snapshot/summary.ts";
 import { type ArchiveEntry, Archives, lastUses } from "./archive.ts";
+import { isAvroData } from "./avro-data.ts";
 import { DepartureRecords, ifSwept, removedBy } from "./departures.ts";
 import { planExpiry, snapshotsThrough, unretainedSnapshots } from "./expiry.ts";
 import { DEFAULT_RETENTION_MS, deletionRefusal, statedAgeMs } from "./policy.ts";
@@ -23,7 +24,7 @@ import { type Place, release } from "./sweep.ts";
 
 const MAX_PARALLEL_READS = 16;
 /** `write.metadata.path` may put these in any folder. */
-const METADATA_FILE = /\.(avro|metadata\.json(\.gz)?)$/;
+const METADATA_FILE = /(^|[/-])m\d+\.avro$|(^|\/)snap-[^/]*\.avro$|\.metadata\.json(\.gz)?$/;
 
 /** What expiry asks to have committed, and what it then hears. */
 export interface Removal {
@@ -57,6 +58,11 @@ export class IcebergRetention implements Retention {
   isCollectable(path: string): boolean {
     const isHidden = path.split("/").some((name) => /^[._]/.test(name) && !name.includes("="));
     return !isHidden && !path.startsWith(`${METADATA_FOLDER}/`) && !METADATA_FILE.test(path);
+  }
+
+  async holdsRows(path: string): Promise<boolean> {
+    const { storage, root } = this.#options;
+    return this.isCollectable(path) && isAvroData(storage, (await confine(storage, root, path)).location);
   }
 
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>> {

@@ -1,7 +1,7 @@
 import { unsupported } from "../../errors.ts";
 import type { ColumnStatistics, DataFile, Deletes, Encoding } from "../../table/file.ts";
 import type { Partition } from "../../table/partition.ts";
-import { type ColumnPath, isFloating, isPrimitive, leafOf } from "../../table/schema.ts";
+import { type ColumnPath, isFloating, isPrimitive, leafOf, type PrimitiveType } from "../../table/schema.ts";
 import { FRAME_BYTES } from "../../table/vector.ts";
 import { contentOf, type Entry, entryKey, isVector } from "../manifest/entry.ts";
 import { readMetrics } from "../manifest/metrics.ts";
@@ -51,10 +51,22 @@ export class IcebergFile implements DataFile {
   statistics(column: ColumnPath): ColumnStatistics | undefined {
     const { id, type } = leafOf(column);
     if (!isPrimitive(type)) return undefined;
-    const metrics = readMetrics(this.#entry.file, id, type);
+    const stated = readMetrics(this.#entry.file, id, type);
+    const metrics = this.encoding === "orc" ? withOrcMargins(stated, type) : stated;
     // Writers count a nested float's NULLs apart from Parquet's, and not all include a NULL struct above it.
-    return column.length > 1 && isFloating(type) ? { ...metrics, nullCount: undefined } : metrics;
+    // ORC's statistics never do.
+    const isCountedApart = isFloating(type) || this.encoding !== "parquet";
+    return column.length > 1 && isCountedApart ? { ...metrics, nullCount: undefined } : metrics;
   }
+}
+
+/** Bounds that came from an ORC footer may be of padded strings, and of timestamps cut to milliseconds. */
+function withOrcMargins(stated: ColumnStatistics, { kind }: PrimitiveType): ColumnStatistics {
+  const { min, max } = stated;
+  if (kind === "string" && typeof min === "string") return { ...stated, min: min.replace(/(?<! ) +$/, "") };
+  if (!kind.startsWith("timestamp") || typeof max !== "bigint") return stated;
+  const millisecond = kind.endsWith("_ns") ? 1_000_000n : 1_000n;
+  return max % millisecond === 0n ? { ...stated, max: max + millisecond - 1n } : stated;
 }
 
 function encodingOf({ file }: Entry): Encoding {

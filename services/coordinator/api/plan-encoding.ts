@@ -1,8 +1,12 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
-import { PlannedFileSchema, PlanScanResponseSchema } from "../../../lib/gen/lakegate/v1/table_pb.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import {
+  FileFormat,
+  PlannedFileSchema,
+  PlanScanResponseSchema,
+} from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
 
 const { LengthDelimited, Varint } = WireType;
@@ -39,12 +43,17 @@ export function encodePlan<File extends FileReference>(
       writer.tag(MAP_KEY, LengthDelimited).string(name);
       writer.tag(MAP_VALUE, LengthDelimited).string(formatScalar(value, type)).join();
     });
+    if (!isParquet(file)) writer.tag(FILE.format.number, Varint).uint32(formatOf(file));
     const plan = planOf(file);
     if (plan) writer.raw(toBinary(PlannedFileSchema, create(PlannedFileSchema, plan)));
     else writeCount(writer, FILE.deletedRowCount.number, 0);
     writer.join();
   }
   return writer.finish();
+}
+
+export function formatOf({ encoding }: Pick<FileReference, "encoding">): FileFormat {
+  return encoding === "orc" ? FileFormat.ORC : encoding === "avro" ? FileFormat.AVRO : FileFormat.UNSPECIFIED;
 }
 
 /** An `int64`. A small one has the bytes of a `uint32`, which takes no bigint to write. */

@@ -5,7 +5,7 @@ import { mustMatch } from "../../../lib/expression/prune.ts";
 import { whereOf } from "../../../lib/expression/selection.ts";
 import { DeletesKind, type PlanScanRequest } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { isAbsolute } from "../../../lib/storage/location.ts";
-import { assertParquet, type DataFile, deletedRowCount, referenceTo } from "../../../lib/table/file.ts";
+import { type DataFile, deletedRowCount, isParquet, referenceTo } from "../../../lib/table/file.ts";
 import { isQuickToTest } from "../../../lib/table/file-search.ts";
 import { isLocalTime } from "../../../lib/table/partition.ts";
 import type { Positions } from "../../../lib/table/positions.ts";
@@ -14,7 +14,7 @@ import { formatScalar } from "../../../lib/table/value-text.ts";
 import type { Call } from "../engine/context.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import { livenessOf } from "../tables/task-results.ts";
-import { encodePlan, type Plan } from "./plan-encoding.ts";
+import { encodePlan, formatOf, type Plan } from "./plan-encoding.ts";
 
 /** Few enough that a message's objects die young, which makes them cheap to collect. */
 const FILES_PER_PLAN_MESSAGE = 250;
@@ -50,6 +50,11 @@ export async function* planScan(
       if (!engine && file.deletes.length === 0) return undefined;
       const deleted = states.get(file.path)?.deleted;
       if (!engine) return describeDeletes(file, deleted);
+      if (!engine.readsOrcAndAvro && !isParquet(file))
+        throw unsupported(
+          file.encoding === "orc" ? "ORC" : "Avro",
+          `files cannot be opened by this engine, and ${file.path} is one`,
+        );
       const matchesWholly = isUnderstood && isQuickToTest(where, files.length) && mustMatch(where, file);
       return resolve(file, deleted, matchesWholly);
     };
@@ -67,7 +72,6 @@ function refuseLocalTime({ partition }: DataFile): false {
 
 function resolve(file: DataFile, deleted: Positions | undefined, matchesWholly: boolean): Plan {
   const { path, partition, firstRowId } = file;
-  assertParquet(file);
   if (isAbsolute(path) || path.split("/").includes(".."))
     throw new LakegateError("PATH_OUTSIDE_TABLE", `${path} is not inside the table`);
   const constants = partition.spec.fields.flatMap(({ sourceId, transform, type }, index) => {
@@ -87,11 +91,13 @@ function describeDeletes(file: DataFile, vector: Positions | undefined): Plan {
   return {
     deletedRowCount: deleted === undefined ? undefined : BigInt(deleted),
     deletes: file.deletes.map((deletes) => {
-      if (deletes.kind === "positions") return { kind: DeletesKind.POSITION_FILE, path: deletes.path };
+      if (deletes.kind === "positions")
+        return { kind: DeletesKind.POSITION_FILE, path: deletes.path, format: formatOf(deletes) };
       if (deletes.kind === "equality") {
         return {
           kind: DeletesKind.EQUALITY_FILE,
           path: deletes.path,
+          format: formatOf(deletes),
           equalityFieldIds: [...deletes.fieldIds],
         };
       }

@@ -1,15 +1,19 @@
 import { referencedFields } from "../../../lib/expression/inspect.ts";
 import { byName, lookupFor } from "../../../lib/parquet/lookup.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import { namedColumns } from "../../../lib/transcode/bind.ts";
 import { sqlOf } from "../columns.ts";
 import { contentsOf } from "../read/contents.ts";
 import { readLive } from "../read/deletes.ts";
+import { withOpen } from "../read/transcoded.ts";
 import type { Workspace } from "../workspace.ts";
 import { lineageOf } from "../write/format.ts";
+
+type Stored = Parameters<typeof lookupFor>[1];
 
 /** What change files and files of positions have in place of the table's columns, or beside them. */
 const OWN_COLUMNS = new Set(["_change_type", "__is_cdc", "file_path", "pos"]);
@@ -39,7 +43,9 @@ async function mayHaveEarlierForm(
   file: FileReference,
   wanted: readonly Field[],
 ): Promise<boolean> {
-  const contents = await contentsOf(workspace, layout, file);
+  const contents: Stored | undefined = isParquet(file)
+    ? await contentsOf(workspace, layout, file)
+    : await withOpen(workspace, layout, file, (source) => ({ columns: namedColumns(source, layout) }));
   if (!contents) return false;
   const { columns } = contents;
   const lookup = lookupFor(layout, contents);

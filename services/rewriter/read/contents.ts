@@ -2,7 +2,7 @@ import { type Contents, parseContents } from "../../../lib/parquet/contents.ts";
 import { readFooterBytes } from "../../../lib/parquet/footer.ts";
 import { confine } from "../../../lib/storage/location.ts";
 import { rangesOf } from "../../../lib/storage/pieces.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -26,7 +26,7 @@ export async function contentsOf(
   layout: Layout,
   file: FileReference,
 ): Promise<Contents | undefined> {
-  if ((file.encoding ?? "parquet") !== "parquet") return undefined;
+  if (!isParquet(file)) return undefined;
   const [cache, key] = [workspace.contents, footerKey(layout, file)];
   const contents =
     cache.get(key) ?? parseContents(await fetchFooter(workspace, layout, file), file.sizeBytes);

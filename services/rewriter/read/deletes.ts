@@ -13,9 +13,16 @@ import type { Workspace } from "../workspace.ts";
 import { matchKeys } from "./equality-deletes.ts";
 import { collectPositions } from "./positions.ts";
 import type { Slice } from "./slice.ts";
-import { openParquet, readSlices } from "./slices.ts";
+import { readSlices } from "./slices.ts";
+import { openAsParquet } from "./transcoded.ts";
 
 type DeletesOf<Kind> = Extract<Deletes, { kind: Kind }>;
+
+/** With the ids that Iceberg reserves for them. */
+const POSITION_FIELDS: Field[] = [
+  { id: 2147483546, name: "file_path", type: { kind: "string" }, nullable: false },
+  { id: 2147483545, name: "pos", type: { kind: "long" }, nullable: false },
+];
 
 /** The positions that all of a file's deletes hide, of whatever kind they are. */
 export async function deletedPositions(
@@ -126,7 +133,7 @@ export async function physicalRowCount(
   file: FileReference,
 ): Promise<number> {
   if (file.rowCount !== undefined) return file.rowCount;
-  const path = await openParquet(workspace, layout, file);
+  const path = await openAsParquet(workspace, layout, file, []);
   return Number((await workspace.rows(`SELECT count(*) FROM ${readParquet([path])}`))[0]?.[0]);
 }
 
@@ -157,7 +164,7 @@ async function readListed(
 ): Promise<Positions> {
   const queries = [];
   for (const list of lists) {
-    const from = readParquet([await openParquet(workspace, layout, list)]);
+    const from = readParquet([await openAsParquet(workspace, layout, list, POSITION_FIELDS)]);
     queries.push(
       `SELECT 0 AS _slice, pos AS _position FROM ${from} WHERE file_path = ${sqlString(file.uri ?? "")}`,
     );

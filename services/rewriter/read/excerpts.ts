@@ -18,6 +18,7 @@ import { asDataFile } from "../../../lib/table/file.ts";
 import { toArray } from "../../../lib/table/positions.ts";
 import { columnPaths, type Field, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import type { RowRange } from "../../../lib/transcode/source.ts";
 import type { Workspace } from "../workspace.ts";
 import { lineageOf } from "../write/format.ts";
 import { contentsOf } from "./contents.ts";
@@ -42,7 +43,7 @@ export interface Excerpt {
   /** Undefined if no row group has a wanted row. */
   readonly path: string | undefined;
   /** The row groups that it has, unless those are all. */
-  readonly groups: readonly RowGroup[] | undefined;
+  readonly groups: readonly RowRange[] | undefined;
 }
 
 /** Undefined where it is better to open the file itself. */

@@ -2,16 +2,16 @@ import { sumBy } from "../../../lib/collections.ts";
 import { readLocalFooterBytes } from "../../../lib/parquet/footer.ts";
 import { lookupFor } from "../../../lib/parquet/lookup.ts";
 import { type ColumnSizes, parseColumnSizes } from "../../../lib/parquet/sizes.ts";
-import { assertParquet, type FileReference } from "../../../lib/table/file.ts";
+import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import { toArray } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
 import { fetchFooter, footerKey } from "./contents.ts";
 import type { Slice } from "./slice.ts";
-import { openParquet } from "./slices.ts";
+import { withOpen } from "./transcoded.ts";
 
-/** Of a data file in an object store, only the footer is fetched. */
+/** Of a Parquet file in an object store, only the footer is fetched. */
 export async function columnSizes(
   workspace: Workspace,
   layout: Layout,
@@ -21,14 +21,24 @@ export async function columnSizes(
   const key = footerKey(layout, file);
   const known = caches.columnSizes.get(key);
   if (known) return known;
-  assertParquet(file);
-  const bytes =
-    (await fetchFooter(workspace, layout, file)) ??
-    (await readLocalFooterBytes(await openParquet(workspace, layout, file)));
-  const sizes = parseColumnSizes(bytes);
-  if (!sizes) throw new Error(`${file.path} does not end in a whole Parquet footer`);
+  const sizes = await (isParquet(file) ? parquetSizes : otherSizes)(workspace, layout, file);
   caches.columnSizes.set(key, sizes);
   return sizes;
+}
+
+async function parquetSizes(workspace: Workspace, layout: Layout, file: FileReference): Promise<ColumnSizes> {
+  const bytes =
+    (await fetchFooter(workspace, layout, file)) ??
+    (await readLocalFooterBytes(await workspace.open(layout.location, file.path)));
+  const sizes = parseColumnSizes(bytes);
+  if (!sizes) throw new Error(`${file.path} does not end in a whole Parquet footer`);
+  return sizes;
+}
+
+async function otherSizes(workspace: Workspace, layout: Layout, file: FileReference): Promise<ColumnSizes> {
+  const sizes =
+    file.encoding === "orc" && (await withOpen(workspace, layout, file, (source) => source.sizes?.()));
+  return sizes || { rowCounts: [file.rowCount ?? 0], largestDictionaryBytes: Infinity, columns: [] };
 }
 
 /** The stored bytes of each field, in the row groups that hold rows of the slice. */
@@ -38,6 +48,8 @@ export async function bytesOfFields(
   { file, keep, positions }: Slice,
   fields: readonly Field[],
 ): Promise<number[]> {
+  // Its rows are read whole, whichever columns are wanted.
+  if (file.encoding === "avro") return fields.map(() => file.sizeBytes / fields.length);
   const sizes = await columnSizes(workspace, layout, file);
   const wanted = keep === "only" ? toArray(positions) : undefined;
   const touched: number[] = [];

@@ -1,10 +1,10 @@
 import { groupBy } from "../../../lib/collections.ts";
 import { sqlLiteral } from "../../../lib/duckdb/types.ts";
-import { present, type Reason } from "../../../lib/errors.ts";
+import { present } from "../../../lib/errors.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { byId, byName, lookupFor } from "../../../lib/parquet/lookup.ts";
 import { callForEach } from "../../../lib/storage/parallel.ts";
-import { assertParquet, type FileReference } from "../../../lib/table/file.ts";
+import { isParquet } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
 import { countOf, runOf, within } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
@@ -18,6 +18,7 @@ import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
 import type { Slice } from "./slice.ts";
 import type { Footer } from "./stored-field.ts";
+import { transcodedExcerpt } from "./transcoded.ts";
 
 interface OpenSlice extends Slice {
   readonly index: number;
@@ -69,17 +70,6 @@ function noRows(fields: readonly Field[]): string {
   return `(SELECT ${["0 AS _slice", ...hidden, ...columns].join(", ")} WHERE false)`;
 }
 
-/** A data or delete file as a local path, unless it is in an encoding that Lakegate cannot read. */
-export function openParquet(
-  workspace: Workspace,
-  layout: Layout,
-  file: Pick<FileReference, "path" | "encoding">,
-  ifMissing?: Reason,
-): Promise<string> {
-  assertParquet(file);
-  return workspace.open(layout.location, file.path, ifMissing);
-}
-
 async function openSlices(
   workspace: Workspace,
   layout: Layout,
@@ -92,12 +82,12 @@ async function openSlices(
     .map((slice, index) => ({ ...slice, index }))
     .filter(({ keep, positions }) => keep === "except" || countOf(positions) > 0);
   const fetched = await callForEach(filled.entries(), workspace.signal, async ([at, slice]) => {
-    const excerpt = await excerptOf(workspace, layout, slice, {
+    const excerpt = await (isParquet(slice.file) ? excerptOf : transcodedExcerpt)(workspace, layout, slice, {
       fields,
       where,
       mayLackGroups: at < MAX_LONE_SCANS,
     });
-    const path = excerpt ? excerpt.path : await openParquet(workspace, layout, slice.file);
+    const path = excerpt ? excerpt.path : await workspace.open(layout.location, slice.file.path);
     if (path === undefined) return [];
     const key = excerpt ? undefined : footerKey(layout, slice.file);
     const known = key && footerByFile.get(key);

@@ -2,9 +2,9 @@ import { stat } from "node:fs/promises";
 import type { DuckDBValue } from "@duckdb/node-api";
 import { fromDuckDBValue } from "../../../lib/duckdb/values.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
-import { assertFitsTable } from "../../../lib/parquet/fit.ts";
+import { assertFitsTable, type Hazard } from "../../../lib/parquet/fit.ts";
 import { lookupFor } from "../../../lib/parquet/lookup.ts";
-import type { NewFile } from "../../../lib/table/file.ts";
+import { isParquet, type NewFile } from "../../../lib/table/file.ts";
 import type { PartitionField } from "../../../lib/table/partition.ts";
 import { folderValue, requestedValues } from "../../../lib/table/partition-text.ts";
 import { NO_POSITIONS } from "../../../lib/table/positions.ts";
@@ -12,11 +12,13 @@ import { findPathById, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { isEmptyValue, type Value, valueKey } from "../../../lib/table/value.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
+import { assertSourceFits } from "../../../lib/transcode/fit.ts";
+import { encodingOf } from "../../../lib/transcode/transcode.ts";
 import { footerKey } from "../read/contents.ts";
 import { footerOf, readMetadata } from "../read/footer.ts";
 import { guardHazards } from "../read/hazards.ts";
 import { readSlices } from "../read/slices.ts";
-import type { Footer } from "../read/stored-field.ts";
+import { withOpen } from "../read/transcoded.ts";
 import type { Workspace } from "../workspace.ts";
 import { guard } from "../write/checks.ts";
 import { partitionSql } from "../write/partitions.ts";
@@ -30,10 +32,8 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
   const { layout, path } = input;
   const localPath = await workspace.open(layout.location, path, "BAD_FILE");
   const sizeBytes = (await stat(localPath)).size;
-  const metadata = await readMetadata(localPath);
-  const hazards = assertFitsTable(layout, metadata, path);
-  const footer = await footerOf(workspace, localPath, metadata, layout.fileRules);
-  workspace.facilities.caches.footerByFile.set(footerKey(layout, { path, sizeBytes }), footer);
+  const encoding = await encodingOf(localPath);
+  const { hazards, footer } = await checkSchema(workspace, layout, { path, sizeBytes, encoding }, localPath);
 
   const requested = requestedValues(layout, input.partitionValues);
   const absent = layout.spec.fields.filter((field) => !holdsSourceOf(layout, footer, field));
@@ -41,7 +41,7 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
     outsideValue(layout, field, path, requested[layout.spec.fields.indexOf(field)]),
   );
   const partition = { spec: { id: layout.spec.id, fields: absent }, values: outside };
-  const file = { path, sizeBytes, rowCount: undefined, partition, deletes: [] };
+  const file = { path, sizeBytes, encoding, rowCount: undefined, partition, deletes: [] };
   const rows = await readSlices(workspace, layout, [{ file, keep: "except", positions: NO_POSITIONS }]);
 
   const paths = statisticsPaths(layout, storedFields(layout));
@@ -60,10 +60,41 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
     constantValue(input, field, rowCount, requested[index], next),
   );
   const columns = new Map(paths.map((each) => [leafOf(each).id, aggregatedStatistics(each, rowCount, next)]));
-  return { path, sizeBytes, rowCount, partition: { spec: layout.spec, values }, columns };
+  return {
+    path,
+    sizeBytes,
+    rowCount,
+    partition: { spec: layout.spec, values },
+    columns,
+    ...(encoding && { encoding }),
+  };
 }
 
-function holdsSourceOf(layout: Layout, footer: Footer, field: PartitionField): boolean {
+/** A file's own columns. */
+type Columns = Parameters<typeof lookupFor>[1];
+
+async function checkSchema(
+  workspace: Workspace,
+  layout: Layout,
+  file: Pick<NewFile, "path" | "sizeBytes" | "encoding">,
+  localPath: string,
+): Promise<{ hazards: [number, Hazard][]; footer: Columns }> {
+  if (!isParquet(file)) {
+    if (layout.fileRules !== "iceberg")
+      throw new LakegateError("BAD_FILE", `${file.path} is ORC or Avro, and this table holds only Parquet`);
+    return withOpen(workspace, layout, file, (source) => ({
+      hazards: assertSourceFits(layout, source, file.path),
+      footer: source,
+    }));
+  }
+  const metadata = await readMetadata(localPath);
+  const hazards = assertFitsTable(layout, metadata, file.path);
+  const footer = await footerOf(workspace, localPath, metadata, layout.fileRules);
+  workspace.facilities.caches.footerByFile.set(footerKey(layout, file), footer);
+  return { hazards, footer };
+}
+
+function holdsSourceOf(layout: Layout, footer: Columns, field: PartitionField): boolean {
   const [top] = findPathById(layout.fields, field.sourceId) ?? [];
   // Only an identity partition can stand in for a column. Any other is derived from what the rows read as.
   return field.transform.kind !== "identity" || (!!top && !!lookupFor(layout, footer)(footer.columns, top));

@@ -1,4 +1,4 @@
-import type { FileReference } from "../../../lib/table/file.ts";
+import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnSizes } from "../read/sizes.ts";
 import type { Workspace } from "../workspace.ts";
@@ -16,7 +16,8 @@ export async function dictionaryOptions(
   layout: Layout,
   file: FileReference,
 ): Promise<string[]> {
-  if (file.sizeBytes < MIN_FILE_BYTES) return [];
+  // ORC keeps no dictionary of numbers, and Avro none at all, so they say nothing of what would pay.
+  if (file.sizeBytes < MIN_FILE_BYTES || !isParquet(file)) return [];
   const { largestDictionaryBytes } = await columnSizes(workspace, layout, file);
   // Even compressed, an entry takes about a byte.
   return largestDictionaryBytes * 2 <= SMALL_DICTIONARY_ENTRIES

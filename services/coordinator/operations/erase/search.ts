@@ -6,12 +6,13 @@ import type { Expression } from "../../../../lib/expression/tree.ts";
 import { FOLDER_END } from "../../../../lib/storage/remote/folders.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import { type Naming, NO_VERSION } from "../../../../lib/table/erasure.ts";
-import { type DataFile, type FileReference, referenceTo } from "../../../../lib/table/file.ts";
+import { type DataFile, type Encoding, type FileReference, referenceTo } from "../../../../lib/table/file.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
 import type { Partition } from "../../../../lib/table/partition.ts";
 import { folderValue } from "../../../../lib/table/partition-text.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
+import { avroDataAmong } from "../vacuum/unused-files.ts";
 
 const FILES_PER_TASK = 64;
 const TASKS_IN_FLIGHT = 4;
@@ -96,9 +97,11 @@ export class Search {
       return !isKnown && !nested.some((folder) => name.startsWith(folder));
     });
     const unnamed = strays.flatMap(({ name, sizeBytes }) => (sizeBytes === 0 ? [] : name));
-    this.unread = unnamed.filter((path) => !MAY_HAVE_ROWS.test(path) && !HAS_NO_ROWS.test(path));
+    const avro = await avroDataAmong(this.#table, strays, this.#signal);
+    const mayHaveRows = (path: string): boolean => MAY_HAVE_ROWS.test(path) || avro.has(path);
+    this.unread = unnamed.filter((path) => !mayHaveRows(path) && !HAS_NO_ROWS.test(path));
 
-    const paths = [...this.#candidates.keys(), ...unnamed.filter((path) => MAY_HAVE_ROWS.test(path))];
+    const paths = [...this.#candidates.keys(), ...unnamed.filter(mayHaveRows)];
     const files = paths.flatMap((path) => (this.#read.has(path) ? [] : (this.#toRead(path, head) ?? [])));
     const counts = await this.#count(files);
     for (const [index, { path }] of files.entries()) this.#settle(path, counts[index]);
@@ -152,7 +155,15 @@ export class Search {
     const sizeBytes = (this.objects.get(path) ?? head.files.get(path))?.sizeBytes;
     const partition = file?.partition ?? this.#partitionOf(path);
     if (kind !== "foreign" && partition && sizeBytes !== undefined)
-      return { rowCount: undefined, ...file, path, sizeBytes, partition, deletes: [] };
+      return {
+        rowCount: undefined,
+        encoding: encodingByName(path),
+        ...file,
+        path,
+        sizeBytes,
+        partition,
+        deletes: [],
+      };
     const isInFolders = (found: Partition): boolean =>
       found.values.length > 0 && mayMatch(this.#where, fileIn(found, path), "partition");
     // Of a file that is gone, only its entry can tell: by its bounds, or its folders.
@@ -224,6 +235,10 @@ export class Search {
       counts.push(...(await allFinished(runs.map(countIn))).flat());
     return counts;
   }
+}
+
+function encodingByName(path: string): Encoding | undefined {
+  return /\.orc$/i.test(path) ? "orc" : /\.avro$/i.test(path) ? "avro" : undefined;
 }
 
 /** A file of which only the partition is known. */

@@ -4,12 +4,14 @@ import { joinLocation } from "../../../../lib/storage/location.ts";
 import { putIfAbsent } from "../../../../lib/storage/put-if-absent.ts";
 import { decodeRecord, encodeRecord } from "../../../../lib/storage/record-chain.ts";
 import type { ObjectInfo, Storage } from "../../../../lib/storage/storage.ts";
+import { isParquet } from "../../../../lib/table/file.ts";
 import { type StoredPart, storedPartSchema } from "./stored-part.ts";
 
 const WRITE_TRIES = 3;
 
 const decisionSchema = z.object({
-  formatVersion: z.literal(1),
+  /** 2 with an ORC or Avro file, which a reader of 1 would commit as Parquet. */
+  formatVersion: z.literal([1, 2]),
   outcome: z.enum(["commit", "abort"]),
   /** Those that may be unpublished. */
   parts: z.array(storedPartSchema),
@@ -18,7 +20,8 @@ const decisionSchema = z.object({
 export type Decision = z.infer<typeof decisionSchema>;
 
 function encode(outcome: Decision["outcome"], parts: Decision["parts"] = []): Uint8Array {
-  const decision: Decision = { formatVersion: 1, outcome, parts };
+  const formatVersion = parts.every(({ added }) => added.every(isParquet)) ? 1 : 2;
+  const decision: Decision = { formatVersion, outcome, parts };
   return encodeRecord(decision);
 }
 

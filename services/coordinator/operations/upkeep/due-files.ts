@@ -15,8 +15,7 @@ export function isTiny({ targetFileSizeBytes }: Layout, file: DataFile): boolean
 
 /** Whether compaction could want the file, and could open it. */
 export function isCandidate(layout: Layout, file: DataFile): boolean {
-  const { path, encoding = "parquet", deletes } = file;
-  return (isTiny(layout, file) || deletes.length > 0) && encoding === "parquet" && !isAbsolute(path);
+  return (isTiny(layout, file) || file.deletes.length > 0) && !isAbsolute(file.path);
 }
 
 export interface DueFiles {

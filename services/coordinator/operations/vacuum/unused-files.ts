@@ -34,11 +34,24 @@ export async function collectableFiles(
       !lent.has(name) &&
       !nested.some((folder) => name.startsWith(folder)),
   );
-  const mayBeOrphan = ({ name, modifiedMs }: ObjectInfo): boolean =>
-    DATA_FILE.test(name) && modifiedMs > (entry.foundUntilMs ?? -Infinity);
+  const isNew = ({ modifiedMs }: ObjectInfo): boolean => modifiedMs > (entry.foundUntilMs ?? -Infinity);
+  const mayBeOrphan = (file: ObjectInfo): boolean => DATA_FILE.test(file.name) && isNew(file);
   if (files.every(mayBeOrphan)) return files;
   const committed = await log.retention.neededPaths(head, 0);
-  return files.filter((file) => mayBeOrphan(file) || committed.has(file.name));
+  const strays = files.filter((file) => isNew(file) && !committed.has(file.name));
+  const avro = await avroDataAmong(table, strays, signal);
+  return files.filter((file) => mayBeOrphan(file) || committed.has(file.name) || avro.has(file.name));
+}
+
+/** The paths of the Avro files that hold rows. A name cannot tell one from a manifest. */
+export async function avroDataAmong(
+  { log }: OpenTable,
+  objects: readonly ObjectInfo[],
+  signal: AbortSignal,
+): Promise<Set<string>> {
+  const paths = objects.flatMap(({ name }) => (/\.avro$/i.test(name) ? name : []));
+  const holdsRows = await callForEach(paths, signal, async (path) => log.retention.holdsRows?.(path));
+  return new Set(paths.filter((_, index) => holdsRows[index]));
 }
 
 /**

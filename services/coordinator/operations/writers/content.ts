@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { sha256 } from "../../../../lib/sha256.ts";
 import type { Alteration } from "../../../../lib/table/alteration.ts";
+import { isParquet } from "../../../../lib/table/file.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { storedFileSchema } from "../../../../lib/table/stored-file.ts";
 
@@ -54,8 +55,11 @@ const growthSchema = z.custom<Growth>(
 );
 
 export const contentSchema = z.object({
-  /** 2 with `pending`, `truncates` or `alterations`, without which a reader of 1 would commit the epoch. */
-  formatVersion: z.literal([1, 2]),
+  /**
+   * 2 with `pending`, `truncates` or `alterations`, without which a reader of 1 would commit the epoch. 3 with an ORC
+   * or Avro file, which a reader of 2 would commit as Parquet.
+   */
+  formatVersion: z.literal([1, 2, 3]),
   /** Of the snapshot that the files were checked against. */
   definition: z.string(),
   operation: z.enum(["append", "overwrite", "delete", "update", "merge", "compact", "empty"]),
@@ -95,6 +99,7 @@ export function definitionOf({ protocolKey, metadataKey }: Snapshot): string {
 }
 
 export function withFormatVersion(content: EpochContent): EpochContent {
+  if (!content.added.every(isParquet)) return { ...content, formatVersion: 3 };
   return { ...content, formatVersion: content.pending || content.truncates || content.alterations ? 2 : 1 };
 }
 

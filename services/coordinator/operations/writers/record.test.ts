@@ -25,7 +25,7 @@ const CONTENT = `{"formatVersion":1,"definition":"h","operation":"merge","added"
 
 test.each([
   ["a writer's record", RECORD, recordSchema, 2],
-  ["an epoch's content", CONTENT, contentSchema, 3],
+  ["an epoch's content", CONTENT, contentSchema, 4],
 ])("%s of format 1 is read whole, and a later format is refused by name", (_, text, schema, unknown) => {
   expect(decodeRecord(Buffer.from(text), schema, "here")).toEqual(JSON.parse(text));
   const later = Buffer.from(text.replace('"formatVersion":1', `"formatVersion":${unknown}`));
