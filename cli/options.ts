@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { type Timestamp, TimestampSchema } from "@bufbuild/protobuf/wkt";
+import { type Duration, DurationSchema, type Timestamp, TimestampSchema } from "@bufbuild/protobuf/wkt";
 import { InvalidArgumentError, Option } from "commander";
 import { parseTimestamp } from "../lib/table/calendar.ts";
 import { floorDivide } from "../lib/table/value.ts";
@@ -78,4 +78,15 @@ export function collectPair(text: string, earlier: Record<string, string> = {}):
   if (name === "") throw new InvalidArgumentError("Write it as NAME=VALUE.");
   if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
   return { ...earlier, [name]: text.slice(at + 1) };
+}
+
+const UNIT_SECONDS: Record<string, bigint> = { s: 1n, m: 60n, h: 3_600n, d: 86_400n };
+
+/** A bare number could be hours or days, and the wrong guess deletes history. */
+export function parseDuration(text: string): Duration {
+  const [, amount, unit = ""] = /^(\d{1,6})([smhd])$/.exec(text === "0" ? "0s" : text) ?? [];
+  const unitSeconds = UNIT_SECONDS[unit];
+  if (!amount || !unitSeconds)
+    throw new InvalidArgumentError("Give a whole number and s, m, h or d, such as 7d.");
+  return create(DurationSchema, { seconds: BigInt(amount) * unitSeconds });
 }

@@ -69,8 +69,7 @@ async function commitMany(
 
 /** What gRPC allows at best: as many calls, each answered from memory. */
 async function bareCalls(server: Server): Promise<Run> {
-  const { name } = await server.table("delta");
-  const call = (): Promise<unknown> => server.client.commits.listConflicts({ table: name });
+  const call = (): Promise<unknown> => server.client.insight.getCaller({});
   const run = (): Promise<Run> => server.measure(deal(Array(5_000).fill(call), IN_FLIGHT));
   await run();
   return run();

@@ -1,5 +1,4 @@
-import { create } from "@bufbuild/protobuf";
-import { type Duration, DurationSchema, type Timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import {
   type OptimizeResponse,
@@ -13,7 +12,7 @@ import { present } from "../../lib/errors.ts";
 import { type Client, type ClientOptions, clientCommand, getTable, withClient } from "../client.ts";
 import { withEachTable } from "../each-table.ts";
 import { UsageError } from "../failure.ts";
-import { collectList, examples, parseInstant, parseVersion, whereOption } from "../options.ts";
+import { collectList, examples, parseDuration, parseInstant, parseVersion, whereOption } from "../options.ts";
 import { count, describeFiles } from "../output/terminal.ts";
 import { describeCommit, type WriteOptions, write } from "../write.ts";
 import { registerAlter, withRequestOptions } from "./alter.ts";
@@ -21,7 +20,6 @@ import { registerChanges } from "./changes.ts";
 import { registerErase } from "./erase.ts";
 import { registerRevert } from "./revert.ts";
 
-const UNIT_SECONDS: Record<string, bigint> = { s: 1n, m: 60n, h: 3_600n, d: 86_400n };
 const SIZE_PREFIXES = ["", "k", "m", "g"];
 
 interface OptimizeOptions extends ClientOptions {
@@ -168,15 +166,6 @@ async function restore(client: Client, table: string, options: RestoreOptions): 
 
 function describeRestored({ filesRestored, filesRemoved }: RestoreResponse): string {
   return `${count(filesRestored, "file")} restored, ${filesRemoved} removed`;
-}
-
-/** A bare number could be hours or days, and the wrong guess deletes history. */
-function parseDuration(text: string): Duration {
-  const [, amount, unit = ""] = /^(\d{1,6})([smhd])$/.exec(text === "0" ? "0s" : text) ?? [];
-  const unitSeconds = UNIT_SECONDS[unit];
-  if (!amount || !unitSeconds)
-    throw new InvalidArgumentError("Give a whole number and s, m, h or d, such as 7d.");
-  return create(DurationSchema, { seconds: BigInt(amount) * unitSeconds });
 }
 
 function parseSize(text: string): bigint {

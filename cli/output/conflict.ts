@@ -35,7 +35,16 @@ const FALLBACKS: Record<string, string> = {
 
 export type ConflictFacts = Partial<
   Record<
-    "winningVersion" | "winningWriter" | "tier" | "predicate" | "file" | "row" | "fallback" | "reverting",
+    | "winningVersion"
+    | "winningWriter"
+    | "tier"
+    | "predicate"
+    | "file"
+    | "row"
+    | "fallback"
+    | "reverting"
+    | "id"
+    | "advice",
     string
   >
 >;
@@ -49,13 +58,14 @@ export function explainConflict(reason: string, facts: ConflictFacts): string[] 
     row: facts.row,
     file: facts.file,
     "decided by": tier && `${TIERS[tier] ?? tier}${because}`,
+    id: facts.id,
   };
   return [
     `  ${whatHappened(reason, facts)}`,
     ...listFacts(details, "    "),
     facts.reverting
       ? `  Nothing was reverted. To undo version ${facts.reverting}, first undo the later change.`
-      : "  The transaction wrote nothing. Read the newest version and redo it.",
+      : `  The transaction wrote nothing. ${facts.advice || "Read the newest version and redo it."}`,
   ];
 }
 

@@ -1,4 +1,7 @@
 import { type Timestamp, timestampDate, timestampMs } from "@bufbuild/protobuf/wkt";
+import { count } from "../../lib/words.ts";
+
+export { count };
 
 const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
@@ -23,11 +26,6 @@ export function printLines(lines: readonly string[]): Promise<void> {
 
 export function joinLines(lines: readonly string[]): string {
   return lines.map((line) => `${line}\n`).join("");
-}
-
-/** `1 row`, `1,200 rows`. */
-export function count(amount: number | bigint, noun: string): string {
-  return `${amount.toLocaleString("en-US")} ${noun}${Number(amount) === 1 ? "" : "s"}`;
 }
 
 export function describeFiles(files: bigint, bytes: bigint): string {

@@ -2,6 +2,7 @@ import type { DescService } from "@bufbuild/protobuf";
 import { type ChannelCredentials, type ChannelOptions, Client } from "@grpc/grpc-js";
 import { CatalogService } from "../../lib/gen/lakegate/v1/catalog_pb.ts";
 import { CommitService } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import { InsightService } from "../../lib/gen/lakegate/v1/insight_pb.ts";
 import { MaintenanceService } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { NamespaceService } from "../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../lib/gen/lakegate/v1/redirect_pb.ts";
@@ -21,6 +22,7 @@ const SERVICES = {
   transactions: TransactionService,
   writers: WriterService,
   maintenance: MaintenanceService,
+  insight: InsightService,
   redirects: RedirectService,
 } as const;
 

@@ -4,6 +4,7 @@ export * from "../../lib/gen/lakegate/v1/catalog_pb.ts";
 export * from "../../lib/gen/lakegate/v1/changes_pb.ts";
 export * from "../../lib/gen/lakegate/v1/commit_pb.ts";
 export * from "../../lib/gen/lakegate/v1/common_pb.ts";
+export * from "../../lib/gen/lakegate/v1/insight_pb.ts";
 export * from "../../lib/gen/lakegate/v1/layout_pb.ts";
 export * from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 export * from "../../lib/gen/lakegate/v1/namespace_pb.ts";

@@ -1,4 +1,5 @@
 import type { ListCatalogResponse, RegisterNamespaceResponse } from "../../lib/gen/lakegate/v1/catalog_pb.ts";
+import type { GetCallerResponse, ListWorkResponse } from "../../lib/gen/lakegate/v1/insight_pb.ts";
 import { type Table, TableFormat } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import type { TransactResponse } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
@@ -120,12 +121,13 @@ export class Lakegate {
     return this.#session.repeatable({}, (limits) => this.rpc.catalogs.listCatalog({ location }, limits));
   }
 
-  async listTables(namespace?: string): Promise<Table[]> {
+  /** `search` is text that the names hold, ignoring case. */
+  async listTables(namespace?: string, search?: string): Promise<Table[]> {
     const tables: Table[] = [];
     let pageToken = "";
     do {
       const page = await this.#session.repeatable({}, (limits) =>
-        this.rpc.tables.listTables({ namespace, pageToken }, limits),
+        this.rpc.tables.listTables({ namespace, search, pageToken }, limits),
       );
       tables.push(...page.tables);
       pageToken = page.nextPageToken;
@@ -206,6 +208,16 @@ export class Lakegate {
 
   async dropNamespace(namespace: string): Promise<void> {
     await this.rpc.namespaces.dropNamespace({ namespace }, this.#session.limits());
+  }
+
+  /** What is running on one table, or on all that the caller may read. */
+  listWork(ofTable?: string): Promise<ListWorkResponse> {
+    return this.#session.repeatable({}, (limits) => this.rpc.insight.listWork({ ofTable }, limits));
+  }
+
+  /** Who the server takes this client for, and its rights on one table or on all. */
+  getCaller(ofTable?: string): Promise<GetCallerResponse> {
+    return this.#session.repeatable({}, (limits) => this.rpc.insight.getCaller({ ofTable }, limits));
   }
 
   close(): void {

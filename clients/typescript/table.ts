@@ -1,6 +1,16 @@
-import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { durationFromMs, timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Table as ArrowTable, RecordBatch } from "apache-arrow";
-import type { CommitResponse, GetCommitStatusResponse } from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import type {
+  CommitResponse,
+  Conflict,
+  GetCommitStatusResponse,
+} from "../../lib/gen/lakegate/v1/commit_pb.ts";
+import type {
+  GetActivityResponse,
+  GetConflictResponse,
+  GetTableHealthResponse,
+  SampleRowsResponse,
+} from "../../lib/gen/lakegate/v1/insight_pb.ts";
 import type { EraseResponse, RevertResponse } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { PlannedFile, Table } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
@@ -189,6 +199,44 @@ export class TableClient {
     );
   }
 
+  /** Small files, deleted rows, metadata and waste, and the step that would help. */
+  health(options: CallOptions & { quick?: boolean } = {}): Promise<GetTableHealthResponse> {
+    checkOptions(options, { ...CALL_OPTIONS, quick: "true or false" });
+    return this.#ask(this.#session.rpc.insight.getTableHealth, { quick: options.quick }, options);
+  }
+
+  /** Commits and conflicts over time, and who lost to whom. The span is an hour by default. */
+  activity(options: CallOptions & { spanMs?: number } = {}): Promise<GetActivityResponse> {
+    checkOptions(options, { ...CALL_OPTIONS, spanMs: "a number" });
+    const span = options.spanMs === undefined ? undefined : durationFromMs(options.spanMs);
+    return this.#ask(this.#session.rpc.insight.getActivity, { span }, options);
+  }
+
+  /** Newest first. */
+  async conflicts(
+    options: CallOptions & { limit?: number; loser?: string; winner?: string } = {},
+  ): Promise<Conflict[]> {
+    checkOptions(options, { ...CALL_OPTIONS, limit: "a number", loser: "a string", winner: "a string" });
+    const { limit, loser, winner } = options;
+    return (await this.#ask(this.#session.rpc.commits.listConflicts, { limit, loser, winner }, options))
+      .conflicts;
+  }
+
+  /** One of them, with its row for as long as the table has that. */
+  conflict(id: string, options: CallOptions = {}): Promise<GetConflictResponse> {
+    checkOptions(options, CALL_OPTIONS);
+    return this.#ask(this.#session.rpc.insight.getConflict, { id }, options);
+  }
+
+  /** A few rows, as text for people. */
+  sample(
+    options: Omit<ReadOptions, "columns" | "at"> & { limit?: number } = {},
+  ): Promise<SampleRowsResponse> {
+    checkOptions(options, { ...FILE_OPTIONS, limit: "a number" });
+    const { where, version, limit } = options;
+    return this.#ask(this.#session.rpc.insight.sampleRows, { where, version, limit }, options);
+  }
+
   /** What became of a write. */
   status(requestId: string, firstSentAt?: Date): Promise<GetCommitStatusResponse> {
     const request = {
@@ -222,6 +270,14 @@ export class TableClient {
   async drop(options: { purge?: boolean } = {}): Promise<void> {
     checkOptions(options, { purge: "true or false" });
     await this.#session.rpc.tables.dropTable({ ...this.#target, ...options }, this.#session.limits());
+  }
+
+  #ask<Fields extends object, Reply>(
+    call: (request: NoInfer<Fields> & { table: string }, limits: CallOptions) => Promise<Reply>,
+    fields: Fields,
+    options: CallOptions,
+  ): Promise<Reply> {
+    return this.#session.repeatable(options, (limits) => call({ ...fields, ...this.#target }, limits));
   }
 
   /** `options` are the statement's own together with those of the write. */

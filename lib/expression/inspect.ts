@@ -45,20 +45,30 @@ export function formatExpression(expression: Expression): string {
   return shorten(format(expression, { nodes: MAX_FORMATTED_LENGTH }), MAX_FORMATTED_LENGTH);
 }
 
+/** The same with `?` for each value, so that it tells nothing of any row. */
+export function formatShape(expression: Expression): string {
+  return shorten(
+    format(expression, { nodes: MAX_FORMATTED_LENGTH, hidesValues: true }),
+    MAX_FORMATTED_LENGTH,
+  );
+}
+
 /** Cuts text for a message, never inside a character. */
 export function shorten(text: string, length = 60): string {
   return text.length <= length ? text : `${text.slice(0, length - 3).replace(/[\ud800-\udbff]$/, "")}...`;
 }
 
 /** `budget` stops the work once there is more text than will be shown. */
-function format(node: Expression, budget: { nodes: number }): string {
+function format(node: Expression, budget: { nodes: number; hidesValues?: boolean }): string {
   if (budget.nodes-- <= 0) return "...";
+  const shown = (value: Value, type: DataType): string =>
+    budget.hidesValues ? "?" : formatValue(value, type);
   const plain = (operand: Expression): string => format(operand, budget);
   const nested = (operand: Expression): string =>
     CLOSED_KINDS.includes(operand.kind) ? plain(operand) : `(${plain(operand)})`;
   switch (node.kind) {
     case "literal":
-      return formatValue(node.value, node.type);
+      return shown(node.value, node.type);
     case "column":
       return `${node.side === "source" ? "source." : ""}${node.path.map(({ name }) => formatName(name)).join(".")}`;
     case "and":
@@ -81,7 +91,7 @@ function format(node: Expression, budget: { nodes: number }): string {
     case "arithmetic":
       return `${nested(node.left)} ${node.operator.toUpperCase()} ${nested(node.right)}`;
     case "in":
-      return `${nested(node.operand)} IN (${list(node.values, (value) => formatValue(value, node.operand.type))})`;
+      return `${nested(node.operand)} IN (${list(node.values, (value) => shown(value, node.operand.type))})`;
     case "like":
       return `${nested(node.operand)} LIKE ${nested(node.pattern)}${node.escape === "\\" ? "" : ` ESCAPE ${quote(node.escape)}`}`;
     case "case": {
@@ -91,7 +101,7 @@ function format(node: Expression, budget: { nodes: number }): string {
     case "call": {
       const [first, second] = node.operands as Operands;
       if (node.name === "subscript") return `${nested(first)}[${plain(second)}]`;
-      if (node.name === "member" && second.kind === "literal")
+      if (node.name === "member" && second.kind === "literal" && first.type.kind === "struct")
         return `${nested(first)}.${formatName(String(second.value))}`;
       return `${node.name}(${list(node.operands, plain)})`;
     }

@@ -3,7 +3,7 @@ import type { FileReference, NewFile } from "../table/file.ts";
 import type { RowOrder } from "../table/ordering.ts";
 import type { Field } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
-import type { ImagePair, KeySet, Part, RowCheck, SignedRows } from "./rows.ts";
+import type { ImagePair, KeySet, Part, RowCheck, RowPlace, SignedRows } from "./rows.ts";
 
 /** The columns that follow a table's own in its changes. */
 export const CHANGE_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"] as const;
@@ -25,6 +25,22 @@ export interface LifecycleTasks {
       pieces: number;
     };
     output: NewFile[];
+  };
+  /** Up to `limit` live rows that match, each value as text for people. */
+  sample: {
+    input: {
+      layout: Layout;
+      files: readonly FileReference[];
+      fields: readonly Field[];
+      where: Expression;
+      limit: number;
+    };
+    output: (string | null)[][];
+  };
+  /** The row of a finding, as JSON. `pairs` are all of its winner's, or for a position that of its file. */
+  changedRow: {
+    input: { layout: Layout; pairs: readonly ImagePair[]; at: RowPlace };
+    output: string | undefined;
   };
   /** One live row that matches, as JSON. */
   findRow: {

@@ -129,6 +129,13 @@ export interface FileRows {
   readonly positions?: Positions | undefined;
 }
 
+/** Where one of a commit's changed rows is found, told without any of its values. */
+export type RowPlace =
+  /** In its file. */
+  | { readonly position: number }
+  /** Among the `of` distinct rows that the commit added, or removed, in the order of their text. */
+  | { readonly isAdded: boolean; readonly rank: number; readonly of: number };
+
 /** One path across one commit. */
 export interface ImagePair {
   readonly before?: FileReference | undefined;

@@ -26,6 +26,8 @@ const SIZES: { readonly [Kind in TaskKind]?: (input: TaskInput<Kind>) => number 
     ),
   changeFeed: ({ removed, added, rows }) =>
     ofFiles([...removed.map(({ file }) => file), ...added]) + ofRows(rows),
+  sample: ({ files }) => ofFiles(files),
+  changedRow: ({ pairs }) => ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? [])),
   scan: ({ files }) => ofFiles(files),
   changes: ({ source }) =>
     ofFiles(

@@ -15,6 +15,7 @@ import type {
   Part,
   Read,
   RowCheck,
+  RowPlace,
   SignedRows,
   TableRows,
 } from "./rows.ts";
@@ -50,6 +51,8 @@ export interface Finding {
   readonly position?: number | undefined;
   /** As JSON. */
   readonly row: string;
+  /** For `changedRow`. */
+  readonly at?: RowPlace | undefined;
 }
 
 /**

@@ -16,14 +16,17 @@ import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { listenHttp } from "./api/http-server.ts";
 import { icebergRest } from "./api/iceberg-rest/plugin.ts";
 import { boundedIntake } from "./api/intake.ts";
+import { jsonApi } from "./api/json-api.ts";
 import { Outbox } from "./api/outbox.ts";
 import { RunningCalls } from "./api/running-calls.ts";
 import { layered, publicServices } from "./api/services.ts";
+import { listingWork } from "./api/work-layer.ts";
 import type { Context } from "./engine/context.ts";
 import type { Combinable } from "./engine/operation.ts";
 import { Waiter } from "./engine/turn.ts";
 import { Catalog } from "./operations/catalog.ts";
 import { Erasures } from "./operations/erase/erasures.ts";
+import { ActivityKeeper } from "./operations/insight/activity-keeper.ts";
 import { patrol } from "./operations/patrol.ts";
 import { addUpkeepGauges } from "./operations/upkeep/gauges.ts";
 import { Upkeep, type UpkeepOptions } from "./operations/upkeep/upkeep.ts";
@@ -75,7 +78,7 @@ export async function startCoordinator(
     outside: options.catalogs,
     locations: new Locations(context.storage, options.warehouse, options.allowedLocations),
     maxOpenTables: options.maxOpenTables,
-    extend: (table) => [upkeep.extend(table)],
+    extend: (table) => [upkeep.extend(table), new ActivityKeeper(table, catalog.registry, options.warehouse)],
   });
   addTableGauges(context, catalog.tables);
   const entrance = new Entrance({ logger, tracing, tls, authenticator, clusterId: cluster?.id });
@@ -88,13 +91,18 @@ export async function startCoordinator(
     outlastCalls: () => calls.outlast(),
     clearLocalFiles: options.clearLocalFiles,
   });
-  const layers = [authenticator && guard, boundedIntake(), membership?.layer, calls.layer].filter(
-    (layer) => layer !== undefined,
-  );
+  const layers = [
+    authenticator && guard,
+    boundedIntake(),
+    membership?.layer,
+    calls.layer,
+    listingWork(catalog.work),
+  ].filter((layer) => layer !== undefined);
   const services = publicServices(catalog, logger, erasures).map((service) =>
     layered(service, layers, entrance),
   );
   const rest = icebergRest({ catalog, context, entrance, layers });
+  const json = jsonApi([...services], entrance, environment);
   if (cluster) services.push(rest.peerService);
 
   const outbox = new Outbox(environment, options.streamIdleSeconds);
@@ -112,7 +120,7 @@ export async function startCoordinator(
     tls,
     tracing,
     browsers: options.browsers,
-    plugins: { "/iceberg": rest.plugin },
+    plugins: { "/iceberg": rest.plugin, "": json },
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {

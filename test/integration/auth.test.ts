@@ -61,13 +61,14 @@ const METHODS: DescMethod[] = modules
   .flatMap(({ methods }) => methods);
 
 const READS =
-  "GetNamespace GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts GetVersions";
+  "GetNamespace GetTable ListHistory PlanScan Scan ReadChanges GetWriter ListWriters ListConflicts GetVersions " +
+  "GetTableHealth GetActivity GetConflict SampleRows ListWork";
 const WRITES =
   "Commit CommitStream GetCommitStatus Append Overwrite Delete Update Merge Upload Transact " +
   "OpenWriter Contribute Prepare UploadEpoch CommitPrepared AbortPrepared Optimize OptimizeStream";
 
 function entitled(rpc: string): Principal[] {
-  if (rpc === "ListTables" || rpc === "ListNamespaces") return Object.keys(GRANTS) as Principal[];
+  if (["ListTables", "ListNamespaces", "GetCaller"].includes(rpc)) return Object.keys(GRANTS) as Principal[];
   if (["ListCatalogs", "ListCatalog", "RegisterNamespace"].includes(rpc)) return ["root"];
   if (rpc === "Preview") return ["root", "readAndWrite", "admin"];
   if (READS.split(" ").includes(rpc)) return ["root", "read", "readAndWrite", "admin"];
@@ -83,7 +84,12 @@ describe("every RPC", () => {
 
   test.each(METHODS.map((method) => [method.name, method] as const))("%s", async (name, method) => {
     const table = "shop.missing";
-    const request = { table, namespace: "shop", tables: [name === "GetVersions" ? table : { table }] };
+    const request = {
+      table,
+      ofTable: table,
+      namespace: "shop",
+      tables: [name === "GetVersions" ? table : { table }],
+    };
     const firstPart = method.input.oneofs.find((each) => each.name === "part")?.fields[0].localName;
     const message = firstPart ? { part: { case: firstPart, value: request } } : request;
     const attempt = (headers: Record<string, string>) => reasonOf(lake.server, method, message, headers);

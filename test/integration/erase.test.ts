@@ -76,9 +76,14 @@ describe.each(VARIANTS)("$name", (variant) => {
     expect(await tracesIn(table)).toEqual([]);
     expect(await table.rows()).toEqual([[2, "b2"], C, D]);
     for (const each of [table, table.through(other)]) {
+      await expect.poll(() => conflictsOf(each), { timeout: 20_000 }).toHaveLength(2);
       const conflicts = await conflictsOf(each);
-      expect(conflicts).toMatchObject([{ reason: lost.reason, winningVersion: 4n }]);
-      expect(asText(conflicts)).not.toContain(SECRET);
+      expect(conflicts).toMatchObject(Array(2).fill({ reason: lost.reason, winningVersion: 4n }));
+      const { insight } = each.lake.client;
+      const readAgain = await Promise.all(
+        conflicts.map(({ id }) => insight.getConflict({ table: table.name, id })),
+      );
+      expect(asText([conflicts, readAgain])).not.toContain(SECRET);
       expect(await refusal(each.files({ version: 3n }))).toMatchObject({ reason: "SNAPSHOT_TOO_OLD" });
     }
 

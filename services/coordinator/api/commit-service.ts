@@ -9,6 +9,7 @@ import {
 import type { Logger } from "../../../lib/telemetry/logger.ts";
 import type { Call } from "../engine/context.ts";
 import { commitFragments } from "../operations/fragments/commit.ts";
+import { listConflicts } from "../operations/insight/conflicts.ts";
 import { sourceTablesOf } from "../operations/source-tables.ts";
 import type { OpenTable } from "../tables/open-table.ts";
 import type { OpenTables } from "../tables/open-tables.ts";
@@ -33,11 +34,7 @@ export function commitService(tables: OpenTables, logger: Logger): CommitHandler
     commitStream: commitStream(commit, logger),
     getCommitStatus: (request, call) => tables.use(request, (table) => requestStatus(table, request, call)),
     listConflicts: (request) =>
-      tables.use(request, async (table) => {
-        // Another coordinator may have erased rows that they quote.
-        await table.sequencer.newest();
-        return { conflicts: table.conflicts.latest(request.limit) };
-      }),
+      tables.use(request, async (table) => ({ conflicts: await listConflicts(table, request) })),
   };
 }
 

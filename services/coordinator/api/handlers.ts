@@ -64,6 +64,7 @@ export interface CommonFields {
   readonly table?: string;
   readonly namespace?: string;
   readonly newName?: string;
+  readonly writer?: string;
   readonly requestId?: string;
   readonly firstSentAt?: Timestamp;
   readonly location?: string;

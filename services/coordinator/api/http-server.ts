@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { type FastifyInstance, type FastifyPluginAsync, type FastifyRequest, fastify } from "fastify";
 import type { Tls } from "../../../lib/config/tls.ts";
@@ -22,7 +23,7 @@ export interface HttpOptions {
   isReady(): boolean;
 }
 
-/** Serves the probes, the metrics and the REST catalog. */
+/** Serves the probes, the metrics and the plug-ins. */
 export async function listenHttp(
   { metrics, logger, environment }: Context,
   options: HttpOptions,
@@ -41,10 +42,12 @@ export async function listenHttp(
     addSpans(traced, options.tracing);
     for (const [prefix, plugin] of Object.entries(options.plugins)) traced.register(plugin, { prefix });
   });
+  const closeIdle = idleCloser(app, options.tls !== undefined);
   return {
     port: await listenOn(app, options.address, logger),
     async close() {
       const cancelTimer = environment.after(DRAIN_MS, () => app.server.closeAllConnections());
+      closeIdle();
       await app.close();
       cancelTimer();
     },
@@ -72,6 +75,26 @@ function createApp(tls: Tls | undefined): FastifyInstance {
     forceCloseConnections: "idle",
     routerOptions: { maxParamLength: 1_000 },
   });
+}
+
+/**
+ * Gives a function after which each connection is closed as soon as it has no request. Node itself would wait for
+ * those that a browser has opened in advance, or that stay open after their last reply.
+ */
+function idleCloser({ server }: FastifyInstance, isTls: boolean): () => void {
+  const unused = new Set<Socket>();
+  let isClosing = false;
+  server.on(isTls ? "secureConnection" : "connection", (socket: Socket) => {
+    unused.add(socket.once("close", () => unused.delete(socket)));
+  });
+  server.on("request", ({ socket }, response) => {
+    unused.delete(socket);
+    response.once("close", () => isClosing && server.closeIdleConnections());
+  });
+  return () => {
+    isClosing = true;
+    for (const socket of unused) socket.destroy();
+  };
 }
 
 function addSpans(app: FastifyInstance, tracing: Tracing): void {

@@ -1,5 +1,6 @@
 import { CatalogService } from "../../../lib/gen/lakegate/v1/catalog_pb.ts";
 import { CommitService } from "../../../lib/gen/lakegate/v1/commit_pb.ts";
+import { InsightService } from "../../../lib/gen/lakegate/v1/insight_pb.ts";
 import { MaintenanceService } from "../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import { NamespaceService } from "../../../lib/gen/lakegate/v1/namespace_pb.ts";
 import { RedirectService } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
@@ -14,6 +15,7 @@ import { catalogService } from "./catalog-service.ts";
 import { type CommitHandlers, commitService, commitStream } from "./commit-service.ts";
 import type { Entrance } from "./entrance.ts";
 import { type AnyHandler, type Layer, type Rpc, type ServiceBinding, serving } from "./handlers.ts";
+import { insightService } from "./insight-service.ts";
 import { maintenanceService } from "./maintenance-service.ts";
 import { namespaceService } from "./namespace-service.ts";
 import { Namespaces } from "./namespaces.ts";
@@ -35,6 +37,7 @@ export function publicServices(catalog: Catalog, logger: Logger, erasures: Erasu
     serving(RedirectService, redirectService(catalog)),
     serving(WriterService, writerService(catalog)),
     serving(MaintenanceService, maintenanceService(catalog, erasures)),
+    serving(InsightService, insightService(catalog)),
   ];
 }
 

@@ -6,6 +6,7 @@ import { ErrorInfoSchema, RetryInfoSchema } from "../../../lib/gen/google/rpc/er
 import { type Status, StatusSchema } from "../../../lib/gen/google/rpc/status_pb.ts";
 import { WITHOUT_VALUES } from "../../../lib/quoting.ts";
 import type { Logger } from "../../../lib/telemetry/logger.ts";
+import { TRACE } from "../rules/conflicts.ts";
 
 const DOMAIN = "lakegate";
 // A status travels in HTTP/2 trailers, of which clients accept 8 KiB by default. The message is there twice.
@@ -18,7 +19,7 @@ export function toStatus(thrown: unknown, mayResend: boolean, logger: Logger): S
   if (error.reason === "INTERNAL") logger.error({ err: error }, "a request failed");
   const metadata = Object.fromEntries(
     Object.entries(error.metadata)
-      .filter(([key]) => key !== WITHOUT_VALUES)
+      .filter(([key]) => key !== WITHOUT_VALUES && key !== TRACE)
       .map(([key, fact]) => [key, cut(fact, MAX_FACT_BYTES)]),
   );
   const details = [

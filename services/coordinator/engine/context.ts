@@ -21,4 +21,13 @@ export interface Call {
   readonly signal: AbortSignal;
   /** Who the caller proved to be. Absent when authentication is off. */
   readonly principal?: string | undefined;
+  /** Hears how far long work has got. */
+  readonly report?: ((progress: WorkProgress) => void) | undefined;
+}
+
+export interface WorkProgress {
+  readonly done: number;
+  readonly total: number;
+  /** Such as `files deleted`. */
+  readonly unit: string;
 }

@@ -5,6 +5,7 @@ import type { CommitMember } from "../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { conflictWith } from "../rules/conflicts.ts";
 import { countsOf, transactionOn } from "../rules/transaction.ts";
+import type { Loser } from "./activity-log.ts";
 import type { Call } from "./context.ts";
 import type { Outcome } from "./operation.ts";
 import { announcement, unchanged } from "./operation.ts";
@@ -51,20 +52,25 @@ export async function serveWrite(
     operation: work.operation,
   };
   const runOnce = (): Promise<Outcome> => withJob(table, call.signal, (job) => work.run(job, member));
-  return counted(table, request, work.operation, async () => {
-    const reply =
-      requestId === ""
-        ? { ...(await runOnce()), replayed: false }
-        : await table.inFlight.run(requestId, () => once(table, request, member, call, runOnce, work));
-    await table.sequencer.guarded();
-    return reply;
-  });
+  return counted(
+    table,
+    { requestId, writer, readVersion: request.readVersion, principal: call.principal },
+    work.operation,
+    async () => {
+      const reply =
+        requestId === ""
+          ? { ...(await runOnce()), replayed: false }
+          : await table.inFlight.run(requestId, () => once(table, request, member, call, runOnce, work));
+      await table.sequencer.guarded();
+      return reply;
+    },
+  );
 }
 
 /** Puts a request's outcome and time into the metrics, and its conflict into the table's list. */
 export async function counted<Result extends { readonly replayed: boolean }>(
   table: Table,
-  request: WriteRequest,
+  request: Omit<Loser, "operation">,
   operation: string,
   serve: () => Promise<Result>,
 ): Promise<Result> {
@@ -74,12 +80,13 @@ export async function counted<Result extends { readonly replayed: boolean }>(
   try {
     const reply = await serve();
     outcome = reply.replayed ? "replayed" : "committed";
+    if (!reply.replayed) table.activity.count("commits");
     return reply;
   } catch (thrown) {
     const error = toLakegateError(thrown);
     // A conflict on another of a transaction's tables may quote rows that this one's readers are not to see.
     if (error.status === "ABORTED" && (error.metadata.table ?? table.name) === table.name)
-      table.conflicts.record(request, error);
+      table.activity.recordConflict({ ...request, operation }, error);
     outcome =
       error.status === "ABORTED" ? "conflict" : error.reason === "OUTCOME_UNKNOWN" ? "unknown" : "failed";
     throw error;

@@ -7,7 +7,7 @@ import type { Advance, Step, TableLog } from "../../../lib/table/format.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { tableShare } from "../../../lib/tasks/share.ts";
 import { historyMissing } from "../rules/conflicts.ts";
-import { ConflictLog } from "./conflict-log.ts";
+import { ActivityLog } from "./activity-log.ts";
 import type { Context } from "./context.ts";
 import { Gathering } from "./gathering.ts";
 import { KnownChanges } from "./known-changes.ts";
@@ -59,7 +59,7 @@ export class Table {
   readonly log: TableLog;
   readonly ledger: RequestLedger;
   readonly sequencer: Sequencer;
-  readonly conflicts: ConflictLog;
+  readonly activity: ActivityLog;
   readonly gathering: Gathering;
   readonly knownChanges = new KnownChanges();
   /** By request id. */
@@ -75,7 +75,7 @@ export class Table {
     this.ledger = new RequestLedger(context, log, head);
     this.sequencer = new Sequencer(context, log, head, this.ledger);
     this.gathering = new Gathering(context.environment);
-    this.conflicts = new ConflictLog(context, this.label);
+    this.activity = new ActivityLog(context, this.label);
     this.sequencer.extensions.push({ observe: (advance) => this.#forgetPast(advance) });
   }
 
@@ -130,7 +130,7 @@ export class Table {
     if (erasures?.length === 0) return;
     this.#oldSnapshots.clear();
     this.knownChanges.clear();
-    this.conflicts.forgetValues();
+    this.activity.forgetValues();
     for (const { erasedThrough } of erasures ?? [])
       if (erasedThrough !== undefined) this.sequencer.timeline.forgetThrough(BigInt(erasedThrough));
   }

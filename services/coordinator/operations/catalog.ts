@@ -7,6 +7,7 @@ import type { FormatName, TableAddress, TableDefinition } from "../../../lib/tab
 import type { Context } from "../engine/context.ts";
 import type { Extension } from "../engine/extension.ts";
 import { withJob } from "../engine/table.ts";
+import { WorkList } from "../engine/work.ts";
 import { assertValidSettings } from "../rules/settings.ts";
 import { Borrowers } from "../tables/borrowers.ts";
 import type { Formats } from "../tables/formats.ts";
@@ -20,6 +21,7 @@ import {
   tableNotFound,
 } from "../tables/open-tables.ts";
 import { type Binding, Registry, splitName } from "../tables/registry.ts";
+import { ActivityRecords } from "./insight/activity-records.ts";
 import { OverwriteWatch } from "./overwrites/watch.ts";
 import { WatchList } from "./overwrites/watch-list.ts";
 import { Decisions } from "./transactions/decisions.ts";
@@ -56,6 +58,7 @@ export class Catalog {
   readonly watchList: WatchList;
   readonly borrowers: Borrowers;
   readonly decisions: Decisions;
+  readonly work: WorkList;
 
   constructor(context: Context, options: CatalogOptions) {
     this.context = context;
@@ -66,6 +69,7 @@ export class Catalog {
     this.watchList = new WatchList(context.storage, options.locations.warehouse);
     this.borrowers = new Borrowers(context, options.formats, options.locations, this.outside);
     this.decisions = new Decisions(context.storage, options.locations.warehouse);
+    this.work = new WorkList(context.environment);
     this.tables = new OpenTables(context, {
       ...options,
       registry: this.registry,
@@ -137,7 +141,7 @@ export class Catalog {
   /** A table that is purged leaves its catalog too. */
   async drop(wanted: TableName, purge: boolean, fromCatalog = false): Promise<void> {
     const name = wanted.table;
-    const { storage, environment } = this.context;
+    const { storage, environment, logger } = this.context;
     for (;;) {
       if (!purge && !fromCatalog && (await this.registry.clearDamage(name))) return this.tables.unload(name);
       const binding = await this.registry.lookUp(name);
@@ -147,10 +151,12 @@ export class Catalog {
       if (purge) await assertPurgeable(this, name, entry);
       const place = purge || fromCatalog ? this.outside.of(entry) : undefined;
       if (fromCatalog && !place) throw new LakegateError("BAD_REQUEST", `${name} is in no outside catalog`);
-      const unbind = async (): Promise<boolean> => {
+      const unbind = async (table?: OpenTable): Promise<boolean> => {
         // First, so that the call can be repeated if this fails.
         if (place) await dropFromCatalog(place, entry);
         if (!(await this.registry.bind(name, binding, null))) return false;
+        // They would be stored only to be removed.
+        table?.activity.takeNews();
         this.tables.unload(name);
         await sleep(environment, BINDING_TRUST_MS);
         return true;
@@ -163,7 +169,7 @@ export class Catalog {
             // A lock that cannot be ended is no reason to keep the name.
             await table.sequencer.outwaitLock(job.signal).catch(() => {});
             await excludePreparedEpochs(job, "dropping the table", { mayBeReadOnly: true });
-            return unbind();
+            return unbind(table);
           });
         })
         // A table that cannot be opened can still lose its name.
@@ -171,6 +177,11 @@ export class Catalog {
           isOpen || toLakegateError(error).status === "UNAVAILABLE" ? Promise.reject(error) : unbind(),
         );
       if (!dropped) continue;
+      await new ActivityRecords(this.context, this.locations.warehouse, entry)
+        .remove()
+        .catch((error: unknown) =>
+          logger.warn({ err: error, table: name }, "a dropped table's conflicts could not be removed"),
+        );
       if (purge) await storage.deleteFolder(await this.locations.allow(entry.location));
       return;
     }

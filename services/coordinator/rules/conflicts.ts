@@ -1,6 +1,9 @@
+import { z } from "zod";
 import { LakegateError, type Reason } from "../../../lib/errors.ts";
-import type { CommitSummary } from "../../../lib/table/change.ts";
-import type { Read } from "../../../lib/tasks/rows.ts";
+import { formatShape, shorten } from "../../../lib/expression/inspect.ts";
+import type { Commit, CommitSummary } from "../../../lib/table/change.ts";
+import { pathName } from "../../../lib/table/schema.ts";
+import type { Read, RowPlace } from "../../../lib/tasks/rows.ts";
 import type { Finding } from "../../../lib/tasks/tasks.ts";
 
 export const TIERS = ["partition", "statistics", "row"] as const;
@@ -16,7 +19,47 @@ export interface Conflict {
   readonly read: Read | undefined;
   readonly tier: Tier;
   readonly row?: string;
+  readonly at?: RowPlace | undefined;
   readonly fallback?: Fallback;
+}
+
+/** The key of the metadata that holds a `Trace`. It is never sent to a caller. */
+export const TRACE = "trace";
+
+const count = z.number().int().nonnegative();
+
+/** What is stored of a conflict in place of the facts that quote rows. */
+export const traceSchema = z.object({
+  /** The winner's writers by their own names or their principals, or else its engine. */
+  winner: z.string().optional(),
+  /** What was read, without its literals. */
+  shape: z.string().optional(),
+  /** A path can hold a partition's values, so `file` is its index in the winner's `changedPaths`, or -1. */
+  place: z
+    .object({
+      stamp: z.string(),
+      file: z.number().int(),
+      row: z
+        .union([z.object({ position: count }), z.object({ isAdded: z.boolean(), rank: count, of: count })])
+        .optional(),
+    })
+    .optional(),
+});
+
+export type Trace = z.infer<typeof traceSchema>;
+
+export function traceOf({ metadata }: LakegateError): Trace {
+  return JSON.parse(metadata[TRACE] ?? "{}");
+}
+
+/** In an order that does not depend on how the commit was read. */
+export function changedPaths({ changes }: Commit): string[] {
+  return changes.flatMap(({ before, after }) => (before ?? after)?.path ?? []).sort();
+}
+
+/** Tells a commit from another that has had its version. */
+export function stampOf({ record, timestampMs }: CommitSummary): string {
+  return record?.commitId ?? String(timestampMs);
 }
 
 const REASONS = {
@@ -33,10 +76,11 @@ const FALLBACKS: Record<Fallback, string> = {
 };
 
 const MAX_WRITERS_NAMED = 3;
+const MAX_SHAPE_CHARACTERS = 300;
 
 export function conflictError(
-  winner: CommitSummary,
-  { change, path, read, tier, row, fallback }: Conflict,
+  winner: Commit,
+  { change, path, read, tier, row, at, fallback }: Conflict,
 ): LakegateError {
   const verb = change === "added" ? "added" : "deleted or changed";
   const which =
@@ -48,6 +92,23 @@ export function conflictError(
     winner,
     { tier, file: path, predicate: read?.label, row, fallback },
     `, in ${path}${doubt}`,
+    {
+      shape: read && shapeOf(read),
+      place: { stamp: stampOf(winner), file: changedPaths(winner).indexOf(path), row: at },
+    },
+  );
+}
+
+/** It is made from the checked expression, since a label is the caller's own text. */
+function shapeOf(read: Read): string {
+  if (read.kind === "predicate") return read.cover.kind === "literal" ? "all rows" : formatShape(read.cover);
+  const keys =
+    read.keys.length > 0
+      ? `the keys (${read.keys.map(({ column }) => pathName(column)).join(", ")})`
+      : "all rows";
+  return shorten(
+    read.within ? `${keys} where ${formatShape(read.within.condition)}` : keys,
+    MAX_SHAPE_CHARACTERS,
   );
 }
 
@@ -62,11 +123,23 @@ export function conflictWith(
   winner: Pick<CommitSummary, "version" | "engine" | "record">,
   facts: Record<string, string | undefined>,
   more = "",
+  trace: Trace = {},
 ): LakegateError {
-  const names = new Set(winner.record?.members.flatMap(({ writer, requestId }) => writer ?? requestId ?? []));
-  const winningWriter = [...names].slice(0, MAX_WRITERS_NAMED).join(", ") || winner.engine || "unknown";
+  const namesBy = (unnamed: "requestId" | "principal"): string[] =>
+    [...new Set(winner.record?.members.flatMap((member) => member.writer ?? member[unnamed] ?? []))].slice(
+      0,
+      MAX_WRITERS_NAMED,
+    );
+  const winningWriter = namesBy("requestId").join(", ") || winner.engine || "unknown";
+  // Request ids would make every conflict a pair of its own.
+  const name = winner.record ? namesBy("principal").sort().join(", ") : shorten(winner.engine ?? "");
   const given = Object.entries(facts).filter((fact): fact is [string, string] => fact[1] !== undefined);
   return new LakegateError(reason, `version ${winner.version} ${what} (written by ${winningWriter}${more})`, {
-    metadata: { winningVersion: String(winner.version), winningWriter, ...Object.fromEntries(given) },
+    metadata: {
+      winningVersion: String(winner.version),
+      winningWriter,
+      ...Object.fromEntries(given),
+      [TRACE]: JSON.stringify({ ...trace, winner: name }),
+    },
   });
 }

@@ -38,8 +38,9 @@ interface Slot {
   readonly table: OpenTable;
   users: number;
   confirmedMs: number;
-  /** How often it has been asked for. */
+  /** How often it has been asked for, and how often by those who do not need it to stay. */
   uses: number;
+  glances: number;
   readonly onUnload: Set<() => void>;
 }
 
@@ -75,6 +76,7 @@ export class OpenTables {
     work: (table: OpenTable, signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
     const slot = await this.#acquire({ table: name });
+    slot.glances++;
     const stopped = new AbortController();
     const stop = (): void => stopped.abort();
     slot.onUnload.add(stop);
@@ -84,8 +86,15 @@ export class OpenTables {
       if (!stopped.signal.aborted) throw error;
     } finally {
       slot.onUnload.delete(stop);
-      if (slot.uses === 1 && this.#slots.get(name) === slot && this.#isIdle(slot)) this.unload(name);
+      this.#unloadIfUnwanted(slot);
     }
+  }
+
+  /** Like `use`, but a table that was opened only for this leaves memory again. */
+  async glance<Result>(name: TableName, work: (table: OpenTable) => Promise<Result>): Promise<Result> {
+    const slot = await this.#acquire(name);
+    slot.glances++;
+    return this.#hold(slot, work).finally(() => this.#unloadIfUnwanted(slot));
   }
 
   /** Like `use`, for several. */
@@ -218,6 +227,11 @@ export class OpenTables {
     }
   }
 
+  #unloadIfUnwanted(slot: Slot): void {
+    if (slot.uses === slot.glances && this.#slots.get(slot.key) === slot && this.#isIdle(slot))
+      this.unload(slot.key);
+  }
+
   #isIdle({ key, users, table: { sequencer } }: Slot): boolean {
     return (
       users === 0 &&
@@ -253,7 +267,16 @@ export class OpenTables {
     const context = { ...this.#context, tasks: namingCatalog(this.#context.tasks, entry) };
     const table = new OpenTable(context, name, entry, log, await log.latest());
     table.sequencer.extensions.push(...this.#options.extend(table));
-    const slot = { key, binding, table, users: 0, confirmedMs, uses: 0, onUnload: new Set<() => void>() };
+    const slot = {
+      key,
+      binding,
+      table,
+      users: 0,
+      confirmedMs,
+      uses: 0,
+      glances: 0,
+      onUnload: new Set<() => void>(),
+    };
     this.#slots.set(key, slot);
     return slot;
   }

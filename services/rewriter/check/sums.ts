@@ -1,18 +1,16 @@
 import { groupBy, runsOf } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
-import { positionsOf } from "../../../lib/table/positions.ts";
 import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
 import type { Checked, Finding } from "../../../lib/tasks/tasks.ts";
 import { tableByKey } from "../by-key.ts";
 import { inRead, readCarried } from "../carried.ts";
-import { columnList, columnName, perIndex, rowJson } from "../columns.ts";
+import { columnList, columnName, perIndex } from "../columns.ts";
 import { rowKey } from "../exact.ts";
 import type { Image } from "../read/images.ts";
 import { mergeSlices, readMerged } from "../read/merged.ts";
 import { placeSql, splitPlace } from "../read/places.ts";
 import { fieldsRead } from "../read/sieve.ts";
-import { readSlices } from "../read/slices.ts";
 import { type Checking, TERMS_PER_QUERY } from "./candidates.ts";
 
 /** Rows that a winner removed or added: in a file, or in a part of its known change. */
@@ -27,8 +25,6 @@ export interface Match extends Pick<Finding, "change" | "read"> {
   readonly side: Side;
   readonly position: number;
 }
-
-const MAX_ROW_CHARACTERS = 1_000;
 
 /** For each transaction, winner and kind of change, the first row that matches. */
 export async function findMatches(
@@ -145,28 +141,4 @@ async function ownRows(
       SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(layout.fields)} AS _key FROM ${from}
     ) USING (_key) WHERE _sum < 0`,
   ];
-}
-
-/** The row of each match as JSON, for people. It is read again, which only a conflict need pay for. */
-export async function rowTexts(
-  { workspace, layout }: Checking,
-  matches: readonly Match[],
-): Promise<Map<Match, string>> {
-  const texts = new Map<Match, string>();
-  for (const same of groupBy(matches, ({ side }) => ("file" in side ? side.file.path : side)).values()) {
-    const { side } = present(same[0], "a match");
-    const positions = same.map(({ position }) => position);
-    const from =
-      "file" in side
-        ? await readSlices(workspace, layout, [
-            { file: side.file, keep: "only", positions: positionsOf(positions) },
-          ])
-        : `${await readCarried(workspace, layout, { parts: [side.part] })} WHERE _position IN (${positions.join(", ")})`;
-    const rows = await workspace.rows(
-      `SELECT _position, left(${rowJson(layout.fields)}, ${MAX_ROW_CHARACTERS}) FROM ${from}`,
-    );
-    const byPosition = new Map(rows.map(([position, text]) => [Number(position), String(text)]));
-    for (const match of same) texts.set(match, present(byPosition.get(match.position), "a matched row"));
-  }
-  return texts;
 }

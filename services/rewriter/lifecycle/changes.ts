@@ -29,7 +29,8 @@ export async function changes(workspace: Workspace, input: TaskInput<"changes">)
   return toSmallParts(workspace, `SELECT ${columns.join(", ")} FROM (${rows})`);
 }
 
-async function fromImages(
+/** A query of the net change, with each row's `_type`. */
+export async function fromImages(
   workspace: Workspace,
   layout: Layout,
   pairs: readonly ImagePair[],

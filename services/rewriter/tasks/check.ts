@@ -5,7 +5,8 @@ import { NO_ROWS } from "../../../lib/tasks/rows.ts";
 import type { Checked, TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
 import { Budget, OverBudget } from "../check/budget.ts";
 import { type Checking, candidatesOf, winnersImages } from "../check/candidates.ts";
-import { findMatches, type Match, rowTexts, type Side } from "../check/sums.ts";
+import { rowTexts } from "../check/row-texts.ts";
+import { findMatches, type Match, type Side } from "../check/sums.ts";
 import type { Workspace } from "../workspace.ts";
 
 type Winners = TaskInput<"check">["winners"];
@@ -20,7 +21,7 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
   const checking = { workspace, layout, budget: new Budget(workspace, layout, input.maxBytes) };
   const refusals = await unlessOverBudget(refusalsOf(checking, winners, transactions));
   if (!refusals) return "over_budget";
-  const rows = await rowTexts(checking, [...refusals.values()]);
+  const rows = await rowTexts(checking, winners, [...refusals.values()]);
   // The verdicts stand even if there is no budget left to name their files.
   const paths = await unlessOverBudget(pathsOfKnown(checking, winners, transactions, refusals));
   return transactions.map((_, index) => {
@@ -29,7 +30,7 @@ export async function check(workspace: Workspace, input: TaskInput<"check">): Pr
     const { side, change, read } = match;
     const path = "file" in side ? side.file.path : (paths?.get(index) ?? "");
     const position = "file" in side ? match.position : undefined;
-    return { winner: side.winner, change, read, path, position, row: present(rows.get(match), "a row") };
+    return { winner: side.winner, change, read, path, position, ...present(rows.get(match), "a row") };
   });
 }
 

@@ -17,7 +17,7 @@ from lakegate._statements import Isolation, Statement, listed
 from lakegate._steps import Steps
 from lakegate._table import Table
 from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, TransactionResult, run_transaction, versions_of
-from lakegate.v1 import catalog_pb2, transaction_pb2
+from lakegate.v1 import catalog_pb2, insight_pb2, transaction_pb2
 from lakegate.v1 import namespace_pb2 as ns
 from lakegate.v1 import table_pb2 as pb
 
@@ -119,8 +119,9 @@ class Lakegate:
         request = catalog_pb2.ListCatalogRequest(location=location)
         return self._session.ask(request, catalog_pb2.ListCatalogResponse)
 
-    def list_tables(self, namespace: str | None = None) -> list[pb.Table]:
-        request = pb.ListTablesRequest(namespace=namespace)
+    def list_tables(self, namespace: str | None = None, *, search: str | None = None) -> list[pb.Table]:
+        """`search` is text that the names hold, ignoring case."""
+        request = pb.ListTablesRequest(namespace=namespace, search=search)
         tables: list[pb.Table] = []
         while True:
             page = self._session.ask(request, pb.ListTablesResponse)
@@ -195,6 +196,14 @@ class Lakegate:
 
     def drop_namespace(self, namespace: str) -> None:
         self.call(ns.DropNamespaceRequest(namespace=namespace), ns.DropNamespaceResponse)
+
+    def list_work(self, table: str | None = None) -> insight_pb2.ListWorkResponse:
+        """What is running on one table, or on all that the caller may read."""
+        return self._session.ask(insight_pb2.ListWorkRequest(of_table=table), insight_pb2.ListWorkResponse)
+
+    def get_caller(self, table: str | None = None) -> insight_pb2.GetCallerResponse:
+        """Who the server takes this client for, and its rights on one table or on all."""
+        return self._session.ask(insight_pb2.GetCallerRequest(of_table=table), insight_pb2.GetCallerResponse)
 
     def call(self, request: Message, reply: type[Reply]) -> Reply:
         """Any call of the API that has one reply, sent once and as it is. Messages are in `lakegate.v1`."""

@@ -14,6 +14,7 @@ from lakegate._resend import DEFAULT_RESEND_SECONDS, Clock, persist, send_once
 from lakegate.v1 import (
     catalog_pb2,
     commit_pb2,
+    insight_pb2,
     maintenance_pb2,
     namespace_pb2,
     redirect_pb2,
@@ -48,6 +49,7 @@ ROUTES = {
     for module in (
         catalog_pb2,
         commit_pb2,
+        insight_pb2,
         maintenance_pb2,
         namespace_pb2,
         redirect_pb2,

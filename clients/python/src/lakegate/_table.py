@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any, Literal, TypeVar, Unpack
 
@@ -29,7 +29,7 @@ from lakegate._statements import (
 )
 from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, Transaction, TransactionResult, run_transaction
 from lakegate._writer import Writer
-from lakegate.v1 import commit_pb2, maintenance_pb2, statement_pb2, table_pb2
+from lakegate.v1 import commit_pb2, insight_pb2, maintenance_pb2, statement_pb2, table_pb2
 
 Value = TypeVar("Value")
 
@@ -141,6 +141,35 @@ class Table(Reader):
         """
         request = maintenance_pb2.EraseRequest(**self._target, where=where, dry_run=dry_run)
         return self._session.ask(request, maintenance_pb2.EraseResponse)
+
+    def health(self, *, quick: bool = False) -> insight_pb2.GetTableHealthResponse:
+        """Small files, deleted rows, metadata and waste, and the step that would help."""
+        request = insight_pb2.GetTableHealthRequest(**self._target, quick=quick)
+        return self._session.ask(request, insight_pb2.GetTableHealthResponse)
+
+    def activity(self, span: timedelta = timedelta(hours=1)) -> insight_pb2.GetActivityResponse:
+        """Commits and conflicts over time, and who lost to whom."""
+        request = insight_pb2.GetActivityRequest(**self._target, span=span)
+        return self._session.ask(request, insight_pb2.GetActivityResponse)
+
+    def conflicts(
+        self, *, limit: int | None = None, loser: str | None = None, winner: str | None = None
+    ) -> list[commit_pb2.Conflict]:
+        """Newest first."""
+        request = commit_pb2.ListConflictsRequest(**self._target, limit=limit, loser=loser, winner=winner)
+        return list(self._session.ask(request, commit_pb2.ListConflictsResponse).conflicts)
+
+    def conflict(self, id: str) -> insight_pb2.GetConflictResponse:
+        """One of them, with its row for as long as the table has that."""
+        request = insight_pb2.GetConflictRequest(**self._target, id=id)
+        return self._session.ask(request, insight_pb2.GetConflictResponse)
+
+    def sample(
+        self, where: str | None = None, *, version: int | None = None, limit: int | None = None
+    ) -> insight_pb2.SampleRowsResponse:
+        """A few rows, as text for people."""
+        request = insight_pb2.SampleRowsRequest(**self._target, where=where, version=version, limit=limit)
+        return self._session.ask(request, insight_pb2.SampleRowsResponse)
 
     def status(
         self, request_id: str, first_sent_at: datetime | None = None

@@ -13,7 +13,8 @@ const EVERY_TABLE = "*";
  */
 export const guard: Layer = (method, next) => {
   // They name no table, and their handlers go by what the caller may read.
-  if (["ListTables", "ListNamespaces", "GetNamespace"].includes(method.name)) return next;
+  if (["ListTables", "ListNamespaces", "GetNamespace", "ListWork", "GetCaller"].includes(method.name))
+    return next;
   const sourceNames = sourceNamesIn(method.input);
   const start = (request: unknown, rpc: Rpc, check: Check) =>
     next(

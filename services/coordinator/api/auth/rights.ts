@@ -13,6 +13,12 @@ const READ = new Set([
   "ListWriters",
   "ListConflicts",
   "GetVersions",
+  "GetTableHealth",
+  "GetActivity",
+  "GetConflict",
+  "SampleRows",
+  "ListWork",
+  "GetCaller",
 ]);
 
 const WRITE = new Set([

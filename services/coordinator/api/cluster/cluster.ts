@@ -6,6 +6,7 @@ import type { Tracing } from "../../../../lib/telemetry/tracing.ts";
 import type { Context } from "../../engine/context.ts";
 import type { OpenTables } from "../../tables/open-tables.ts";
 import type { Layer } from "../handlers.ts";
+import { gatheringWork } from "./gather-work.ts";
 import type { LeaseStore } from "./leases.ts";
 import { Ownership } from "./ownership.ts";
 import { Peers } from "./peers.ts";
@@ -42,8 +43,10 @@ export function joinCluster(
     "Tables that this coordinator owns",
     () => ownership.heldCount,
   );
+  const router = new Router(context, ownership, peers, tracing);
+  const gather = gatheringWork(ownership, peers, context.environment);
   return {
-    layer: new Router(context, ownership, peers, tracing).layer,
+    layer: (method, next) => router.layer(method, gather(method, next)),
     start: ({ host, port }) =>
       ownership.start(formatAddress(advertise ?? { host: isWildcard(host) ? hostname() : host, port })),
     ifOwner: (table, work) => ownership.ifOwner(table, work),

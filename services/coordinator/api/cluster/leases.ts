@@ -2,6 +2,7 @@ import type { RedisLink } from "../../../../lib/tasks/queue/redis.ts";
 
 /** A dead owner's tables are free after this long. */
 const LEASE_MS = 6_000;
+const KEYS_PER_SCAN = 2_000;
 
 /** Takes each lease that is free, extends each that is ours, and gives the holders. */
 const ACQUIRE = `
@@ -21,6 +22,8 @@ end`;
 export interface LeaseStore {
   acquire(tables: readonly string[], address: string): Promise<string[]>;
   holder(table: string): Promise<string | undefined>;
+  /** Those who hold any lease. */
+  holders(): Promise<string[]>;
   release(tables: readonly string[], address: string): Promise<void>;
 }
 
@@ -31,6 +34,12 @@ export function redisLeases({ client, prefix }: RedisLink): LeaseStore {
   return {
     acquire: (tables, address) => run(ACQUIRE, tables, address) as Promise<string[]>,
     holder: async (table) => (await client.get(keyOf(table))) ?? undefined,
+    async holders() {
+      const holders = new Set<string | null>();
+      for await (const keys of client.scanStream({ match: keyOf("*"), count: KEYS_PER_SCAN }))
+        if (keys.length > 0) for (const holder of await client.mget(keys)) holders.add(holder);
+      return [...holders].filter((holder) => holder !== null);
+    },
     release: async (tables, address) => void (await run(RELEASE, tables, address)),
   };
 }

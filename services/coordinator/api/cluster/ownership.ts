@@ -66,6 +66,10 @@ export class Ownership {
     return owner;
   }
 
+  async otherOwners(): Promise<string[]> {
+    return (await this.#leases.holders()).filter((address) => address !== this.#ownAddress);
+  }
+
   /** Keeps the table's lease at least until the returned function is called. */
   use(table: string): () => void {
     const activity = this.#activityOf(table);

@@ -65,12 +65,15 @@ export async function commitRequest(
   // Once it is sent, a commit goes on without its client, which asks again under its idempotency key.
   const job = newJob(table, new AbortController().signal);
   const commit = async () => ({ ...(await run(job, { plan, maxPlans: MAX_PLANS })), replayed: false });
-  const outcome = await counted(table, { requestId: "", writer: "" }, "rest", commit).catch(
-    (error: LakegateError) => {
-      // A conflict tells the client to delete its files, while an earlier try of this commit may yet land.
-      throw error.metadata.stage === "plan" ? new LakegateError("STORAGE_UNAVAILABLE", error.detail) : error;
-    },
-  );
+  const outcome = await counted(
+    table,
+    { requestId: "", writer: "", principal: caller.principal },
+    "rest",
+    commit,
+  ).catch((error: LakegateError) => {
+    // A conflict tells the client to delete its files, while an earlier try of this commit may yet land.
+    throw error.metadata.stage === "plan" ? new LakegateError("STORAGE_UNAVAILABLE", error.detail) : error;
+  });
   const state = (outcome.state as TableState | undefined) ?? asIceberg(table.head).state;
   // It has landed, and nothing may make the client think otherwise. The next transaction would do this too.
   const named =

@@ -50,7 +50,7 @@ export async function commitTransaction(catalog: Catalog, call: RestCall): Promi
     const first = present(changes[0], "a change");
     if (changes.length === 1) await commitRequest(first, caller, catalog.borrowers);
     else
-      await counted(first.table, { requestId: "", writer: "" }, "rest", () =>
+      await counted(first.table, { requestId: "", writer: "", principal: caller.principal }, "rest", () =>
         commitAll(catalog, changes, caller),
       );
   });

@@ -196,7 +196,7 @@ async function clearRecords(
   const leftovers = await removeLeftovers(table, catalog.locations.warehouse, surroundings, call.signal);
   await context.storage.removeEmptyFolders?.(location, (path) => path.includes("="));
   const why = await surroundings.clearLocalFiles();
-  table.conflicts.forgetValues();
+  table.activity.forgetValues();
   return why ? [...leftovers, { what: "the caches of other processes", why }] : leftovers;
 }
 

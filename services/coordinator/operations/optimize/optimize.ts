@@ -21,6 +21,8 @@ export type OptimizeOptions = Pick<
 >;
 export type Progress = Omit<OptimizeResponse, "$typeName">;
 
+export const BINS_REWRITTEN = "bins rewritten";
+
 const BINS_IN_FLIGHT = 4;
 const MAX_ZORDER_COLUMNS = 8;
 const MIN_TARGET_BYTES = 2n ** 10n;
@@ -38,6 +40,9 @@ export async function* optimize(
   const plan = await planOptimize(table, options, call);
   const nothing = { filesRemoved: 0n, filesAdded: 0n, bytesRemoved: 0n, bytesAdded: 0n, binsDone: 0 };
   let progress: Progress = { ...nothing, version: plan.snapshot.version, binsPlanned: plan.bins.length };
+  const report = (): void =>
+    call.report?.({ done: progress.binsDone, total: progress.binsPlanned, unit: BINS_REWRITTEN });
+  report();
   yield progress;
 
   const stop = new AbortController();
@@ -55,6 +60,7 @@ export async function* optimize(
       const [index, rewritten] = await Promise.race(running.values());
       running.delete(index);
       progress = advanced(progress, rewritten);
+      report();
       yield progress;
     }
   } finally {

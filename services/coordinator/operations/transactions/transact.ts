@@ -142,7 +142,11 @@ async function serveOn(
   }).catch((thrown: unknown) => {
     const error = toLakegateError(thrown);
     const refusing = ordered.find((table) => table !== leader && table.name === error.metadata.table);
-    if (error.status === "ABORTED") refusing?.conflicts.record(request, error);
+    if (error.status === "ABORTED")
+      refusing?.activity.recordConflict(
+        { ...request, operation: "transact", principal: call.principal },
+        error,
+      );
     throw error;
   });
   // The leader's receipt does not speak for a part that was lost.

@@ -4,9 +4,10 @@ import { packedBins } from "../../../../lib/table/bins.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
 import type { Advance } from "../../../../lib/table/format.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { WorkList } from "../../engine/work.ts";
 import { SETTINGS, settingOf } from "../../rules/settings.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
-import { wornOf } from "../optimize/optimize.ts";
+import { BINS_REWRITTEN, wornOf } from "../optimize/optimize.ts";
 import { rewriteBin } from "../optimize/rewrite-bin.ts";
 import { dueFiles, isCandidate, isTiny } from "./due-files.ts";
 import type { Pace } from "./pace.ts";
@@ -19,6 +20,9 @@ const OVERDUE_FACTOR = 4;
 /** Unless the table says, this many tiny files are merged once it is quiet. */
 const MIN_FILES_WHEN_QUIET = 2;
 
+/** Its name among the running work. */
+export const UPKEEP = "Upkeep";
+
 /** Runs the work and gives true, unless the table is another coordinator's. */
 export type IfOwner = (table: string, work: () => Promise<void>) => Promise<boolean>;
 
@@ -30,6 +34,7 @@ export class Compactor {
   readonly #table: OpenTable;
   readonly #pace: Pace;
   readonly #ifOwner: IfOwner;
+  readonly #work: WorkList;
   readonly #closing = new AbortController();
   readonly #passes = new OneAtATime<undefined>();
   /** Tiny files or deletes that must arrive before anything can be due, while the threshold stays `#minFiles`. */
@@ -40,7 +45,8 @@ export class Compactor {
   #resting: AbortController | undefined;
   #running: Promise<void> | undefined;
 
-  constructor(table: OpenTable, pace: Pace, ifOwner: IfOwner) {
+  constructor(table: OpenTable, pace: Pace, ifOwner: IfOwner, work: WorkList) {
+    this.#work = work;
     this.#table = table;
     this.#pace = pace;
     this.#ifOwner = ifOwner;
@@ -101,9 +107,16 @@ export class Compactor {
       const plan = { snapshot, targetBytes, zorderBy: [], bins };
       let workedMs = 0;
       this.#binsLeft = bins.length;
-      for (const bin of bins) {
-        workedMs += await this.#pace.rowWork(signal, () => rewriteBin(this.#table, plan, bin, { signal }));
-        this.#binsLeft--;
+      const listed =
+        bins.length > 0 ? this.#work.begin({ table: this.#table.name, operation: UPKEEP }) : undefined;
+      try {
+        for (const [done, bin] of bins.entries()) {
+          listed?.report({ done, total: bins.length, unit: BINS_REWRITTEN });
+          workedMs += await this.#pace.rowWork(signal, () => rewriteBin(this.#table, plan, bin, { signal }));
+          this.#binsLeft--;
+        }
+      } finally {
+        listed?.end();
       }
       if (bins.length > 0) this.#restsUntilMs = context.environment.now() + REST_FACTOR * workedMs;
     });

@@ -11,7 +11,7 @@ import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
 import { vacuum } from "../vacuum/vacuum.ts";
 import type { Agenda } from "./agenda.ts";
-import { Compactor, type IfOwner } from "./compactor.ts";
+import { Compactor, type IfOwner, UPKEEP } from "./compactor.ts";
 import type { Pace } from "./pace.ts";
 import { type Duties, dutiesOf, FIRST_VISIT_MS, isQuiet, periodMs, restMs, waitMs } from "./policy.ts";
 import { TableSize } from "./table-size.ts";
@@ -43,7 +43,7 @@ export class TableUpkeep implements Extension {
     this.#shared = shared;
     this.#seen = table.head;
     this.size = new TableSize(table);
-    this.#compactor = new Compactor(table, shared.pace, shared.ifOwner);
+    this.#compactor = new Compactor(table, shared.pace, shared.ifOwner, shared.catalog.work);
     if (!shared.agenda.has(table.name)) this.#askForVisit();
   }
 
@@ -95,7 +95,11 @@ export class TableUpkeep implements Extension {
       async () => {
         if (this.#retentionMs === Infinity) return;
         const request = create(VacuumRequestSchema, { table: table.name });
-        hasMore = (await vacuum(catalog, table, request, { signal })).filesLeft > 0n;
+        const work = { table: table.name, operation: UPKEEP };
+        const { filesLeft } = await catalog.work.during(work, (report) =>
+          vacuum(catalog, table, request, { signal, report }),
+        );
+        hasMore = filesLeft > 0n;
       },
       () => table.ledger.tidy(),
     ];

@@ -76,7 +76,7 @@ export async function deleteListed(
   table: OpenTable,
   listed: readonly ObjectInfo[],
   sinceMs: number,
-  { signal, principal }: Call,
+  { signal, principal, report }: Call,
 ): Promise<ObjectInfo[]> {
   const lists = table.sequencer.vacuumLists;
   const list = await lists.add(listed.map(({ name }) => name));
@@ -99,9 +99,11 @@ export async function deleteListed(
     await lists.narrow(list, []).catch(() => {});
     throw error;
   }
-  await callForEach(unneeded, signal, ({ name }) =>
-    table.context.storage.delete(joinLocation(table.location, name)),
-  );
+  let done = 0;
+  await callForEach(unneeded, signal, async ({ name }) => {
+    await table.context.storage.delete(joinLocation(table.location, name));
+    report?.({ done: ++done, total: unneeded.length, unit: "files deleted" });
+  });
   return unneeded;
 }
 

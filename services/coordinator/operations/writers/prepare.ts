@@ -55,7 +55,10 @@ export function prepare(given: PrepareCall): Promise<Prepared> {
       // Whoever takes a writer over removes the files that its last holder was still staging.
       if (error.metadata.missing !== undefined) writer.heldBy(await writer.read(), request.fence);
       if (error.status === "ABORTED")
-        table.conflicts.record({ requestId: "", writer: writer.name, readVersion }, error);
+        table.activity.recordConflict(
+          { operation: "prepare", requestId: "", writer: writer.name, readVersion },
+          error,
+        );
       throw error;
     }),
   );

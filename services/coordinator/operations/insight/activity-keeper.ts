@@ -1,0 +1,111 @@
+import { OneAtATime } from "../../../../lib/deferred.ts";
+import { present } from "../../../../lib/errors.ts";
+import { type Activity, merged } from "../../engine/activity.ts";
+import type { Extension } from "../../engine/extension.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import type { Registry } from "../../tables/registry.ts";
+import { ActivityRecords, activityKeyOf, type Batch } from "./activity-records.ts";
+
+/** How long a conflict waits to be stored, and the least time between two writes. */
+const CONFLICT_DELAY_MS = 100;
+const PAUSE_MS = 1_000;
+/** Counts alone are worth fewer writes. */
+const COUNTS_DELAY_MS = 30_000;
+const RETRY_MS = 5_000;
+
+/** Stores a table's activity behind its commits, none of which waits for that or fails by it. */
+export class ActivityKeeper implements Extension {
+  readonly #table: OpenTable;
+  readonly #registry: Registry;
+  readonly #records: ActivityRecords;
+  readonly #flushes = new OneAtATime<undefined>();
+  /** Taken from the log, and not known to be stored. */
+  #batch: Batch | undefined;
+  #timer: { readonly dueMs: number; cancel(): void } | undefined;
+  #pausesUntilMs = 0;
+  #isClosed = false;
+
+  constructor(table: OpenTable, registry: Registry, warehouse: string) {
+    this.#table = table;
+    this.#registry = registry;
+    this.#records = new ActivityRecords(table.context, warehouse, table.entry);
+    table.activity.onNews = (isConflict) =>
+      this.#flushWithin(isConflict ? CONFLICT_DELAY_MS : COUNTS_DELAY_MS);
+  }
+
+  /** What is stored, with what this coordinator has yet to store. */
+  read(): Promise<Activity> {
+    return this.#flushes.run(undefined, async () => {
+      const stored = await this.#records.read();
+      const waiting = this.#batch && !stored?.batches.includes(this.#batch.id) ? [this.#batch] : [];
+      const { activity, context } = this.#table;
+      return merged([...(stored ? [stored] : []), ...waiting, activity.news], context.environment.now());
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#flush();
+  }
+
+  #flushWithin(delayMs: number): void {
+    const { environment } = this.#table.context;
+    const nowMs = environment.now();
+    const dueMs = Math.max(nowMs + delayMs, this.#pausesUntilMs);
+    if (this.#isClosed || (this.#timer && this.#timer.dueMs <= dueMs)) return;
+    this.#timer?.cancel();
+    // It stays set until the flush begins, so that no second one queues behind a slow write.
+    const flush = (): void => {
+      this.#timer = { dueMs: -Infinity, cancel: () => {} };
+      void this.#flush();
+    };
+    this.#timer = { dueMs, cancel: environment.after(dueMs - nowMs, flush) };
+  }
+
+  #flush(): Promise<void> {
+    const { name, context } = this.#table;
+    return this.#flushes.run(undefined, async () => {
+      this.#timer?.cancel();
+      this.#timer = undefined;
+      this.#pausesUntilMs = context.environment.now() + PAUSE_MS;
+      const isStored = await this.#store().catch((error: unknown) => {
+        context.logger.warn(
+          { err: error, table: name },
+          "the table's conflicts and counts could not be stored",
+        );
+      });
+      if (isStored) return;
+      this.#pausesUntilMs = context.environment.now() + RETRY_MS;
+      this.#flushWithin(RETRY_MS);
+    });
+  }
+
+  async #store(): Promise<boolean> {
+    const { activity, context } = this.#table;
+    if (!this.#batch && activity.news.periods.length === 0) return true;
+    if (this.#batch && !(await this.#records.add(this.#batch))) return false;
+    this.#batch =
+      activity.news.periods.length > 0
+        ? { ...activity.takeNews(), id: context.environment.uuid() }
+        : undefined;
+    if (this.#batch && !(await this.#records.add(this.#batch))) return false;
+    this.#batch = undefined;
+    // A drop frees the name and then removes the records. Asking after the write leaves none behind either way.
+    if (await this.#isDropped()) await this.#records.remove();
+    return true;
+  }
+
+  async #isDropped(): Promise<boolean> {
+    const { name, entry } = this.#table;
+    const named = (await this.#registry.lookUp(name))?.content.table;
+    if (named?.tableId === entry.tableId && named.namedMs === entry.namedMs) return false;
+    const all = await this.#registry.list({ limit: Infinity });
+    const key = activityKeyOf(entry);
+    return !all.some(([, other]) => activityKeyOf(other) === key);
+  }
+}
+
+export function activityOf({ sequencer }: OpenTable): Promise<Activity> {
+  const keeper = sequencer.extensions.find((extension) => extension instanceof ActivityKeeper);
+  return present(keeper, "a keeper of the table's activity").read();
+}

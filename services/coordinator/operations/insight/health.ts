@@ -1,0 +1,135 @@
+import { create } from "@bufbuild/protobuf";
+import { runsOf, sumBy } from "../../../../lib/collections.ts";
+import { toLakegateError } from "../../../../lib/errors.ts";
+import { TRUE } from "../../../../lib/expression/build.ts";
+import {
+  type GetTableHealthResponse,
+  GetTableHealthResponseSchema,
+} from "../../../../lib/gen/lakegate/v1/insight_pb.ts";
+import {
+  OptimizeRequestSchema,
+  VacuumRequestSchema,
+} from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
+import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
+import { packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
+import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
+import { nestedTables } from "../../../../lib/table/nested-tables.ts";
+import { countOf } from "../../../../lib/table/positions.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { Call } from "../../engine/context.ts";
+import { pathsOf } from "../../rules/updates.ts";
+import type { OpenTable } from "../../tables/open-table.ts";
+import type { Catalog } from "../catalog.ts";
+import { estimateOf, rehearseOptimize } from "../optimize/rehearse.ts";
+import { upkeepOf } from "../upkeep/table-upkeep.ts";
+import { vacuum } from "../vacuum/vacuum.ts";
+import { adviceOn } from "./health-advice.ts";
+
+/** Up to this many files and versions together, a table is examined in full even when the caller is in a hurry. */
+const SMALL_TABLE = 2_000;
+const FILES_PER_TASK = 64;
+/** Statuses that say that a step cannot be taken on this table, and not that the call went wrong. */
+const REFUSALS = new Set(["FAILED_PRECONDITION", "INVALID_ARGUMENT", "PERMISSION_DENIED", "DATA_LOSS"]);
+
+type Figures = Partial<GetTableHealthResponse>;
+
+/** Its figures of what a step would do are those of that step's own dry run. */
+export async function tableHealth(
+  catalog: Catalog,
+  table: OpenTable,
+  isQuick: boolean,
+  call: Call,
+): Promise<GetTableHealthResponse> {
+  const snapshot = await table.sequencer.newest();
+  const { version, layout } = snapshot;
+  const files = await snapshot.files.listInTurns(TRUE, table.context.environment, call.signal);
+  const small = files.filter(({ sizeBytes }) => sizeBytes < SMALL_SHARE * layout.targetFileSizeBytes);
+  const isFull = !isQuick || files.length + Number(version) <= SMALL_TABLE;
+  const notes = isFull
+    ? []
+    : ["A quick look at a large table leaves out its metadata and what a vacuum would free."];
+  // The refusal's own words may name a neighbouring table, which the caller need not be allowed to see.
+  const unlessRefused = <Result>(what: string, work: Promise<Result>): Promise<Result | undefined> =>
+    work.catch((thrown: unknown) => {
+      const { status, reason, metadata } = toLakegateError(thrown);
+      if (!REFUSALS.has(status)) throw thrown;
+      notes.push(`${what} is refused with ${reason}${metadata.feature ? ` (${metadata.feature})` : ""}.`);
+      return undefined;
+    });
+
+  const target = layout.targetFileSizeBytes;
+  const packing = isFull
+    ? await unlessRefused("Optimize", rehearseOptimize(table, create(OptimizeRequestSchema), call))
+    : estimateOf(packedBins(snapshot.redirect || snapshot.maintainedUnder ? [] : small, target), target);
+  const rehearsal = create(VacuumRequestSchema, { dryRun: true });
+  const freed = isFull ? await unlessRefused("Vacuum", vacuum(catalog, table, rehearsal, call)) : undefined;
+  const health = create(GetTableHealthResponseSchema, {
+    version,
+    files: BigInt(files.length),
+    bytes: sizeOf(files),
+    smallFiles: BigInt(small.length),
+    targetFileSizeBytes: BigInt(target),
+    deleteFiles: BigInt(
+      new Set(files.flatMap(({ deletes }) => deletes.flatMap((each) => ("path" in each ? each.path : []))))
+        .size,
+    ),
+    reclaimableFiles: freed?.filesDeleted,
+    reclaimableBytes: freed?.bytesDeleted,
+    expirableVersions: freed?.versionsExpired,
+    hasUpkeep: upkeepOf(table)?.duties.isVisited,
+  });
+  Object.assign(
+    health,
+    await unlessRefused("Counting rows", rowsOf(table, snapshot, files, isFull, call)),
+    isFull && (await unlessRefused("Listing the folder", folderOf(table, files, freed?.bytesDeleted))),
+  );
+  const advice = adviceOn(health, packing);
+  return Object.assign(health, { advice, step: advice[0]?.step ?? "none", notes });
+}
+
+function sizeOf(objects: readonly { sizeBytes: number }[]): bigint {
+  return BigInt(sumBy(objects, ({ sizeBytes }) => sizeBytes));
+}
+
+/** Where metadata does not tell a file's rows or deletes, they are read, if that is allowed. */
+async function rowsOf(
+  table: OpenTable,
+  { layout }: Snapshot,
+  files: readonly DataFile[],
+  mayRead: boolean,
+  { signal }: Call,
+): Promise<Figures> {
+  const isStated = (file: DataFile): boolean =>
+    file.rowCount !== undefined && deletedRowCount(file) !== undefined;
+  const [stated, uncounted] = [files.filter(isStated), files.filter((file) => !isStated(file))];
+  if (uncounted.length > 0 && !mayRead) return {};
+  let physical = sumBy(stated, ({ rowCount = 0 }) => rowCount);
+  let deleted = sumBy(stated, (file) => deletedRowCount(file) ?? 0);
+  for (const run of runsOf(uncounted, FILES_PER_TASK)) {
+    const states = await table.context.tasks.run("liveness", { layout, files: run.map(referenceTo) }, signal);
+    physical += sumBy(states, ({ rowCount }) => rowCount);
+    deleted += sumBy(states, (state) => countOf(state.deleted));
+  }
+  return { rows: BigInt(physical - deleted), deletedRows: BigInt(deleted) };
+}
+
+async function folderOf(
+  { context, location, entry, log }: OpenTable,
+  files: readonly DataFile[],
+  reclaimableBytes: bigint | undefined,
+): Promise<Figures> {
+  const objects = await context.storage.list(location, { recursive: true });
+  const nested = nestedTables(objects, entry.format, "a listing");
+  const live = new Set(files.flatMap(pathsOf));
+  const others = objects.filter(
+    ({ name }) => !live.has(name) && !nested.some((folder) => name.startsWith(folder)),
+  );
+  const isUnused = ({ name }: ObjectInfo): boolean => log.retention.isCollectable(name);
+  const metadata = others.filter((each) => !isUnused(each));
+  const retained = sizeOf(others.filter(isUnused)) - (reclaimableBytes ?? 0n);
+  return {
+    metadataFiles: BigInt(metadata.length),
+    metadataBytes: sizeOf(metadata),
+    retainedBytes: retained > 0n ? retained : 0n,
+  };
+}

@@ -1,0 +1,231 @@
+import { readdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { systemEnvironment } from "../../lib/environment.ts";
+import { Faults, losesReply } from "../support/faults.ts";
+import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, VARIANTS } from "../support/lake.ts";
+import { alter, NOTHING_OLD, range, restore, vacuum } from "../support/lifecycle.ts";
+
+const HOUR_MS = 3_600_000;
+const SOON = { timeout: 20_000 };
+const SECRET = "kim@x.org";
+const STORING = (method, location) => method === "create" && location.includes("/_lakegate/activity/");
+
+const faults = new Faults();
+const lake = await Lake.start({ logLevel: "silent" }, faults.seams);
+afterEach(() => faults.clear());
+afterAll(() => lake.stop());
+
+async function another(seams = {}) {
+  const other = await Lake.start({ warehouse: lake.warehouse }, seams);
+  onTestFinished(() => other.stop());
+  return other;
+}
+
+const conflictsOf = async (table, more = {}) =>
+  (await table.lake.client.commits.listConflicts({ table: table.name, ...more })).conflicts;
+const explained = (table, { id }) => table.lake.client.insight.getConflict({ table: table.name, id });
+const activityOf = (table, spanMs?: number) =>
+  table.lake.client.insight.getActivity({ table: table.name, span: spanMs && durationFromMs(spanMs) });
+const totalsOf = async (table, spanMs?: number) => {
+  const { periods } = await activityOf(table, spanMs);
+  return ["commits", "conflicts", "conflictsAvoided"].map((what) =>
+    periods.reduce((sum, each) => sum + Number(each[what]), 0),
+  );
+};
+
+async function storedFiles(): Promise<string[]> {
+  const entries = await readdir(join(lake.warehouse, "_lakegate/activity"), {
+    recursive: true,
+    withFileTypes: true,
+  });
+  return entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+}
+
+async function filesNaming(text: string): Promise<string[]> {
+  const files = await storedFiles();
+  const texts = await Promise.all(files.map((file) => readFile(file, "utf8").catch(() => "")));
+  return files.filter((_, index) => texts[index].includes(text));
+}
+
+/** A table whose version 2 changed row 1, and a way to lose to that. */
+async function contested(variant = DELTA_COPY) {
+  const table = await lake.table(variant, [
+    [
+      [1, "a"],
+      [2, "b"],
+    ],
+  ]);
+  await table.update("id = 1", { v: "'x'" }, { writer: "winner" });
+  const lose = (writer: string, through = table) =>
+    refusal(through.delete("id = 1", { readVersion: 1n, writer }));
+  return { table, lose };
+}
+
+describe.each(VARIANTS)("$name", (variant) => {
+  test("conflicts outlive a restart with no value stored, and their rows are read again until a vacuum", async () => {
+    const rows = [
+      [70001, SECRET],
+      [70002, SECRET],
+      [9, SECRET],
+      [70003, SECRET],
+      [5, "b"],
+    ];
+    const table = await lake.table(variant, [rows], { partitionBy: ["v"] });
+    const loser = { readVersion: 1n, writer: "audit" };
+    // The coordinator knows this change's rows, and so does not read its files.
+    await table.update("id > 70000", { id: "id + 10" }, { writer: "billing" });
+    const errors = [
+      await refusal(table.update(`v = '${SECRET}' AND id IN (70002, 70004)`, { id: "1" }, loser)),
+      await refusal(table.delete("id = 70013", loser)),
+      await refusal(table.merge([[70003, SECRET]], loser)),
+    ];
+    const path = await table.writeFile(
+      [
+        [80001, SECRET],
+        [80002, SECRET],
+      ],
+      `v=${encodeURIComponent(SECRET)}/job.parquet`,
+    );
+    await table.commit({ fragments: [fragment.add(path)], writer: "loader" });
+    errors.push(await refusal(table.delete("id = 80002", { ...loser, readVersion: 2n })));
+    expect(errors.map(({ metadata }) => JSON.parse(metadata.row).id)).toEqual([70002, 70013, 70003, 80002]);
+    expect(Object.keys(errors[0].metadata)).not.toContain("trace");
+    const fresh = (await conflictsOf(table)).reverse();
+    expect(fresh).toMatchObject(
+      errors.map(({ message, metadata: { row } }) => ({ message, row, valuesOmitted: false })),
+    );
+
+    await lake.restart();
+    expect(await filesNaming(fresh[0].id)).toHaveLength(1);
+    const [file] = await filesNaming(fresh[0].id);
+    // Ids and times are random digits.
+    const stored = (await readFile(file, "utf8")).replaceAll(/[\da-f-]{36}|\d{13}/g, "");
+    expect(stored).not.toMatch(/kim|x\.org|[78]00\d\d|parquet/);
+    const kept = (await conflictsOf(table)).reverse();
+    expect(kept.map(({ predicate, winner }) => [predicate, winner])).toEqual([
+      ["v = ? AND id IN (?, ?)", "billing"],
+      ["id = ?", "billing"],
+      ["the keys (id)", "billing"],
+      ["id = ?", "loader"],
+    ]);
+    for (const [index, conflict] of kept.entries()) {
+      const { message, predicate, row, file, ...facts } = fresh[index];
+      expect(conflict).toMatchObject({ ...facts, row: "", file: "", valuesOmitted: true });
+      expect(await explained(table, conflict)).toMatchObject({ conflict: { row, file }, whyNoRow: "" });
+    }
+
+    await table.delete("true");
+    await vacuum(table, NOTHING_OLD);
+    for (const conflict of kept)
+      expect(await explained(table, conflict)).toMatchObject({
+        conflict: { row: "" },
+        whyNoRow: expect.stringContaining("no longer has"),
+      });
+  });
+});
+
+test("coordinators see each other's conflicts, and count each once", async () => {
+  const { table, lose } = await contested();
+  const elsewhere = table.through(await another());
+  await Promise.all(range(6).map((index) => (index % 3 ? lose("often") : lose("seldom", elsewhere))));
+  await table.delete("id = 2", { readVersion: 1n });
+  for (const each of [table, elsewhere]) await expect.poll(() => conflictsOf(each), SOON).toHaveLength(6);
+  expect((await activityOf(elsewhere)).rivalries).toMatchObject([
+    { loser: "often", winner: "winner", conflicts: 4n },
+    { loser: "seldom", winner: "winner", conflicts: 2n },
+  ]);
+  expect(await conflictsOf(table, { loser: "seldom" })).toHaveLength(2);
+  expect(await conflictsOf(table, { winner: "" })).toEqual([]);
+  expect(await totalsOf(table)).toEqual([3, 6, 1]);
+  await lake.restart();
+  expect(await totalsOf(table)).toEqual([3, 6, 1]);
+});
+
+test("no commit waits for the store, and a write whose reply is lost counts once", async () => {
+  const { table, lose } = await contested();
+  const storing = faults.pause(STORING);
+  await lose("first");
+  await storing.reached;
+  await lose("second");
+  await table.delete("id = 2");
+  faults.on(STORING, losesReply, 3);
+  storing.resume();
+  await lake.restart();
+  expect((await conflictsOf(table)).map(({ writer }) => writer)).toEqual(["second", "first"]);
+  expect(await totalsOf(table)).toEqual([3, 2, 0]);
+});
+
+test("the last thousand are kept, in one record, and all are counted", async () => {
+  const { table, lose } = await contested();
+  // A change of columns refuses without any row work.
+  await alter(table, [{ addColumn: { definition: "w string" } }]);
+  for (const batch of range(11)) await Promise.all(range(100).map(() => lose(`batch-${batch}`)));
+  await lake.restart();
+  const kept = await conflictsOf(table);
+  expect([kept.length, kept[0].writer, kept.at(-1).writer]).toEqual([1000, "batch-10", "batch-1"]);
+  expect(await filesNaming("batch-")).toHaveLength(1);
+  expect((await totalsOf(table))[1]).toBe(1100);
+});
+
+test("counts grow coarser after a day, and go after a month", async () => {
+  const { table, lose } = await contested();
+  await lose("early");
+  await lake.restart();
+  let skippedMs = 48 * HOUR_MS;
+  const later = table.through(
+    await another({ environment: { ...systemEnvironment, now: () => Date.now() + skippedMs } }),
+  );
+  await lose("late", later);
+  expect(await totalsOf(later, 24 * HOUR_MS)).toEqual([0, 1, 0]);
+  expect(await totalsOf(later, 72 * HOUR_MS)).toEqual([2, 2, 0]);
+  expect(await activityOf(later, 72 * HOUR_MS)).toMatchObject({
+    period: { seconds: 3600n },
+    periods: { length: 72 },
+  });
+  skippedMs = 31 * 24 * HOUR_MS;
+  expect(await totalsOf(later, 30 * 24 * HOUR_MS)).toEqual([0, 1, 0]);
+  expect((await refusal(activityOf(later, 31 * 24 * HOUR_MS))).reason).toBe("BAD_REQUEST");
+});
+
+test("they follow a rename, go with a drop, and are not those of the name's next table", async () => {
+  const { table, lose } = await contested();
+  const other = await another();
+  const { tables, commits } = lake.client;
+  await lose("renamed-away");
+  await tables.renameTable({ table: table.name, newName: "moved.t" });
+  await expect
+    .poll(async () => (await commits.listConflicts({ table: "moved.t" })).conflicts, SOON)
+    .toHaveLength(1);
+  await tables.renameTable({ table: "moved.t", newName: table.name });
+
+  // This coordinator has counts left to store when the table is dropped.
+  await table.through(other).delete("id = 2");
+  const before = await storedFiles();
+  await tables.dropTable({ table: table.name });
+  await tables.registerTable({ table: table.name, location: table.location });
+  await other.restart();
+  expect(await filesNaming("renamed-away")).toEqual([]);
+  expect(await storedFiles()).toHaveLength(before.length - 1);
+  expect([await conflictsOf(table), await totalsOf(table)]).toEqual([[], [0, 0, 0]]);
+});
+
+test("a damaged record starts anew, and one of a later release is refused and left alone", async () => {
+  const { table, lose } = await contested(ICEBERG_COPY);
+  await lose("before-damage");
+  await lake.restart();
+  await writeFile((await filesNaming("before-damage"))[0], '{"formatVersion":1,');
+  await lose("after-damage");
+  await lake.restart();
+  expect(await conflictsOf(table)).toMatchObject([{ writer: "after-damage" }]);
+
+  const [file] = await filesNaming("after-damage");
+  await writeFile(file, '{"formatVersion":2}');
+  await lake.restart();
+  await lose("unstored");
+  await restore(table, { version: 1n });
+  expect((await refusal(conflictsOf(table))).reason).toBe("UNSUPPORTED_FEATURE");
+  await lake.restart();
+  expect(await readFile(file, "utf8")).toBe('{"formatVersion":2}');
+});
