@@ -7,7 +7,6 @@ import {
   type DataType,
   type Field,
   findField,
-  isPrimitive,
   mapChildren,
   type PrimitiveType,
 } from "../../lib/table/schema.ts";
@@ -59,7 +58,8 @@ export class Evidence {
 
   add(raw: Raw): void {
     const type = this.#known?.type;
-    if (raw === null || (raw instanceof Cell && raw.text === "") || (type && isPrimitive(type))) return;
+    if (raw === null || (raw instanceof Cell && raw.text === "") || (type && childrenOf(type).length === 0))
+      return;
     const shape = Array.isArray(raw) ? "arrays" : isObject(raw) ? "objects" : "plain values";
     // What does not fit a known type is refused later, with its line.
     if (type && shape !== (type.kind === "array" ? "arrays" : "objects")) return;

@@ -106,6 +106,7 @@ function toRow({ run, input }: Reading, { fields, byHeading }: Columns, { line, 
 }
 
 function readValue(run: Run, raw: Raw, { name, type }: Field, notation: Notation | undefined): DuckDBValue {
+  if (type.kind === "variant") return toTyped(raw, type);
   if (type.kind === "string" || type.kind === "binary") {
     if (raw instanceof Cell && !raw.isQuoted && raw.text.trim() !== raw.text) {
       run.note(`column ${name} has spaces around its text, which are kept; --trim drops them`);

@@ -1,5 +1,6 @@
 import * as duckdb from "@duckdb/node-api";
 import { parse } from "lossless-json";
+import { LakegateError } from "../../lib/errors.ts";
 import {
   type DataType,
   type Field,
@@ -9,6 +10,7 @@ import {
   type PrimitiveType,
 } from "../../lib/table/schema.ts";
 import type { Scalar } from "../../lib/table/value.ts";
+import { parseJson } from "../../lib/variant/parse-json.ts";
 import { parseExactly } from "./exact.ts";
 import { Cell, isObject, quote, type Raw, type RawObject, scalarText } from "./records.ts";
 
@@ -38,6 +40,7 @@ export class ValueError extends Error {}
 /** The value of this type that `raw` spells exactly. Throws a `ValueError` if there is none. */
 export function toTyped(raw: Raw, type: DataType): duckdb.DuckDBValue {
   if (raw === null) return null;
+  if (type.kind === "variant") return toVariant(raw);
   if (raw instanceof Cell) {
     // Some writers quote every field, the missing ones too.
     if (raw.text === "" && type.kind !== "string" && type.kind !== "binary") return null;
@@ -59,6 +62,23 @@ export function toTyped(raw: Raw, type: DataType): duckdb.DuckDBValue {
     );
   }
   throw doesNotFit(raw instanceof Cell ? raw.text : raw, type);
+}
+
+/** A cell holds JSON text. In JSON Lines, the value is the JSON itself. */
+function toVariant(raw: Raw): duckdb.DuckDBValue {
+  if (raw instanceof Cell && raw.text === "") return null;
+  try {
+    const { metadata, value } = parseJson(raw instanceof Cell ? raw.text : jsonOf(raw), "SCHEMA_MISMATCH");
+    return duckdb.structValue({ metadata: duckdb.blobValue(metadata), value: duckdb.blobValue(value) });
+  } catch (error) {
+    throw error instanceof LakegateError ? new ValueError(error.detail) : error;
+  }
+}
+
+function jsonOf(raw: Raw): string {
+  if (Array.isArray(raw)) return `[${raw.map(jsonOf).join()}]`;
+  if (!isObject(raw)) return typeof raw === "string" ? JSON.stringify(raw) : (scalarText(raw) ?? "null");
+  return `{${Object.entries(raw).map(([key, value]) => `${JSON.stringify(key)}:${jsonOf(value)}`)}}`;
 }
 
 function parseNested(text: string, type: DataType): Raw {

@@ -2,7 +2,7 @@ import type { DuckDBListValue, DuckDBMapValue, DuckDBStructValue, DuckDBValue } 
 import { fromDuckDBValue } from "../../lib/duckdb/values.ts";
 import { type DataType, type Field, isPrimitive } from "../../lib/table/schema.ts";
 import type { Scalar } from "../../lib/table/value.ts";
-import { formatScalar } from "../../lib/table/value-text.ts";
+import { formatScalar, shortestFloat } from "../../lib/table/value-text.ts";
 
 const BARE_IN_JSON = new Set<DataType["kind"]>([
   "boolean",
@@ -14,7 +14,6 @@ const BARE_IN_JSON = new Set<DataType["kind"]>([
   "double",
 ]);
 const NUMERIC = new Set<DataType["kind"]>(["byte", "short", "int", "long", "float", "double", "decimal"]);
-const MAX_FLOAT_DIGITS = 9;
 
 export function isNumeric(type: DataType): boolean {
   return NUMERIC.has(type.kind);
@@ -33,6 +32,9 @@ export function cellText(value: DuckDBValue, type: DataType): string {
 function cellJson(value: DuckDBValue, type: DataType): string {
   if (value === null) return "null";
   switch (type.kind) {
+    // A scan gives it as JSON text.
+    case "variant":
+      return String(value);
     case "struct": {
       const { entries } = value as DuckDBStructValue;
       return objectJson(
@@ -61,13 +63,4 @@ export function objectJson(fields: readonly Field[], values: readonly DuckDBValu
     ({ name, type }, index) => `${JSON.stringify(name)}:${cellJson(values[index] ?? null, type)}`,
   );
   return `{${members}}`;
-}
-
-/** A float's 0.1 would otherwise print as the double that holds it, 0.10000000149011612. */
-function shortestFloat(value: number): number {
-  for (let digits = 1; value !== 0 && digits <= MAX_FLOAT_DIGITS; digits++) {
-    const shorter = Number(value.toPrecision(digits));
-    if (Math.fround(shorter) === value) return shorter;
-  }
-  return value;
 }

@@ -1,9 +1,12 @@
 import { createReadStream } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
-import type { DuckDBValue } from "@duckdb/node-api";
+import type { DuckDBType, DuckDBValue } from "@duckdb/node-api";
 import type { Session } from "../../lib/duckdb/database.ts";
 import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
-import type { Field } from "../../lib/table/schema.ts";
+import { present } from "../../lib/errors.ts";
+import { VARIANT } from "../../lib/expression/types.ts";
+import { childrenOf, type Field, mapChildren } from "../../lib/table/schema.ts";
+import { partsOf } from "../../services/rewriter/read/footer.ts";
 import { fieldsOf } from "../input/parquet-schema.ts";
 import { type RowFormatter, rowFormatter, type TextFormat } from "./row-formats.ts";
 import { count, joinLines } from "./terminal.ts";
@@ -40,10 +43,20 @@ export async function* scannedRows(
     // Not streamed: DuckDB's streams end silently on an error, and one message is small.
     const result = await session.connection.run(`SELECT * FROM ${readParquet([path])}`);
     await rm(path);
-    const fields = fieldsOf(result);
+    const fields = fieldsOf(result).map((field, at) => withVariants(field, result.columnType(at)));
     if (result.rowCount === 0) yield { version, fields, rows: [] };
     for await (const rows of result.yieldRows()) yield { version, fields, rows };
   }
+}
+
+/** A scan gives a variant as a string of the type JSON. */
+function withVariants(field: Field, stored: DuckDBType): Field {
+  if (stored.alias === "JSON") return { ...field, type: VARIANT };
+  const [children, parts] = [childrenOf(field.type), partsOf(stored)];
+  const type = mapChildren(field.type, (child) =>
+    withVariants(child, present(parts[children.indexOf(child)], "a part")[1]),
+  );
+  return { ...field, type };
 }
 
 async function* renderText(session: Session, replies: Replies, format: TextFormat, output: ScanOutput) {

@@ -32,6 +32,10 @@ export const LIMITS = {
   fields: 20_000,
   typeDepth: 64,
   collectionDepth: 10,
+  /** Of objects and arrays in a variant, as in Spark. */
+  variantDepth: 1_000,
+  /** A new variant's JSON, its value and its metadata, each. Spark 4.0 reads no larger one. */
+  variantBytes: 16 * 2 ** 20,
   partitionFields: 100,
   properties: 10_000,
   /** A request id, a writer's name, a table's name. */

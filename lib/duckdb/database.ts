@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import { makeScratchFolder } from "../scratch.ts";
+import { registerVariantFunctions } from "../variant/functions.ts";
 import { sqlString } from "./sql.ts";
 
 export interface DatabaseOptions {
@@ -56,6 +57,7 @@ export class Database {
     });
     const database = new Database(instance, scratch, memoryLimitBytes);
     const folders = [scratch, ...options.allowedFolders].map(sqlString).join(", ");
+    await database.session(async ({ connection }) => registerVariantFunctions(connection));
     // Its files are local, and to prefetch would hold each column chunk whole.
     await database.session(({ connection }) =>
       connection.run(`

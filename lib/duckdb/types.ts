@@ -65,6 +65,8 @@ export function sqlType(type: DataType): string {
       return `${sqlType(type.element.type)}[]`;
     case "map":
       return `MAP(${sqlType(type.key.type)}, ${sqlType(type.value.type)})`;
+    case "variant":
+      return 'STRUCT(metadata BLOB, "value" BLOB)';
     default:
       return SQL_TYPES[type.kind];
   }
@@ -102,6 +104,8 @@ export function fromDuckDBType(type: DuckDBType, nextId: () => number): DataType
   switch (type.typeId) {
     case DuckDBTypeId.DECIMAL:
       return { kind: "decimal", precision: type.width, scale: type.scale };
+    case DuckDBTypeId.VARIANT:
+      return { kind: "variant" };
     case DuckDBTypeId.STRUCT:
       return {
         kind: "struct",

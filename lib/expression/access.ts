@@ -23,6 +23,10 @@ export function typedMember(operand: Expression, name: string, dialect: Dialect 
   if (field) return call("member", [operand, literal(field.name, STRING)], wrap(field.type));
   // A schema's path names the step into an array, which an expression leaves out. Spark refuses it there.
   if (dialect === "api" && operand.type.kind === "array" && name.toLowerCase() === "element") return operand;
+  if (operand.type.kind === "variant")
+    throw badExpression(
+      `${describe(operand)} has no member ${shorten(name)}; a colon leads into a variant, as in v:a.b`,
+    );
   throw noMember(formatExpression(operand), name, fields, "BAD_EXPRESSION");
 }
 

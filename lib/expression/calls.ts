@@ -26,8 +26,10 @@ import {
   MAX_PRECISION,
   STRING,
   TIMESTAMP,
+  VARIANT,
   VOID,
 } from "./types.ts";
+import { isVariantNull, toJson, toVariantObject, variantGet } from "./variants.ts";
 
 type Signature = readonly [
   least: number,
@@ -114,6 +116,11 @@ const SIGNATURES = new Map<string, Signature>([
   ["array_contains", [2, 2, arrayContains]],
   ["array", [0, MAX_OPERANDS, array]],
   ["map", [0, MAX_OPERANDS, map]],
+  ...each("parse_json try_parse_json", plain([STRING], VARIANT)),
+  ...each("variant_get try_variant_get", [2, 3, variantGet]),
+  ["is_variant_null", [1, 1, isVariantNull]],
+  ["to_json", [1, 1, toJson]],
+  ["to_variant_object", [1, 1, toVariantObject]],
   ["named_struct", [2, MAX_OPERANDS, namedStruct]],
 ]);
 

@@ -8,11 +8,12 @@ import { formatExpression } from "./inspect.ts";
 import { badExpression, MAX_NUMBER_LENGTH } from "./limits.ts";
 import type { Expression } from "./tree.ts";
 import { isBytes, isInteger, isNumeric, isSameType, isTemporal } from "./types.ts";
+import { castWithVariant, whyNotInVariant } from "./variants.ts";
 
 /**
  * The expression as a value for a column of this type, by ANSI store assignment: numbers go to numbers,
  * dates and timestamps to each other, anything flat to a string. Overflow is an error. Struct members are
- * matched by name; a member that the value lacks gets its default, if it may.
+ * matched by name; a member that the value lacks gets its default, if it may. A variant takes a string as JSON text.
  */
 export function castTo(expression: Expression, type: DataType): Expression {
   const isSpelledAsText = isTemporal(type) || type.kind === "time" || type.kind === "uuid";
@@ -24,6 +25,9 @@ export function castTo(expression: Expression, type: DataType): Expression {
 
 /** `CAST(expression AS type)`. */
 export function castExplicitly(expression: Expression, type: DataType): Expression {
+  const isTyped = expression.type.kind !== "void";
+  if (isTyped && (expression.type.kind === "variant" || type.kind === "variant"))
+    return castWithVariant(expression, type);
   const problem = mismatch(expression.type, type, isCastable);
   if (problem !== undefined) throw badExpression(`cannot cast ${formatExpression(expression)}: ${problem}`);
   if (isStringLiteral(expression) && (isNumeric(type) || isTemporal(type))) {
@@ -36,7 +40,7 @@ export function castExplicitly(expression: Expression, type: DataType): Expressi
 
 /** A cast that is known to be allowed. One of a constant is done now, so pruning sees a plain value. */
 export function cast(operand: Expression, type: DataType): Expression {
-  if (isPrimitive(type) && isSameType(operand.type, type)) return operand;
+  if ((isPrimitive(type) || type.kind === "variant") && isSameType(operand.type, type)) return operand;
   if (operand.type.kind === "void") return literal(null, type);
   if (operand.kind !== "literal") return { kind: "cast", operand, type };
   if (operand.value === null) return literal(null, type);
@@ -82,6 +86,12 @@ function isCastable(from: DataType, to: DataType): boolean {
 /** Why a value of one type cannot become the other, if it cannot. */
 function mismatch(from: DataType, to: DataType, allows: Rule): string | undefined {
   if (from.kind === "void" || (isPrimitive(from) && isPrimitive(to) && allows(from, to))) return undefined;
+  if (to.kind === "variant") {
+    if (from.kind === "variant" || allows === isAssignable) return whyNotInVariant(from);
+    return "a cast makes a variant only of a whole value";
+  }
+  if (from.kind === "variant")
+    return `a variant becomes ${formatType(to)} only by a cast of its own, or by variant_get`;
   if (from.kind === "struct" && to.kind === "struct") return memberMismatch(from.fields, to.fields, allows);
   if (from.kind === "array" && to.kind === "array")
     return mismatch(from.element.type, to.element.type, allows);

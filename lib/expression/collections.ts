@@ -1,7 +1,7 @@
 import type { DataType, Field } from "../table/schema.ts";
 import { BOOLEAN, call, literal } from "./build.ts";
 import { cast, isStringLiteral } from "./cast.ts";
-import { describe, unify } from "./comparison.ts";
+import { assertComparable, describe, unify } from "./comparison.ts";
 import { badExpression } from "./limits.ts";
 import type { Expression, Operands } from "./tree.ts";
 import { arrayOf, INT, VOID } from "./types.ts";
@@ -15,6 +15,7 @@ export function size([value]: Operands, name: string): Expression {
 
 export function arrayContains([list, value]: Operands, name: string): Expression {
   if (list.type.kind !== "array") throw badExpression(`array_contains needs an array, not ${describe(list)}`);
+  assertComparable(list);
   const { operands, type } = unify([literal(null, list.type.element.type), value]);
   const widened = cast(list, arrayOf(type));
   return call(name, [widened, ...operands.slice(1)], BOOLEAN);
@@ -30,6 +31,7 @@ export function map(given: Operands, name: string): Expression {
     ReturnType<typeof unify>,
     ReturnType<typeof unify>,
   ];
+  for (const key of keys.operands) assertComparable(key);
   const operands = keys.operands.flatMap((key, index) => [key, values.operands[index] as Expression]);
   return call(name, operands, {
     kind: "map",

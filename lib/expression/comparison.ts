@@ -1,4 +1,4 @@
-import { childrenOf, type DataType, formatType, isFloating, leafOf } from "../table/schema.ts";
+import { childrenOf, type DataType, formatType, holdsVariant, isFloating, leafOf } from "../table/schema.ts";
 import type { Value } from "../table/value.ts";
 import { and, BOOLEAN, call, compare, FALSE, isIn, isNull, literal, not, or, TRUE } from "./build.ts";
 import { cast, isStringLiteral } from "./cast.ts";
@@ -40,6 +40,7 @@ export function unify(operands: readonly Expression[]): { operands: Expression[]
 }
 
 export function typedComparison(left: Expression, operator: Comparison, right: Expression): Expression {
+  for (const side of [left, right]) assertComparable(side);
   if (isPadded(left) || isPadded(right)) return typedComparison(trimmed(left), operator, trimmed(right));
   if (left.kind === "literal" && right.kind !== "literal") {
     return typedComparison(right, MIRRORED[operator] ?? operator, left);
@@ -56,8 +57,16 @@ export function typedComparison(left: Expression, operator: Comparison, right: E
   return compare(operands[0] as Expression, operator, operands[1] as Expression);
 }
 
+export function assertComparable(node: Expression): void {
+  if (!holdsVariant(node.type)) return;
+  throw badExpression(
+    `${describe(node)} cannot be compared, because a variant has no order; take a typed part of it, as in v:a::int`,
+  );
+}
+
 /** `operand IN (items)`. The constants become one list of values, however many they are. */
 export function typedIn(operand: Expression, items: readonly Expression[]): Expression {
+  assertComparable(operand);
   if (isPadded(operand)) return typedIn(trimmed(operand), items.map(trimmed));
   const values: Value[] = [];
   const doubles: Value[] = [];

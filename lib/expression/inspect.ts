@@ -103,6 +103,13 @@ function format(node: Expression, budget: { nodes: number; hidesValues?: boolean
       if (node.name === "subscript") return `${nested(first)}[${plain(second)}]`;
       if (node.name === "member" && second.kind === "literal" && first.type.kind === "struct")
         return `${nested(first)}.${formatName(String(second.value))}`;
+      if (node.name.endsWith("variant_get") && second.kind === "literal") {
+        const steps: unknown[] = JSON.parse(String(second.value));
+        const path = steps.map((step) =>
+          /^[a-z_]\w*$/i.test(String(step)) ? `.${step}` : `[${JSON.stringify(step)}]`,
+        );
+        return `${node.name}(${plain(first)}, ${quote(`$${path.join("")}`)}, ${quote(formatType(node.type))})`;
+      }
       return `${node.name}(${list(node.operands, plain)})`;
     }
     case "transform":

@@ -54,7 +54,8 @@ export function checkSize(root: Expression): Expression {
     checkDepth(depth);
     if (node.kind === "in") for (const value of node.values) constantsLength += lengthOf(value);
     if (node.kind === "literal") constantsLength += lengthOf(node.value);
-    if (node.kind === "cast") assertShallow([{ id: 0, name: "", type: node.type, nullable: true }], FIELDS);
+    if (node.kind === "cast" || (node.kind === "call" && node.name.endsWith("variant_get")))
+      assertShallow([{ id: 0, name: "", type: node.type, nullable: true }], FIELDS);
     terms += ownTerms(node);
     if (terms > MAX_TERMS || constantsLength > MAX_TEXT_LENGTH) {
       throw tooLarge(
@@ -109,6 +110,8 @@ function builtLength(
       );
     case "replace":
       return first * Math.max(1, third / (given ? Math.max(second, 1) : 1));
+    // Each quote and backslash gets a backslash.
+    case "to_json":
     case "hex":
       return Math.max(2 * first, NOMINAL_COLUMN_LENGTH);
     case "lpad":

@@ -12,6 +12,7 @@ import type { Token, Tokens } from "./tokens.ts";
 import type { Arithmetic, Comparison, Expression } from "./tree.ts";
 import { readType } from "./type-syntax.ts";
 import { STRING, VOID } from "./types.ts";
+import { readExtraction } from "./variants.ts";
 
 const COMPARISONS = new Map<string, Comparison>([
   ...(["=", "<>", "<", "<=", ">", ">="] as const).map((it): [string, Comparison] => [it, it]),
@@ -164,7 +165,7 @@ export class Parser {
 
   #suffixed(operand: Expression): Expression {
     const tokens = this.#tokens;
-    if (!tokens.at("[") && !tokens.at(".") && !tokens.at("::")) return operand;
+    if (!tokens.at("[") && !tokens.at(".") && !tokens.at("::") && !tokens.at(":")) return operand;
     return tokens.nested(() => this.#suffixed(this.#suffix(operand)));
   }
 
@@ -172,6 +173,7 @@ export class Parser {
     const tokens = this.#tokens;
     const { key } = tokens.next();
     if (key === "::") return castExplicitly(operand, readType(tokens));
+    if (key === ":") return readExtraction(operand, tokens);
     if (key === ".") return typedMember(operand, tokens.name(), this.#scope.dialect);
     const index = this.expression();
     tokens.expect("]");

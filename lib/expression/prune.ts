@@ -211,7 +211,9 @@ function derive(node: Expression, [first, ...others]: readonly Range[]): Range {
   const rest = others.map(soleValue);
   const skipsNull =
     node.kind === "call" &&
-    ["greatest", "least", "isnan", "concat_ws", "array", "map", "named_struct"].includes(node.name);
+    ["greatest", "least", "isnan", "is_variant_null", "concat_ws", "array", "map", "named_struct"].includes(
+      node.name,
+    );
   if (!first || skipsNull) return unknown;
   if (soleValue(first) === null || rest.includes(null)) return onlyValue(null);
   if (rest.includes(undefined)) return unknown;

@@ -2,8 +2,10 @@ import { bind, fail } from "../duckdb/functions.ts";
 import { sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { sqlType } from "../duckdb/types.ts";
 import { childrenOf, type DataType, isFloating } from "../table/schema.ts";
+import { toVariant, variantCall, variantGet, variantJson } from "../variant/sql.ts";
 import type { Expression } from "./tree.ts";
 import { isBytes, isInteger } from "./types.ts";
+import { pathOf } from "./variants.ts";
 
 type Call = Extract<Expression, { kind: "call" }>;
 
@@ -104,6 +106,19 @@ function callOf(node: Call, operands: readonly string[]): string {
       const members = childrenOf(node.type).map(({ name }, at) => `${sqlIdentifier(name)} := ${values[at]}`);
       return `struct_pack(${members.join(", ")})`;
     }
+    case "parse_json":
+      return variantCall("parsed", first, { reason: "BAD_EXPRESSION" });
+    case "try_parse_json":
+      return variantCall("parsed", first, {});
+    case "variant_get":
+    case "try_variant_get":
+      return variantGet(first, pathOf(node), node.type, node.name === "variant_get");
+    case "is_variant_null":
+      return `coalesce(struct_extract(${first}, 'value')[1:1] = '\\x00'::BLOB, false)`;
+    case "to_json":
+      return variantJson(first, "spark");
+    case "to_variant_object":
+      return toVariant(first, firstType);
     default:
       // The rest mean the same in DuckDB.
       return `${node.name}(${operands.join(", ")})`;

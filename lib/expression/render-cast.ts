@@ -2,13 +2,20 @@ import { bind, convertTime, fail } from "../duckdb/functions.ts";
 import { sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { sqlLiteral, sqlType } from "../duckdb/types.ts";
 import { type DataType, type Field, findField, formatType, isFloating } from "../table/schema.ts";
+import { toVariant, variantCall } from "../variant/sql.ts";
 import { BINARY, isBytes, isInteger, isSameType, isTemporal } from "./types.ts";
+import { isEncodedVariant } from "./variants.ts";
 
 /** SQL for a checked cast. Where DuckDB's own CAST differs from Spark's, this follows Spark. */
 export function renderCast(value: string, from: DataType, to: DataType): string {
   if (isSameType(from, to)) return value;
   if (from.kind === "void") return sqlLiteral(null, to);
   const plain = (inner: string): string => `CAST(${inner} AS ${sqlType(to)})`;
+  if (to.kind === "variant") {
+    if (from.kind === "string") return variantCall("parsed", value, { reason: "SCHEMA_MISMATCH" });
+    // A cast of a struct goes by its members' names.
+    return isEncodedVariant(from) ? variantCall("checked", plain(value), {}) : toVariant(value, from);
+  }
   if (from.kind === "struct" && to.kind === "struct") return plain(castStruct(value, from.fields, to.fields));
   if (from.kind === "array" && to.kind === "array") {
     return plain(

@@ -11,6 +11,8 @@ import { isColumnName, parsePredicate } from "./parse.ts";
 import { Parser } from "./parser.ts";
 import { Tokens } from "./tokens.ts";
 import type { Expression } from "./tree.ts";
+import { readType } from "./type-syntax.ts";
+import { castWithVariant, readExtraction } from "./variants.ts";
 
 /** A column of a scan's result. */
 export interface Selected {
@@ -42,6 +44,10 @@ function parsePart(text: string, fields: readonly Field[]): Expression {
       const part = typedSubscript(whole, new Parser(tokens, {}).expression());
       tokens.expect("]");
       return tokens.nested(() => from(part));
+    }
+    if (tokens.accept(":")) {
+      const part = readExtraction(whole, tokens);
+      return tokens.accept("::") ? castWithVariant(part, readType(tokens)) : part;
     }
     if (!tokens.accept(".")) return whole;
     const name = tokens.name();

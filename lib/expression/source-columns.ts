@@ -1,6 +1,6 @@
 import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
-import { type ColumnPath, type Field, findField, leafOf, pathName } from "../table/schema.ts";
+import { type ColumnPath, type Field, findField, holdsVariant, leafOf, pathName } from "../table/schema.ts";
 import type { Key } from "../tasks/rows.ts";
 import { column } from "./build.ts";
 import { castTo } from "./cast.ts";
@@ -42,5 +42,11 @@ function keyInRows(key: ColumnPath, fields: readonly Field[]): ColumnPath {
 export function keysOf(columns: readonly ColumnPath[], source: readonly Field[]): Key[] {
   if (columns.length === 0) throw new LakegateError("BAD_REQUEST", "there must be at least one key column");
   assertWithin(columns.length, LIMITS.keyColumns, "key columns");
+  const variant = columns.find((key) => holdsVariant(leafOf(key).type));
+  if (variant)
+    throw new LakegateError(
+      "BAD_REQUEST",
+      `${pathName(variant)} cannot be a key, because variants cannot be compared`,
+    );
   return columns.map((key) => ({ column: key, value: sourceValue(keyInRows(key, source), leafOf(key)) }));
 }

@@ -1,4 +1,4 @@
-import type { DataType, Field, Identity, SimpleKind } from "../table/schema.ts";
+import { type DataType, type Field, holdsVariant, type Identity, type SimpleKind } from "../table/schema.ts";
 import { shorten } from "./inspect.ts";
 import type { Tokens } from "./tokens.ts";
 import { decimal, MAX_PRECISION } from "./types.ts";
@@ -40,6 +40,7 @@ export function readType(tokens: Tokens): DataType {
     tokens.expect(">");
     return type;
   }
+  if (name === "variant") return { kind: name };
   if (name === "decimal" || name === "dec" || name === "numeric") return readDecimal(tokens);
   if (name === "fixed") return { kind: "fixed", length: readLength(tokens, MAX_FIXED_LENGTH) };
   if (name === "char" || (name === "varchar" && tokens.at("("))) {
@@ -109,7 +110,9 @@ export function readCount(tokens: Tokens, what: string, least: number, most: num
 function readNestedType(tokens: Tokens, kind: "array" | "map" | "struct"): DataType {
   if (kind === "struct") return { kind, fields: readFields(tokens, false) };
   if (kind === "array") return { kind, element: readField(tokens, "element") };
+  const { start } = tokens.current;
   const key = { ...readField(tokens, "key"), nullable: false };
+  if (holdsVariant(key.type)) throw tokens.error("a map's key cannot be a variant", start);
   tokens.expect(",");
   return { kind, key, value: readField(tokens, "value") };
 }

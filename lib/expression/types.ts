@@ -10,6 +10,7 @@ export const STRING: PrimitiveType = { kind: "string" };
 export const BINARY: PrimitiveType = { kind: "binary" };
 export const DATE: PrimitiveType = { kind: "date" };
 export const TIMESTAMP: PrimitiveType = { kind: "timestamp" };
+export const VARIANT: DataType = { kind: "variant" };
 export const VOID: PrimitiveType = { kind: "void" };
 
 export const MAX_PRECISION = 38;

@@ -21,6 +21,7 @@ import {
   storedColumns,
   storedTypeOf,
 } from "./schema.ts";
+import { isMarkedVariant, whyNoVariant } from "./variant.ts";
 
 /** A way of storing a field that some engine misreads, but only for some values. */
 export type Hazard =
@@ -108,6 +109,11 @@ export function assertFitsTable(layout: Layout, metadata: FileMetadata, path: st
       if (isInLegacyCalendar(stored.node, calendar)) hazards.push([field.id, "legacy-calendar"]);
       return false;
     }
+    if (type.kind === "variant" && stored.shape === "struct") {
+      const problem = whyNoVariant(stored, isIceberg, isIceberg || layout.allowsShredding === true);
+      return problem ? refuse(`stores the variant ${name} ${problem}`) : false;
+    }
+    if (isMarkedVariant(stored.node.element)) mismatch("a variant");
     if (isPrimitive(type) || stored.shape !== type.kind)
       return mismatch(`${stored.shape === "array" ? "an" : "a"} ${stored.shape}`);
     if (type.kind === "struct") {

@@ -18,6 +18,7 @@ import {
 import { decodeLevels, encodeLevels } from "./levels.ts";
 import { ELEMENT, PHYSICAL, REPETITION, repetitionOf, type SchemaNode, schemaTree } from "./schema.ts";
 import { Decoder, encodeStruct, I32, I64, type Struct } from "./thrift.ts";
+import { markVariant } from "./variant.ts";
 
 // DuckDB writes every nested field as optional, and every binary with its length. This changes a file that it wrote
 // (version 1 pages, no page indexes, no bloom filters), and copies the column chunks that stay as they are.
@@ -36,6 +37,13 @@ export interface Shape {
   readonly fixedLengths: ReadonlyMap<number, number>;
   /** The fields whose statistics lose their bounds. */
   readonly unbounded: ReadonlySet<number>;
+  /** The groups that are variants, by `pathKey`, since they may have no id. Their binaries must be required. */
+  readonly variants: ReadonlySet<string>;
+}
+
+/** `names` are those of a file's schema, from a column down. */
+export function pathKey(names: readonly string[]): string {
+  return JSON.stringify(names);
 }
 
 /** How one primitive's pages change. */
@@ -100,10 +108,14 @@ function editSchema(
   node: SchemaNode,
   shape: Shape,
   above: Omit<Change, "fixedLength"> = { isRepeated: false, levels: [0] },
+  parents: readonly string[] = [],
 ): (Change | undefined)[] {
   const { element, children } = node;
   const [id, repetition] = [element.number(ELEMENT.id) ?? -1, repetitionOf(node)];
-  const name = repetition === REPETITION.optional ? shape.required.get(id) : undefined;
+  const names = [...parents, element.text(ELEMENT.name) ?? ""];
+  if (shape.variants.has(pathKey(names))) markVariant(element);
+  const mustBeRequired = shape.variants.has(pathKey(parents)) ? names.join(".") : shape.required.get(id);
+  const name = repetition === REPETITION.optional ? mustBeRequired : undefined;
   const top = above.levels.at(-1) as number;
   let { levels } = above;
   if (name !== undefined) {
@@ -111,7 +123,7 @@ function editSchema(
     levels = [...levels.slice(0, -1), name, top];
   } else if (repetition !== REPETITION.required) levels = [...levels, top + 1];
   const own = { isRepeated: above.isRepeated || repetition === REPETITION.repeated, levels };
-  if (children.length > 0) return children.flatMap((child) => editSchema(child, shape, own));
+  if (children.length > 0) return children.flatMap((child) => editSchema(child, shape, own, names));
 
   const fixedLength = shape.fixedLengths.get(id);
   if (fixedLength === undefined)

@@ -28,6 +28,8 @@ export type PrimitiveType =
 
 export type DataType =
   | PrimitiveType
+  /** A value that brings its own type, as JSON does. It has no order, and so is no primitive. */
+  | { readonly kind: "variant" }
   | { readonly kind: "struct"; readonly fields: readonly Field[] }
   | { readonly kind: "array"; readonly element: Field }
   | { readonly kind: "map"; readonly key: Field; readonly value: Field };
@@ -73,7 +75,12 @@ export interface Identity {
 export type ColumnPath = readonly Field[];
 
 export function isPrimitive(type: DataType): type is PrimitiveType {
-  return type.kind !== "struct" && type.kind !== "array" && type.kind !== "map";
+  return type.kind !== "struct" && type.kind !== "array" && type.kind !== "map" && type.kind !== "variant";
+}
+
+/** Whether it is a variant, or has one at any depth. */
+export function holdsVariant(type: DataType): boolean {
+  return type.kind === "variant" || childrenOf(type).some((child) => holdsVariant(child.type));
 }
 
 export function isFloating(type: DataType): boolean {

@@ -24,6 +24,8 @@ export interface Layout {
   readonly writtenFieldIds: "none" | "named" | "all";
   /** How other engines read a data file: as Spark reads Parquet, or by Iceberg's stricter mapping of types. */
   readonly fileRules: "spark" | "iceberg";
+  /** Whether, by Spark's rules, a writer's file may hold shredded variants. Lakegate's own never do. */
+  readonly allowsShredding?: boolean;
   /** Whether data files repeat their identity partition columns. */
   readonly storesPartitionColumns: boolean;
   /** Whether an empty partition value stands for NULL. */

@@ -9,6 +9,7 @@ const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** Longer than the exact digits of any double. Reading far more would take time that grows faster than the text. */
 const MAX_SPELLED_LENGTH = 2_000;
+const MAX_FLOAT_DIGITS = 9;
 
 /**
  * Reads a value from its plain text: binary is hexadecimal, dates and times are ISO 8601.
@@ -84,6 +85,15 @@ export function formatScalar(value: Scalar, type: PrimitiveType): string {
     default:
       return String(value);
   }
+}
+
+/** A float's 0.1 would otherwise print as the double that holds it, 0.10000000149011612. */
+export function shortestFloat(value: number): number {
+  for (let digits = 1; value !== 0 && digits <= MAX_FLOAT_DIGITS; digits++) {
+    const shorter = Number(value.toPrecision(digits));
+    if (Math.fround(shorter) === value) return shorter;
+  }
+  return value;
 }
 
 function parseUnscaled(text: string, scale: number): bigint | undefined {

@@ -4,7 +4,7 @@ import { call, column, literal } from "../../lib/expression/build.ts";
 import { listedBy } from "../../lib/expression/listed.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
 import { byName } from "../../lib/parquet/lookup.ts";
-import { type Field, isPrimitive, leafOf } from "../../lib/table/schema.ts";
+import { type Field, holdsVariant, isPrimitive, leafOf } from "../../lib/table/schema.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";
 import {
   type InputRows,
@@ -18,7 +18,7 @@ import {
 } from "../../lib/tasks/rows.ts";
 import { columnList, columnName, containsType, sourceName, sqlOf } from "./columns.ts";
 import { readRows } from "./read/deletes.ts";
-import { isMisread, readFooter, readMetadata } from "./read/footer.ts";
+import { isMisread, readablePath, readFooter, readMetadata } from "./read/footer.ts";
 import { project } from "./read/projection.ts";
 import type { Workspace } from "./workspace.ts";
 import { originSql } from "./write/sources.ts";
@@ -43,14 +43,16 @@ export async function readInput(
   const fields = all.slice(0, all.length - series.length);
   const paths = await openParts(workspace, parts);
   const mayBeMisread = fields.some(({ type }) =>
-    containsType(type, ({ kind }) => /^(date|timestamp|array)/.test(kind)),
+    containsType(type, ({ kind }) => /^(date|timestamp|array|variant)/.test(kind)),
   );
   const footer = mayBeMisread && paths[0] ? await readFooter(workspace, paths[0]) : undefined;
   const columns = fields.map((field, index) => {
     const [name, stored] = [sourceName(field), footer?.columns[index]];
-    return `${stored && isMisread(stored) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
+    return `${stored && (isMisread(stored) || holdsVariant(field.type)) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
   });
-  const from = `${readParquet(paths)} input(${fields.map(sourceName).join(", ")})`;
+  const readable = [];
+  for (const path of paths) readable.push(await readablePath(workspace, path, footer?.columns ?? []));
+  const from = `${readParquet(readable)} input(${fields.map(sourceName).join(", ")})`;
   const index = series.length > 0 ? await rowIndexSql(paths) : "";
   const numbers = series.map(({ first, step }, at) => {
     const name = sourceName(all[fields.length + at] as Field);

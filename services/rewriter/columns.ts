@@ -3,7 +3,14 @@ import { sqlUnnest } from "../../lib/duckdb/types.ts";
 import { joinLists, listedBy } from "../../lib/expression/listed.ts";
 import { render } from "../../lib/expression/render.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
-import { type ColumnPath, childrenOf, type DataType, type Field } from "../../lib/table/schema.ts";
+import {
+  type ColumnPath,
+  childrenOf,
+  type DataType,
+  type Field,
+  holdsVariant,
+} from "../../lib/table/schema.ts";
+import { variantJson } from "../../lib/variant/sql.ts";
 
 // Inside a task, a table's column is `c` and its id, and a source's column is `s` and its id. So no name of
 // a user's can clash with the columns that start with `_`.
@@ -65,7 +72,20 @@ export function packStruct(members: readonly (readonly [name: string, sql: strin
 
 /** The row as JSON text, for people. */
 export function rowJson(fields: readonly Field[]): string {
-  return `CAST(to_json(${packStruct(fields.map((field) => [field.name, columnName(field)]))}) AS VARCHAR)`;
+  return `CAST(to_json(${packStruct(fields.map((field) => [field.name, withJson(columnName(field), field.type)]))}) AS VARCHAR)`;
+}
+
+/** The value with each of its variants as JSON. */
+export function withJson(sql: string, type: DataType): string {
+  return mapVariants(sql, type, (variant) => `CAST(${variantJson(variant, "exact")} AS JSON)`);
+}
+
+/** The value with each of its variants replaced. */
+export function mapVariants(sql: string, type: DataType, replace: (variant: string) => string): string {
+  if (type.kind === "variant") return replace(sql);
+  return holdsVariant(type)
+    ? rebuild(sql, type, (child, inner) => mapVariants(inner, child.type, replace))
+    : sql;
 }
 
 export function containsType(type: DataType, matches: (type: DataType) => boolean): boolean {

@@ -1,5 +1,7 @@
-import { type DataType, type Field, isFloating } from "../../lib/table/schema.ts";
-import { columnName, containsType, mapElements, mapEntries, memberOf } from "./columns.ts";
+import { type DataType, type Field, holdsVariant, isFloating } from "../../lib/table/schema.ts";
+import type { Numbers } from "../../lib/variant/identity.ts";
+import { variantCall } from "../../lib/variant/sql.ts";
+import { columnName, containsType, mapElements, mapEntries, mapVariants, memberOf } from "./columns.ts";
 
 /** Where a value holds −0.0, which SQL's equality and grouping take for 0.0. */
 function negativeZeros(sql: string, type: DataType): string {
@@ -19,27 +21,46 @@ function negativeZeros(sql: string, type: DataType): string {
   }
 }
 
+/** One variant has many encodings, so it is compared by its identity. */
+function comparable(sql: string, type: DataType, numbers: Numbers = "form"): string {
+  return mapVariants(sql, type, (variant) => variantCall("identity", variant, { numbers }));
+}
+
 /** Expressions that are all not distinct exactly when two rows are the same. */
-export function identityOf(fields: readonly Field[], alias?: string): string[] {
+export function identityOf(
+  fields: readonly Field[],
+  { alias, numbers }: { alias?: string; numbers?: Numbers } = {},
+): string[] {
   return fields.flatMap((field) => {
     const column = alias ? `${alias}.${columnName(field)}` : columnName(field);
-    return containsType(field.type, isFloating) ? [column, negativeZeros(column, field.type)] : [column];
+    const value = comparable(column, field.type, numbers);
+    return containsType(field.type, isFloating) ? [value, negativeZeros(column, field.type)] : [value];
   });
+}
+
+/** A column in a query that groups rows by their identity. */
+export function groupedColumn(field: Field): string {
+  return holdsVariant(field.type) ? `any_value(${columnName(field)})` : columnName(field);
+}
+
+/** The same for a select list. */
+export function groupedColumns(fields: readonly Field[]): string[] {
+  return fields.map((field) => `${groupedColumn(field)} AS ${columnName(field)}`);
 }
 
 export function sameValue(left: string, right: string, type: DataType): string {
   const zeros = `${negativeZeros(left, type)} IS NOT DISTINCT FROM ${negativeZeros(right, type)}`;
-  return `(${left} IS NOT DISTINCT FROM ${right} AND ${zeros})`;
+  return `(${comparable(left, type)} IS NOT DISTINCT FROM ${comparable(right, type)} AND ${zeros})`;
 }
 
 export function sameRow(fields: readonly Field[], left: string, right: string): string {
-  const rights = identityOf(fields, right);
-  return identityOf(fields, left)
+  const rights = identityOf(fields, { alias: right });
+  return identityOf(fields, { alias: left })
     .map((each, index) => `${each} IS NOT DISTINCT FROM ${rights[index]}`)
     .join(" AND ");
 }
 
 /** A BLOB that two rows share exactly when they are the same. To group or join by it costs one column, not all. */
-export function rowKey(fields: readonly Field[]): string {
-  return `create_sort_key(row(${identityOf(fields).join(", ")}), 'ASC NULLS LAST')`;
+export function rowKey(fields: readonly Field[], numbers: Numbers = "form"): string {
+  return `create_sort_key(row(${identityOf(fields, { numbers }).join(", ")}), 'ASC NULLS LAST')`;
 }

@@ -5,16 +5,19 @@ import {
   type DuckDBType,
   DuckDBTypeId,
   TIME,
+  VARIANT,
 } from "@duckdb/node-api";
 import { fromDuckDBType, sqlType } from "../../lib/duckdb/types.ts";
 import { hasReason, LakegateError, present } from "../../lib/errors.ts";
 import { MAX_PRECISION } from "../../lib/expression/types.ts";
 import type { FileMetadata } from "../../lib/parquet/footer.ts";
 import { type StoredColumn, schemaTree, storedColumns, storedTypeOf } from "../../lib/parquet/schema.ts";
+import { isMarkedVariant } from "../../lib/parquet/variant.ts";
 import type { Field } from "../../lib/table/schema.ts";
 import { assertSchemaWithinLimits } from "../../lib/table/schema-limits.ts";
 import { findBareCount } from "./arrow/units.ts";
-import { footerOf, fromFiles, readMetadata } from "./read/footer.ts";
+import { footerOf, fromFiles, readMetadata, withChildren } from "./read/footer.ts";
+import type { StoredField } from "./read/stored-field.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The columns of a caller's Parquet files, which share a schema. Refuses what would not be read as it was meant. */
@@ -25,7 +28,9 @@ export async function fieldsOfInput(workspace: Workspace, paths: readonly string
   const footer = await footerOf(workspace, first, metadata);
   let lastId = 0;
   const fields: Field[] = [];
-  for (const [index, { name, type }] of footer.columns.entries()) {
+  for (const [index, stored] of footer.columns.entries()) {
+    const { name } = stored;
+    const type = withVariants(stored);
     const coarse = inMicroseconds(type);
     try {
       fields.push({ id: ++lastId, name, type: fromDuckDBType(coarse, () => ++lastId), nullable: true });
@@ -40,6 +45,11 @@ export async function fieldsOfInput(workspace: Workspace, paths: readonly string
     if (finer.length > 0) throw mismatch(`the column ${name} has a time that is finer than a microsecond`);
   }
   return fields;
+}
+
+/** Its type as DuckDB would read it from the file itself. */
+function withVariants(stored: StoredField): DuckDBType {
+  return stored.isMarkedVariant ? VARIANT : withChildren(stored.type, stored.children.map(withVariants));
 }
 
 /** Polars holds times of day in nanoseconds, and no table does. */
@@ -62,7 +72,7 @@ export function inMicroseconds(type: DuckDBType): DuckDBType {
 export function assertReadsExactly({ elements, properties }: FileMetadata): void {
   const columns = storedColumns(schemaTree(elements));
   assertSchemaWithinLimits(columns, {
-    childrenOf: ({ children }) => children,
+    childrenOf: ({ node, children }) => (isMarkedVariant(node.element) ? [] : children),
     isCollection: ({ shape }) => shape === "array" || shape === "map",
   });
   checkMembers(columns, "");
@@ -89,6 +99,8 @@ function checkMembers(members: readonly StoredColumn[], prefix: string): void {
 }
 
 function checkType({ shape, node, children }: StoredColumn, name: string): void {
+  // Its keys may be anything.
+  if (isMarkedVariant(node.element)) return;
   if (shape === "struct") checkMembers(children, `${name}.`);
   else for (const child of children) checkType(child, name);
   const { type } = shape === "primitive" ? storedTypeOf(node) : {};

@@ -2,6 +2,7 @@ import { sqlString } from "../../lib/duckdb/sql.ts";
 import { LakegateError, messageOf, type Reason, toLakegateError, unsupported } from "../../lib/errors.ts";
 import { quoting } from "../../lib/quoting.ts";
 import { Damage } from "../../lib/transcode/source.ts";
+import { variantFailure } from "../../lib/variant/sql.ts";
 import type { Workspace } from "./workspace.ts";
 
 const RAISED = /^Invalid Input Error: \[(CONSTRAINT_VIOLATED|SCHEMA_MISMATCH) (\d+)\] (.*)/s;
@@ -12,6 +13,7 @@ const DAMAGED_FILE =
 /** The name is one of our query's, and means nothing to a caller. */
 const OUR_COLUMN = / when casting from source column \w+$/;
 const ON_A_VALUE = "an expression fails on a value that only readers of the table may see";
+const NOT_JSON = "a text is not JSON that a variant can hold";
 const UNREADABLE = "not a readable Parquet file";
 const OUT_OF_MEMORY = "the rows need more memory than a rewriter has: see --memory-limit-mb";
 const MAX_DETAIL_CHARACTERS = 1_000;
@@ -45,6 +47,11 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
     );
   };
 
+  const ofVariant = variantFailure(messageOf(error));
+  if (ofVariant?.reason === "BAD_EXPRESSION") return failure(ofVariant.reason, ofVariant.detail, ON_A_VALUE);
+  if (ofVariant?.reason === "SCHEMA_MISMATCH") return failure(ofVariant.reason, ofVariant.detail, NOT_JSON);
+  if (ofVariant?.reason === "TABLE_CORRUPT") return new LakegateError(ifDamaged, ofVariant.detail);
+  if (ofVariant) return ofVariant;
   const [, feature, refusal] = REFUSED.exec(message) ?? [];
   if (feature) return unsupported(feature, refusal);
   const [, raised, fixedLength, text = ""] = RAISED.exec(message) ?? [];

@@ -10,7 +10,7 @@ import type { KeySet, RowCheck } from "../../lib/tasks/rows.ts";
 import type { Clause, Join } from "../../lib/tasks/statement.ts";
 import { inRead, keyOperator, keySides, readInput } from "./carried.ts";
 import { columnList, columnName, distinctFields, pathSql, sourceName, sqlOf } from "./columns.ts";
-import { identityOf, sameRow } from "./exact.ts";
+import { groupedColumn, identityOf, sameRow } from "./exact.ts";
 import { pairsOf, SOURCE_ID } from "./pairs.ts";
 import type { Numbered } from "./waves.ts";
 import type { CountedTable, Workspace } from "./workspace.ts";
@@ -261,7 +261,7 @@ export class WorkingSet {
     // Source rows that the clauses cannot tell apart count as one, so that copies do not multiply with the table's.
     const fields = distinctFields(read);
     const distinct = await this.#workspace.table(`
-      SELECT _in_source, count(*) AS _copies${fields.map((field) => `, ${columnName(field)} AS ${sourceName(field)}`).join("")}
+      SELECT _in_source, count(*) AS _copies${fields.map((field) => `, ${groupedColumn(field)} AS ${sourceName(field)}`).join("")}
       FROM (SELECT _in_source${fields.map((field) => `, ${sourceName(field)} AS ${columnName(field)}`).join("")} FROM ${rows})
       GROUP BY ${["_in_source", ...identityOf(fields)].join(", ")}`);
     const changesTo = (targets: string): string =>

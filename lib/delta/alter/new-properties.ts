@@ -70,6 +70,7 @@ const CHECKS: Readonly<Record<string, Check>> = {
   "delta.enableInCommitTimestamps": flag,
   "delta.enableRowTracking": flag,
   "delta.enableTypeWidening": flag,
+  "delta.enableVariantShredding": flag,
   "delta.isolationLevel": oneOf("Serializable", "WriteSerializable"),
   "delta.logRetentionDuration": interval,
   "delta.minReaderVersion": oneOf("1", "2", "3"),
@@ -92,6 +93,7 @@ const FEATURES_BY_FLAG = {
   "delta.enableInCommitTimestamps": "inCommitTimestamp",
   "delta.enableRowTracking": "rowTracking",
   "delta.enableTypeWidening": "typeWidening",
+  "delta.enableVariantShredding": "variantShredding-preview",
   [SOLE_WRITER]: SOLE_WRITER_FEATURE,
 };
 
@@ -114,6 +116,8 @@ export function checkProperties(given: Properties): {
   if (properties["delta.checkpointPolicy"] === "v2") features.add("v2Checkpoint");
   if (Object.keys(properties).some((key) => key.startsWith(CONSTRAINT_PREFIX)))
     features.add("checkConstraints");
+  if (features.has("variantShredding") || features.has("variantShredding-preview"))
+    features.add("variantType");
   if (features.has("rowTracking")) features.add("domainMetadata");
   return { properties, features };
 }

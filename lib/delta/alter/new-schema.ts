@@ -49,7 +49,7 @@ export function encodeColumn(field: Field, isMapped: boolean): FieldJson {
 }
 
 export function encodePrimitive(type: DataType, column: string): string {
-  if (type.kind === "decimal") return formatType(type);
+  if (type.kind === "decimal" || type.kind === "variant") return formatType(type);
   const name = type.kind === "void" ? undefined : TYPE_NAMES[type.kind];
   if (!name) throw unsupported(formatType(type), `is not a type that a Delta column can have (${column})`);
   return name;
@@ -61,6 +61,7 @@ export function schemaFeatures(columns: readonly Field[]): string[] {
   const members = [...columns, ...fields.flatMap(({ type }) => (type.kind === "struct" ? type.fields : []))];
   const isUsed = {
     timestampNtz: fields.some(({ type }) => type.kind === "timestamp_ntz"),
+    variantType: fields.some(({ type }) => type.kind === "variant"),
     // Spark counts NOT NULL on a column or a struct member as an invariant.
     invariants: members.some((field) => !field.nullable),
     allowColumnDefaults: members.some((field) => field.defaultSql !== undefined),

@@ -89,7 +89,7 @@ test("a partition transform is refused by name", async () => {
 
 test.each([
   ["catalogManaged", { protocol: withFeatures(["catalogManaged"]) }],
-  ["variantType", { protocol: withFeatures(["variantType"]), fields: [{ name: "v", type: "variant" }] }],
+  ["interval day", { fields: [{ name: "v", type: "interval day" }] }],
   ["Delta reader version 4", { protocol: legacy(7, 4) }],
   ["orc", { metadata: { format: { provider: "orc" } } }],
 ])("a table with %s is not read", async (feature, options) => {

@@ -34,10 +34,6 @@ const READER_WRITER_FEATURES = [
   "typeWidening-preview",
   "v2Checkpoint",
   "vacuumProtocolCheck",
-];
-
-/** Some writers list these on every table. They ask for nothing until a column has the type, which is refused. */
-const VARIANT_FEATURES = [
   "variantType",
   "variantType-preview",
   "variantShredding",
@@ -64,12 +60,7 @@ export const WRITTEN_FEATURES: ReadonlySet<string> = new Set([
 ]);
 
 /** Features that stop a write only when the table uses them. */
-const HARMLESS_UNUSED = new Set([
-  ...VARIANT_FEATURES,
-  "icebergCompatV1",
-  "icebergCompatV2",
-  "icebergCompatV3",
-]);
+const HARMLESS_UNUSED = new Set(["icebergCompatV1", "icebergCompatV2", "icebergCompatV3"]);
 
 /** Every feature that the protocol lists or implies. */
 export function featuresOf(protocol: Protocol): Set<string> {
@@ -150,5 +141,5 @@ export function changedProtocol(
 }
 
 function bindsReaders(name: string): boolean {
-  return READER_WRITER_FEATURES.includes(name) || VARIANT_FEATURES.includes(name) || name === CATALOG_MANAGED;
+  return READER_WRITER_FEATURES.includes(name) || name === CATALOG_MANAGED;
 }

@@ -148,5 +148,6 @@ export function primitiveType(name: string): DataType {
   if (decimal)
     return { kind: "decimal", precision: Number(decimal[1] ?? 10), scale: Number(decimal[2] ?? 0) };
   if (lengthOf(name).maxLength !== undefined) return { kind: "string" };
-  throw name === "variant" ? unsupported("variantType") : unsupported(name, "is not a supported column type");
+  if (name === "variant") return { kind: name };
+  throw unsupported(name, "is not a supported column type");
 }

@@ -128,6 +128,7 @@ export class Rules {
         parseSizeBytes(properties["delta.targetFileSize"]) ?? DEFAULT_TARGET_FILE_SIZE_BYTES,
       statisticsFieldIds: this.statisticsColumns.map((path) => leafOf(path).id),
       ...(isTrue(properties["delta.enableChangeDataFeed"]) ? { changeFolder: CHANGE_FOLDER } : {}),
+      ...(isTrue(properties["delta.enableVariantShredding"]) ? { allowsShredding: true } : {}),
       ...(this.isActive("rowTracking", "delta.enableRowTracking") ? lineageOf(properties) : {}),
     };
   }

@@ -235,7 +235,7 @@ test("defaults are exact", async () => {
 });
 
 test.each([
-  ["variant", withColumn({ type: "variant" })],
+  ["geography", withColumn({ type: "geography" })],
   ["geometry", withColumn({ type: "geometry(srid:4326)" })],
   ["encryption", () => ({ properties: { "encryption.key-id": "k" } })],
   ["Iceberg format version 4", () => ({ "format-version": 4 })],

@@ -133,6 +133,7 @@ function typeFromJson(
   { name, type }: FieldJson,
   mappedNames: (id: number) => string[] | undefined,
 ): DataType {
+  if (type === "variant") return { kind: type };
   if (typeof type === "string") {
     const primitive = primitiveOf(type);
     if (!primitive) throw unsupported(type.replace(/\(.*/s, ""), `is not supported (the type of ${name})`);
@@ -194,6 +195,8 @@ export function typeToJson(type: DataType): TypeJson {
         value: typeToJson(type.value.type),
         "value-required": !type.value.nullable,
       };
+    case "variant":
+      return type.kind;
     case "decimal":
       return `decimal(${type.precision}, ${type.scale})`;
     case "fixed":

@@ -1,14 +1,16 @@
 import { groupBy, runsOf } from "../../../lib/collections.ts";
 import { present } from "../../../lib/errors.ts";
 import { termsOf } from "../../../lib/expression/limits.ts";
+import { holdsVariant } from "../../../lib/table/schema.ts";
 import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
 import type { Checked, Finding } from "../../../lib/tasks/tasks.ts";
 import { tableByKey } from "../by-key.ts";
 import { inRead, readCarried } from "../carried.ts";
 import { columnList, columnName, perIndex } from "../columns.ts";
-import { rowKey } from "../exact.ts";
+import { groupedColumns, rowKey } from "../exact.ts";
 import type { Image } from "../read/images.ts";
 import { mergeSlices, readMerged } from "../read/merged.ts";
+import { numbersAcross } from "../read/numbers.ts";
 import { placeSql, splitPlace } from "../read/places.ts";
 import { fieldsRead } from "../read/sieve.ts";
 import { type Checking, TERMS_PER_QUERY } from "./candidates.ts";
@@ -87,21 +89,31 @@ async function changedRows(
     const from = await readCarried(workspace, layout, { parts }, fields);
     branches.push(`SELECT ${images.length} + _part AS _slice, _position, ${columnList(fields)} FROM ${from}`);
   }
-  const tested = fieldsRead(transactions.flatMap(({ reads }) => reads))
-    .map((field) => `, ${columnName(field)}`)
-    .join("");
+  const tested = fieldsRead(transactions.flatMap(({ reads }) => reads));
+  const plain = tested.filter(({ type }) => !holdsVariant(type)).map(columnName);
+  const rescaling = new Set<number>();
+  for (const [winner, own] of groupBy(images, (image) => image.winner))
+    if ((await numbersAcross(workspace, layout, own)) === "amount") rescaling.add(winner);
+  const key =
+    rescaling.size === 0
+      ? rowKey(fields)
+      : `CASE WHEN _winner IN (${[...rescaling]}) THEN ${rowKey(fields, "amount")} ELSE ${rowKey(fields)} END`;
+  // An own row was read before every winner, and any of those may have changed the scale of its variants' numbers.
+  const hasVariants = fields.some(({ type }) => holdsVariant(type));
+  const ownKey = hasVariants ? [`${rowKey(fields, "amount")} AS _own_key`] : [];
   const keyed = `
     SELECT ${perIndex("_slice", sides, ({ winner }) => winner)} AS _winner,
       ${perIndex("_slice", sides, ({ weight }) => weight)} AS _weight,
-      ${placeSql("_slice", "_position")} AS _at, ${rowKey(fields)} AS _key${tested}
+      ${placeSql("_slice", "_position")} AS _at, ${[`${key} AS _key`, ...ownKey, ...tested.map(columnName)].join(", ")}
     FROM (${branches.join(" UNION ALL ")})`;
   return tableByKey(
     workspace,
     keyed,
     (rows) => `
-    SELECT _winner, sum(_weight) AS _sum, _key${tested},
+    SELECT _winner, sum(_weight) AS _sum,
+      ${[`${hasVariants ? "any_value(_own_key)" : "_key"} AS _own_key`, ...groupedColumns(tested)].join(", ")},
       CASE WHEN sum(_weight) < 0 THEN min(_at) FILTER (_weight < 0) ELSE min(_at) FILTER (_weight > 0) END AS _place
-    FROM ${rows} GROUP BY _winner, _key${tested} HAVING sum(_weight) <> 0`,
+    FROM ${rows} GROUP BY ${["_winner", "_key", ...plain].join(", ")} HAVING sum(_weight) <> 0`,
   );
 }
 
@@ -138,7 +150,7 @@ async function ownRows(
   const from = await readCarried(workspace, layout, { parts: own.map(({ part }) => part) });
   return [
     `SELECT _transaction, _winner, 'own-row-removed' AS _change, _place, NULL::INTEGER AS _read FROM ${changed} JOIN (
-      SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(layout.fields)} AS _key FROM ${from}
-    ) USING (_key) WHERE _sum < 0`,
+      SELECT ${perIndex("_part", own, ({ transaction }) => transaction)} AS _transaction, ${rowKey(layout.fields, "amount")} AS _own_key FROM ${from}
+    ) USING (_own_key) WHERE _sum < 0`,
   ];
 }

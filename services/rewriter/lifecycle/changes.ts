@@ -4,10 +4,11 @@ import type { Layout } from "../../../lib/table/snapshot.ts";
 import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
 import type { ImagePair, Part } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
-import { columnList, columnName } from "../columns.ts";
-import { identityOf } from "../exact.ts";
+import { columnList, columnName, withJson } from "../columns.ts";
+import { groupedColumns, identityOf } from "../exact.ts";
 import { readLive } from "../read/deletes.ts";
 import { type Image, imagesOf } from "../read/images.ts";
+import { numbersAcross } from "../read/numbers.ts";
 import { readSlices } from "../read/slices.ts";
 import { CHANGE_TYPE } from "../tasks/change-feed.ts";
 import { toSmallParts } from "../tasks/scan.ts";
@@ -21,7 +22,9 @@ export async function changes(workspace: Workspace, input: TaskInput<"changes">)
       : await fromChangeFiles(workspace, layout, source.files);
   const [type, commitVersion, commitTimestamp] = CHANGE_COLUMNS;
   const columns = [
-    ...layout.fields.map((field) => `${columnName(field)} AS ${sqlIdentifier(field.name)}`),
+    ...layout.fields.map(
+      (field) => `${withJson(columnName(field), field.type)} AS ${sqlIdentifier(field.name)}`,
+    ),
     `_type AS ${type}`,
     `${version}::BIGINT AS ${commitVersion}`,
     `make_timestamptz(${BigInt(Math.floor(timestampMs)) * 1000n}::BIGINT) AS ${commitTimestamp}`,
@@ -44,10 +47,11 @@ export async function fromImages(
   };
   const weighted = `${await side(-1)} UNION ALL ${await side(1)}`;
   const mayCancel = new Set(images.map(({ weight }) => weight)).size > 1;
+  const numbers = await numbersAcross(workspace, layout, mayCancel ? images : []);
   const net = `
     SELECT unnest(range(abs(_weight))), * FROM (
-      SELECT sum(_weight)::BIGINT AS _weight, ${columns} FROM (${weighted})
-      GROUP BY ${identityOf(layout.fields).join(", ")})`;
+      SELECT sum(_weight)::BIGINT AS _weight, ${groupedColumns(layout.fields).join(", ")} FROM (${weighted})
+      GROUP BY ${identityOf(layout.fields, { numbers }).join(", ")})`;
   return `
     SELECT CASE WHEN _weight < 0 THEN 'delete' ELSE 'insert' END AS _type, ${columns}
     FROM (${mayCancel ? net : weighted})`;

@@ -51,6 +51,8 @@ export function targetsOf(
     if (old.shape !== form.shape || old.children.length !== form.children.length) return false;
     if (old.shape === "primitive")
       return hasSameType(old.node, form.node) && !isInLegacyCalendar(old.node, calendar);
+    if (type.kind === "variant")
+      return old.children.every(({ name }, at) => name === form.children[at]?.name);
     return storedParts(type).every((part, at) => {
       const [oldPart, formPart] = [old.children[at], form.children[at]];
       const isInPlace = type.kind !== "struct" || lookup(old.children, part) === oldPart;

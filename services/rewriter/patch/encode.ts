@@ -80,7 +80,7 @@ function copySql(
   const lineage = fields.filter((field) => !own.includes(field));
   const nameOf = (field: Field): string => sqlIdentifier(physicalName(field));
   const named = [
-    ...storedColumns(own),
+    ...storedColumns(layout, own),
     ...lineage.map(
       (field) => `${field === layout.lineage?.rowId ? "_row_id" : "_row_version"} AS ${nameOf(field)}`,
     ),

@@ -22,6 +22,12 @@ import {
   storedTypeOf,
 } from "../../../lib/parquet/schema.ts";
 import { encodeStruct } from "../../../lib/parquet/thrift.ts";
+import {
+  copyUnmarked,
+  copyUnmarkedSchema,
+  isMarkedVariant,
+  needsUnmarking,
+} from "../../../lib/parquet/variant.ts";
 import { rangesOf } from "../../../lib/storage/pieces.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Workspace } from "../workspace.ts";
@@ -75,6 +81,20 @@ export function fromFiles(paths: readonly string[], footer: Footer): string {
   return `${readParquet(paths)} stored(${footer.columns.map((_, index) => `p${index}`).join(", ")})`;
 }
 
+/** A path from which DuckDB reads these columns of a local file as its footer describes them. */
+export async function readablePath(
+  workspace: Workspace,
+  path: string,
+  columns: readonly (StoredField | undefined)[],
+): Promise<string> {
+  if (!columns.some((column) => column?.needsUnmarking)) return path;
+  return workspace.once(`unmarked ${path}`, async () => {
+    const copy = workspace.borrowedPath(workspace.withNames(path));
+    await copyUnmarked(path, copy);
+    return copy;
+  });
+}
+
 /** Whether it holds, at any depth, something that cannot be taken as DuckDB reads it. */
 export function isMisread({ legacyZone, isInt96, isFlattened, children }: StoredField): boolean {
   return legacyZone !== undefined || isInt96 || isFlattened || children.some(isMisread);
@@ -86,7 +106,10 @@ async function describe(
   { elements }: FileMetadata,
   calendar: LegacyCalendar | undefined,
 ): Promise<Footer> {
-  const result = await workspace.connection.run(`FROM ${readParquet([path])} LIMIT 0`);
+  const root = schemaTree(elements);
+  const described = needsUnmarking(root) ? workspace.scratchPath(".parquet") : path;
+  if (described !== path) await copyUnmarkedSchema(path, described);
+  const result = await workspace.connection.run(`FROM ${readParquet([described])} LIMIT 0`);
   const zone = calendar && (await resolveZone(workspace, calendar.zone));
   const toField = (column: StoredColumn, sqlName: string, type: DuckDBType): StoredField => {
     const member = flattenedMember(column, type);
@@ -98,14 +121,19 @@ async function describe(
       name: column.name,
       sqlName,
       id: column.id,
-      type: withChildren(member === undefined ? type : new DuckDBStructType([member], [type]), children),
+      type: withChildren(
+        member === undefined ? type : new DuckDBStructType([member], [type]),
+        children.map((child) => child.type),
+      ),
       isInt96: storedTypeOf(column.node).form === "INT96",
+      isMarkedVariant: isMarkedVariant(column.node.element),
+      needsUnmarking: needsUnmarking(column.node),
       isFlattened: member !== undefined,
       legacyZone: isInLegacyCalendar(column.node, calendar) ? zone : undefined,
       children,
     };
   };
-  const columns = storedColumns(schemaTree(elements));
+  const columns = storedColumns(root);
   return {
     columns: columns.map((column, at) => toField(column, result.columnName(at), result.columnType(at))),
   };
@@ -118,8 +146,7 @@ function flattenedMember({ shape, node, children }: StoredColumn, type: DuckDBTy
   return type.typeId === DuckDBTypeId.STRUCT && type.entryNames.join() === name ? undefined : name;
 }
 
-function withChildren(type: DuckDBType, children: readonly StoredField[]): DuckDBType {
-  const types = children.map((child) => child.type);
+export function withChildren(type: DuckDBType, types: readonly DuckDBType[]): DuckDBType {
   const [first, second] = types;
   if (type.typeId === DuckDBTypeId.STRUCT) return new DuckDBStructType(type.entryNames, types);
   if (type.typeId === DuckDBTypeId.MAP && first && second) return new DuckDBMapType(first, second);
@@ -128,7 +155,7 @@ function withChildren(type: DuckDBType, children: readonly StoredField[]): DuckD
 
 type Part = [sqlName: string, type: DuckDBType];
 
-function partsOf(type: DuckDBType): Part[] {
+export function partsOf(type: DuckDBType): Part[] {
   switch (type.typeId) {
     case DuckDBTypeId.STRUCT:
       return type.entryTypes.map((inner, at) => [type.entryNames[at] ?? "", inner]);

@@ -14,6 +14,7 @@ import { containsType, memberOf, packStruct, rebuild } from "../columns.ts";
 import { checkedInt96, toGregorian } from "./calendar.ts";
 import { isMisread } from "./footer.ts";
 import type { StoredField } from "./stored-field.ts";
+import { projectVariant } from "./variants.ts";
 
 const SHAPES = { struct: DuckDBTypeId.STRUCT, array: DuckDBTypeId.LIST, map: DuckDBTypeId.MAP };
 const NANOSECONDS = [DuckDBTypeId.TIMESTAMP_NS, DuckDBTypeId.TIMESTAMP_TZ_NS];
@@ -28,8 +29,9 @@ export function project(sql: string, stored: StoredField, field: Field, lookup: 
   const { type } = field;
   if (type.kind === "void" || stored.type.typeId === DuckDBTypeId.SQLNULL) return sqlLiteral(null, type);
   if (isPrimitive(type)) return convert(sql, stored, field);
+  if (type.kind === "variant") return projectVariant(sql, stored, field);
   if (stored.type.typeId !== SHAPES[type.kind]) throw wrongType(stored, field);
-  const isSameShape = !containsType(type, ({ kind }) => kind === "struct");
+  const isSameShape = !containsType(type, ({ kind }) => kind === "struct" || kind === "variant");
   if (isSameShape && String(stored.type) === sqlType(type) && !isMisread(stored)) return sql;
   if (type.kind !== "struct") {
     const storedChild = (child: Field): StoredField =>

@@ -91,7 +91,7 @@ export async function sieveOfRows(
 ): Promise<Sieve> {
   const fields = await tellingFields(workspace, layout, slices);
   // A nested value's hash may depend on how it lies in memory; that of its key does not.
-  const hash = `hash(${fields.every(({ type }) => isPrimitive(type)) ? columnList(fields) : rowKey(fields)})`;
+  const hash = `hash(${fields.every(({ type }) => isPrimitive(type)) ? columnList(fields) : rowKey(fields, "amount")})`;
   return {
     fields,
     sql: async () => `${hash} IN (SELECT ${hash} FROM ${await readCarried(workspace, layout, rows, fields)})`,

@@ -7,13 +7,13 @@ import { callForEach } from "../../../lib/storage/parallel.ts";
 import { isParquet } from "../../../lib/table/file.ts";
 import { identityValue } from "../../../lib/table/partition.ts";
 import { countOf, runOf, within } from "../../../lib/table/positions.ts";
-import type { Field } from "../../../lib/table/schema.ts";
+import { type Field, holdsVariant } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { columnName } from "../columns.ts";
 import type { Workspace } from "../workspace.ts";
 import { footerKey } from "./contents.ts";
 import { type Excerpt, excerptOf, positionSql } from "./excerpts.ts";
-import { footerOf, fromFiles, readOpenMetadata } from "./footer.ts";
+import { footerOf, fromFiles, readablePath, readOpenMetadata } from "./footer.ts";
 import { placeSql, readPlaces } from "./places.ts";
 import { defaultOf, project } from "./projection.ts";
 import type { Slice } from "./slice.ts";
@@ -99,12 +99,15 @@ async function openSlices(
       },
     ];
   });
+  const variants = fields.filter(({ type }) => holdsVariant(type));
   const open = [];
   for (const { slice, key, found } of fetched.flat()) {
     const footer =
       "columns" in found ? found : await footerOf(workspace, slice.path, found, layout.fileRules);
     if (key) footerByFile.set(key, footer);
-    open.push({ ...slice, footer });
+    const lookup = lookupFor(layout, footer);
+    const wanted = variants.map((field) => lookup(footer.columns, field));
+    open.push({ ...slice, path: await readablePath(workspace, slice.path, wanted), footer });
   }
   return open;
 }

@@ -19,6 +19,10 @@ export interface StoredField {
   readonly isInt96: boolean;
   /** In a list of the legacy layout, DuckDB gives a struct's only member in the struct's place. `type` has the struct. */
   readonly isFlattened: boolean;
+  /** A group with the logical type of a variant. `type` has it as a struct. */
+  readonly isMarkedVariant: boolean;
+  /** DuckDB reads it as `type` only from a copy of the file: see `readablePath`. */
+  readonly needsUnmarking: boolean;
   /** A struct's members, a list's element, or a map's key and value. */
   readonly children: readonly StoredField[];
 }

@@ -4,7 +4,7 @@ import type { Field } from "../../../lib/table/schema.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { readCarried } from "../carried.ts";
 import { columnList, columnName } from "../columns.ts";
-import { identityOf } from "../exact.ts";
+import { groupedColumns, identityOf } from "../exact.ts";
 import { readLive, readRows } from "../read/deletes.ts";
 import type { Workspace } from "../workspace.ts";
 import { writeDataFiles } from "../write/data-files.ts";
@@ -44,7 +44,7 @@ export async function changeFeed(workspace: Workspace, input: TaskInput<"changeF
     ${typed("update_preimage", "update_postimage")} FROM ${images} WHERE _is_update
     UNION ALL ${typed("delete", "insert")} FROM (
       SELECT unnest(range(abs(_weight))), * FROM (
-        SELECT sum(_weight)::BIGINT AS _weight, _source_file, ${columns} FROM ${images} WHERE NOT _is_update
+        SELECT sum(_weight)::BIGINT AS _weight, _source_file, ${groupedColumns(fields).join(", ")} FROM ${images} WHERE NOT _is_update
         GROUP BY _source_file, ${identityOf(fields).join(", ")})))`;
 
   const dataFolder = present(layout.changeFolder, "a folder for change files");

@@ -8,12 +8,14 @@ import { isParquet, type NewFile } from "../../../lib/table/file.ts";
 import type { PartitionField } from "../../../lib/table/partition.ts";
 import { folderValue, requestedValues } from "../../../lib/table/partition-text.ts";
 import { NO_POSITIONS } from "../../../lib/table/positions.ts";
-import { findPathById, leafOf } from "../../../lib/table/schema.ts";
+import { findPathById, holdsVariant, leafOf } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { isEmptyValue, type Value, valueKey } from "../../../lib/table/value.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { assertSourceFits } from "../../../lib/transcode/fit.ts";
 import { encodingOf } from "../../../lib/transcode/transcode.ts";
+import { variantCall } from "../../../lib/variant/sql.ts";
+import { columnName, mapVariants } from "../columns.ts";
 import { footerKey } from "../read/contents.ts";
 import { footerOf, readMetadata } from "../read/footer.ts";
 import { guardHazards } from "../read/hazards.ts";
@@ -45,10 +47,15 @@ export async function inspect(workspace: Workspace, input: TaskInput<"inspect">)
   const rows = await readSlices(workspace, layout, [{ file, keep: "except", positions: NO_POSITIONS }]);
 
   const paths = statisticsPaths(layout, storedFields(layout));
+  // One that cannot be read would fail every scan of the table.
+  const variants = layout.fields
+    .filter(({ type }) => holdsVariant(type))
+    .map((field) => mapVariants(columnName(field), field.type, (sql) => variantCall("checked", sql, {})));
   const aggregates = [
     `count(${guard(layout, input.checks, guardHazards(layout.fields, hazards, path, "1"))})`,
     ...layout.spec.fields.flatMap((field) => rangeOf(partitionSql(layout, field))),
     ...paths.flatMap(aggregatesOf),
+    ...variants.map((sql) => `count(${sql})`),
   ];
   const results = present(
     (await workspace.rows(`SELECT ${aggregates.join(", ")} FROM ${rows}`))[0],

@@ -1,6 +1,8 @@
 import { sumBy } from "../../../lib/collections.ts";
 import { countOf } from "../../../lib/table/positions.ts";
+import { holdsVariant } from "../../../lib/table/schema.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
+import type { Numbers } from "../../../lib/variant/identity.ts";
 import { tableByKey } from "../by-key.ts";
 import { readCarried } from "../carried.ts";
 import { columnList } from "../columns.ts";
@@ -8,6 +10,7 @@ import { rowKey } from "../exact.ts";
 import { slicesOf } from "../read/deletes.ts";
 import { collectPositions } from "../read/positions.ts";
 import { sieveOfRows, sift, sifted } from "../read/sieve.ts";
+import type { Slice } from "../read/slice.ts";
 import { readSlices } from "../read/slices.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -16,8 +19,9 @@ const MAX_UNSIFTED_BYTES = 64 * 1024;
 
 export async function locate(
   workspace: Workspace,
-  { layout, rows, files }: TaskInput<"locate">,
+  input: TaskInput<"locate">,
 ): Promise<TaskOutput<"locate">> {
+  const { layout, rows, files } = input;
   if (rows.rowCount === 0) return new Map();
   let slices = await slicesOf(
     workspace,
@@ -28,10 +32,22 @@ export async function locate(
     const sieve = await sieveOfRows(workspace, layout, rows, slices);
     slices = sifted(slices, await sift(workspace, layout, slices, [sieve]));
   }
+  const found = await locateAmong(workspace, input, slices, "form");
+  // Since the rows were read, a writer that shreds may have given their variants' numbers another scale.
+  const mayBeRescaled = !found && layout.fields.some(({ type }) => holdsVariant(type));
+  return mayBeRescaled ? locateAmong(workspace, input, slices, "amount") : found;
+}
+
+async function locateAmong(
+  workspace: Workspace,
+  { layout, rows, files }: TaskInput<"locate">,
+  slices: readonly Slice[],
+  numbers: Numbers,
+): Promise<TaskOutput<"locate">> {
   const columns = columnList(layout.fields);
   // The wanted rows are those with no slice.
   const keyed = `
-    SELECT _slice, _position, ${rowKey(layout.fields)} AS _key FROM (
+    SELECT _slice, _position, ${rowKey(layout.fields, numbers)} AS _key FROM (
       SELECT _slice, _position, ${columns} FROM ${await readSlices(workspace, layout, slices)}
       UNION ALL SELECT NULL, NULL, ${columns} FROM ${await readCarried(workspace, layout, rows)})`;
   const picked = await tableByKey(

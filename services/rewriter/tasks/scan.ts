@@ -4,7 +4,7 @@ import { referencedFields } from "../../../lib/expression/inspect.ts";
 import { renameColumns } from "../../../lib/parquet/rename.ts";
 import type { Part } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
-import { sqlOf } from "../columns.ts";
+import { sqlOf, withJson } from "../columns.ts";
 import { readLive } from "../read/deletes.ts";
 import { assertWorkable } from "../workable.ts";
 import type { Workspace } from "../workspace.ts";
@@ -32,7 +32,7 @@ export async function scan(
   const hasTwins = new Set(names.map((name) => name.toLowerCase())).size < names.length;
   const list = columns.map(
     ({ name, value }, at) =>
-      `${whole && value.type.kind === "void" ? "NULL" : sqlOf(value)} AS ${hasTwins ? `c${at}` : sqlIdentifier(name)}`,
+      `${whole && value.type.kind === "void" ? "NULL" : whole ? sqlOf(value) : withJson(sqlOf(value), value.type)} AS ${hasTwins ? `c${at}` : sqlIdentifier(name)}`,
   );
   const query = `SELECT ${list.join(", ")} FROM ${await readLive(workspace, layout, files, fields, where)} WHERE ${sqlOf(where)}`;
   if (!whole) return toSmallParts(workspace, query, hasTwins ? names : undefined);

@@ -48,7 +48,7 @@ export async function writeDataFiles(
   const lineage = options.keepsLineage ? lineageOf(layout) : [];
   const isSplit = partitions.length > 1;
   const columns = [
-    ...storedColumns(fields),
+    ...storedColumns(layout, fields),
     ...lineage.map(
       (field, index) => `${index ? "_row_version" : "_row_id"} AS ${sqlIdentifier(physicalName(field))}`,
     ),

@@ -1,8 +1,8 @@
 import { sqlIdentifier, sqlString } from "../../../lib/duckdb/sql.ts";
-import type { Shape } from "../../../lib/parquet/reshape.ts";
+import { pathKey, type Shape } from "../../../lib/parquet/reshape.ts";
 import { childrenOf, type DataType, type Field, physicalName } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import { columnName, containsType, rebuild } from "../columns.ts";
+import { columnName, containsType, mapVariants, rebuild } from "../columns.ts";
 
 /** The columns that a new data file holds. */
 export function storedFields(layout: Layout): Field[] {
@@ -11,10 +11,12 @@ export function storedFields(layout: Layout): Field[] {
 }
 
 /** The select list that gives `fields` their physical names, at every depth. */
-export function storedColumns(fields: readonly Field[]): string[] {
-  return fields.map(
-    (field) => `${physical(field, columnName(field))} AS ${sqlIdentifier(physicalName(field))}`,
-  );
+export function storedColumns(layout: Layout, fields: readonly Field[]): string[] {
+  // A variant's binaries are in the order of the format's own writer, so that a patch can copy that writer's chunks.
+  const valueFirst = (sql: string): string => `CAST(${sql} AS STRUCT("value" BLOB, metadata BLOB))`;
+  const ordered = (field: Field): string =>
+    layout.fileRules === "spark" ? mapVariants(columnName(field), field.type, valueFirst) : columnName(field);
+  return fields.map((field) => `${physical(field, ordered(field))} AS ${sqlIdentifier(physicalName(field))}`);
 }
 
 function physical(field: Field, sql: string): string {
@@ -40,12 +42,13 @@ function isVoid({ type }: Field): boolean {
 const MAX_WHOLE_BOUND_BYTES = 256;
 
 /**
- * What must change in a file of DuckDB's for Iceberg's readers. To PyIceberg, `fixed(n)` is a type of its own, and a
+ * What must change in a file of DuckDB's: its variants, and more for Iceberg's readers.
+ * To PyIceberg, `fixed(n)` is a type of its own, and a
  * NULL struct must not make a required member NULL; elsewhere, every engine reads an optional field as a required
  * one. Spark orders UUIDs as signed numbers, so their bounds would make it skip rows.
  */
 export function exactShape(layout: Layout, fields: readonly Field[]): Shape | undefined {
-  if (layout.fileRules !== "iceberg") return undefined;
+  const variants = new Set(fields.flatMap((field) => variantPaths(field.type, [physicalName(field)])));
   const required = new Map<number, string>();
   const fixedLengths = new Map<number, number>();
   const unbounded = new Set<number>();
@@ -58,10 +61,18 @@ export function exactShape(layout: Layout, fields: readonly Field[]): Shape | un
       visit(child, `${name}.${child.name}`, type.kind === "struct" && (nullable || isInNullStruct));
     }
   };
-  for (const field of fields) visit(field, field.name, false);
-  return required.size + fixedLengths.size + unbounded.size > 0
-    ? { required, fixedLengths, unbounded }
+  if (layout.fileRules === "iceberg") for (const field of fields) visit(field, field.name, false);
+  return required.size + fixedLengths.size + unbounded.size + variants.size > 0
+    ? { required, fixedLengths, unbounded, variants }
     : undefined;
+}
+
+function variantPaths(type: DataType, names: readonly string[]): string[] {
+  if (type.kind === "variant") return [pathKey(names)];
+  const wrapper = type.kind === "struct" ? [] : [type.kind === "array" ? "list" : "key_value"];
+  return childrenOf(type).flatMap((child, index) =>
+    variantPaths(child.type, [...names, ...wrapper, childName(type, child, index)]),
+  );
 }
 
 /** The value of COPY's FIELD_IDS option. */

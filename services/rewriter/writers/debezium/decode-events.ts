@@ -6,7 +6,7 @@ import { sqlType } from "../../../../lib/duckdb/types.ts";
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import { arrayOf, STRING } from "../../../../lib/expression/types.ts";
 import { quoting } from "../../../../lib/quoting.ts";
-import { type DataType, isPrimitive, mapChildren } from "../../../../lib/table/schema.ts";
+import { childrenOf, type DataType, mapChildren } from "../../../../lib/table/schema.ts";
 import type { Part } from "../../../../lib/tasks/rows.ts";
 import type { TaskInput, TaskOutput } from "../../../../lib/tasks/tasks.ts";
 import { CHANGE_COLUMNS } from "../../../../lib/tasks/writer-tasks.ts";
@@ -104,7 +104,7 @@ async function toParquet(
   await pipeline(lines(), createWriteStream(json), { signal: workspace.signal });
   const shapes = fields.map(({ type }, at) => `'${at}': ${sqlString(sqlType(asText(type)))}`);
   const items = fields.flatMap(({ name, type }, at) =>
-    type.kind === "void" ? [] : `CAST("${at}" AS ${sqlType(type)}) AS ${sqlIdentifier(name)}`,
+    type.kind === "void" ? [] : `CAST("${at}" AS ${sqlType(withJsonTexts(type))}) AS ${sqlIdentifier(name)}`,
   );
   await workspace.connection.run(`
     COPY (
@@ -116,5 +116,14 @@ async function toParquet(
 }
 
 function asText(type: DataType): DataType {
-  return isPrimitive(type) ? STRING : mapChildren(type, (child) => ({ ...child, type: asText(child.type) }));
+  return childrenOf(type).length === 0
+    ? STRING
+    : mapChildren(type, (child) => ({ ...child, type: asText(child.type) }));
+}
+
+/** Its variants stay JSON text, as in the rows of any caller. */
+function withJsonTexts(type: DataType): DataType {
+  return type.kind === "variant"
+    ? STRING
+    : mapChildren(type, (child) => ({ ...child, type: withJsonTexts(child.type) }));
 }

@@ -1,0 +1,90 @@
+import { bind } from "../duckdb/functions.ts";
+import { sqlIdentifier, sqlString } from "../duckdb/sql.ts";
+import { sqlType } from "../duckdb/types.ts";
+import { LakegateError, toLakegateError } from "../errors.ts";
+import { type DataType, isPrimitive, mapChildren, type PrimitiveType } from "../table/schema.ts";
+import type { Path } from "./encoding.ts";
+import type { Style } from "./format-json.ts";
+import type { Numbers } from "./identity.ts";
+import type { ShreddedVariant } from "./vectors.ts";
+
+// SQL for variants, over the functions of functions.ts.
+
+export const FUNCTION_PREFIX = "lakegate_variant_";
+
+/** By function. */
+export interface Settings {
+  /** Gives a BLOB that only the same value has. */
+  identity: { numbers: Numbers };
+  /** Gives UTF-8. */
+  json: { style: Style };
+  /** Gives the variant as it is, or fails if it cannot be read. */
+  checked: object;
+  part: { path: Path };
+  /** Gives a binary's bytes, or UTF-8 that DuckDB casts to the type. */
+  primitive: { path: Path; type: PrimitiveType; mayFail: boolean };
+  /** Gives a list of keys and variants. */
+  entries: { path: Path; of: "array" | "map" | "struct"; mayFail: boolean };
+  /** Takes JSON text. Without a reason to fail with, what is not JSON gives NULL. */
+  parsed: { reason?: "BAD_EXPRESSION" | "SCHEMA_MISMATCH" };
+  converted: { type: DataType };
+  unshredded: ShreddedVariant;
+}
+
+export function variantCall<Name extends keyof Settings>(
+  name: Name,
+  value: string,
+  settings: Settings[Name],
+): string {
+  return `${FUNCTION_PREFIX}${name}(${value}, ${sqlString(JSON.stringify(settings))})`;
+}
+
+export function variantJson(variant: string, style: Style): string {
+  return `decode(${variantCall("json", variant, { style })})`;
+}
+
+export function toVariant(value: string, type: DataType): string {
+  const bare = (each: DataType): DataType =>
+    mapChildren(each, (child) => ({ id: 0, name: child.name, nullable: true, type: bare(child.type) }));
+  return variantCall("converted", value, { type: bare(type) });
+}
+
+/** What lies at the path, as this type. Where it cannot be that, the query fails if it `mayFail`, or it is NULL. */
+export function variantGet(variant: string, path: Path, type: DataType, mayFail: boolean): string {
+  if (type.kind === "variant") return variantCall("part", variant, { path });
+  if (isPrimitive(type)) {
+    const bytes = variantCall("primitive", variant, { path, type, mayFail });
+    return type.kind === "binary" ? bytes : `CAST(decode(${bytes}) AS ${sqlType(type)})`;
+  }
+  const entries = variantCall("entries", variant, { path, of: type.kind, mayFail });
+  const [key, value] = ["decode(struct_extract(entry, 'key'))", "struct_extract(entry, 'value')"];
+  if (type.kind === "array")
+    return `list_transform(${entries}, lambda entry: ${variantGet(value, [], type.element.type, mayFail)})`;
+  const asMap = (item: string): string =>
+    `map_from_entries(list_transform(${entries}, lambda entry: {'key': ${key}, 'value': ${item}}))`;
+  if (type.kind === "map") return asMap(variantGet(value, [], type.value.type, mayFail));
+  const members = type.fields.map(
+    ({ name, type }) =>
+      `${sqlIdentifier(name)} := ${variantGet(`map_extract_value(members, ${sqlString(name)})`, [], type, mayFail)}`,
+  );
+  return bind(
+    { members: asMap(value) },
+    `CASE WHEN members IS NOT NULL THEN struct_pack(${members.join(", ")}) END`,
+  );
+}
+
+const FAILURE = /^Invalid Input Error: \[variant\] (\{.*\})/;
+
+/** An error as the text that a function fails its query with. */
+export function failureText(error: unknown): string {
+  const { reason, detail, metadata } = toLakegateError(error);
+  return `[variant] ${JSON.stringify({ reason, detail, metadata })}`;
+}
+
+/** That error again, from the query's message. */
+export function variantFailure(message: string): LakegateError | undefined {
+  const [, json] = FAILURE.exec(message) ?? [];
+  if (json === undefined) return undefined;
+  const { reason, detail, metadata } = JSON.parse(json);
+  return new LakegateError(reason, detail, { metadata });
+}
