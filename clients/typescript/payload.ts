@@ -8,8 +8,10 @@ import { pipeline } from "node:stream/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Table as ArrowTable, RecordBatch, Schema } from "apache-arrow";
 import type { FromTableSchema } from "../../lib/gen/lakegate/v1/common_pb.ts";
+import type { Layout } from "../../lib/gen/lakegate/v1/layout_pb.ts";
 import { checkOptions, type ShapeOf } from "./options.ts";
 import type { Row } from "./row-objects.ts";
+import { withJsonTexts } from "./variants.ts";
 
 /** Larger rows are uploaded in chunks of this size. */
 const CHUNK_BYTES = 2 * 2 ** 20;
@@ -56,10 +58,15 @@ export interface Payload {
   readonly chunks?: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
 
-/** `schema` gives the table's columns, and is asked only for objects. */
+/** The table that rows go to. It is asked only about objects. */
+export interface Destination {
+  scan(options: { where: string }): Promise<ArrowTable>;
+  layout(): Promise<Layout>;
+}
+
 export async function withPayload<Result>(
   input: RowsInput,
-  schema: () => Promise<Schema>,
+  destination: Destination,
   use: (payload: Payload) => Promise<Result>,
   evolvesSchema = false,
 ): Promise<Result> {
@@ -80,8 +87,28 @@ export async function withPayload<Result>(
       await rm(folder, { recursive: true, force: true });
     }
   }
+  return use(bytesPayload(tableToIPC(await toArrow(input, destination, evolvesSchema))));
+}
+
+async function toArrow(
+  rows: readonly Readonly<Row>[],
+  destination: Destination,
+  evolvesSchema: boolean,
+): Promise<ArrowTable> {
   const { fromObjects } = await import("./row-objects.ts");
-  return use(bytesPayload(tableToIPC(fromObjects(input, await schema(), evolvesSchema))));
+  const { schema } = await destination.scan({ where: "false" });
+  try {
+    return fromObjects(rows, schema, evolvesSchema);
+  } catch (error) {
+    if (!(error instanceof TypeError)) throw error;
+    // A variant looks like a string in that schema. Only rows that do not fit it pay for a call that tells them apart.
+    const { columns } = await destination.layout();
+    return fromObjects(
+      rows.map((row) => withJsonTexts(row, columns)),
+      schema,
+      evolvesSchema,
+    );
+  }
 }
 
 /** Arrow's writer ends the stream at a batch of another schema, which would lose the rest without a word. */

@@ -9,13 +9,13 @@ import {
 } from "../../lib/gen/lakegate/v1/transaction_pb.ts";
 import type { CallOptions } from "./calls.ts";
 import { type FileChange, toFragment } from "./fragments.ts";
-import { inOneMessage, type RowsInput, withPayload } from "./payload.ts";
+import { type Destination, inOneMessage, type RowsInput, withPayload } from "./payload.ts";
 import type { RequestOptions } from "./resend.ts";
 import type { Session } from "./session.ts";
 import { ownFields, type ReadOptions, type Statement, type WriteOptions } from "./statements.ts";
 
 /** What steps need of a table's client. */
-export interface Target {
+export interface Target extends Destination {
   readonly name: string;
   readonly id: string;
   scan(options: ReadOptions): Promise<ArrowTable>;
@@ -110,9 +110,8 @@ async function encodeStep({ table, write, stamp }: Entry, mayHaveNewColumns: boo
   if (Array.isArray(write))
     return create(StepSchema, { kind: { case: "fragments", value: { fragments: write.map(toFragment) } } });
   if (stampOf(write) !== stamp) throw new Error("A file of rows was changed before its transaction was sent");
-  const schema = async () => (await table.scan({ where: "false" })).schema;
   const rows =
-    "rows" in write ? await withPayload(write.rows, schema, inOneMessage, mayHaveNewColumns) : undefined;
+    "rows" in write ? await withPayload(write.rows, table, inOneMessage, mayHaveNewColumns) : undefined;
   const kind = { case: write.kind, value: { ...ownFields(write), rows } };
   return create(StepSchema, { kind } as MessageInitShape<typeof StepSchema>);
 }

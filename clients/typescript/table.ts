@@ -1,5 +1,6 @@
 import { durationFromMs, timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Table as ArrowTable, RecordBatch } from "apache-arrow";
+import type { Layout } from "../../lib/gen/lakegate/v1/layout_pb.ts";
 import type {
   CommitResponse,
   Conflict,
@@ -98,6 +99,16 @@ export class TableClient {
     const { tables } = this.#session.rpc;
     return given(
       (await this.#session.repeatable(options, (limits) => tables.getTable(request, limits))).table,
+    );
+  }
+
+  /** The columns with their types, and how the table's files hold them. */
+  async layout(options: CallOptions = {}): Promise<Layout> {
+    checkOptions(options, CALL_OPTIONS);
+    const request = { ...this.#target, withLayout: true };
+    const { tables } = this.#session.rpc;
+    return given(
+      (await this.#session.repeatable(options, (limits) => tables.getTable(request, limits))).layout,
     );
   }
 
@@ -302,7 +313,7 @@ export class TableClient {
     use: (payload: Payload) => Promise<Result>,
     evolvesSchema = false,
   ): Promise<Result> {
-    return withPayload(rows, async () => (await this.scan({ where: "false" })).schema, use, evolvesSchema);
+    return withPayload(rows, this, use, evolvesSchema);
   }
 
   async *#parts(options: ReadOptions): AsyncGenerator<ArrowTable> {

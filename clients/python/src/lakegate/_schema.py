@@ -24,6 +24,7 @@ NAMES = {
     "large_binary": "binary",
     "binary_view": "binary",
     "fixed_size_binary": "binary",
+    "extension<arrow.json>": "variant",
     "date32": "date",
     "date64": "date",
     "time32": "time",

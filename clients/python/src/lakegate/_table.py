@@ -28,6 +28,7 @@ from lakegate._statements import (
     read_fields,
 )
 from lakegate._transaction import DEFAULT_MAX_ATTEMPTS, Transaction, TransactionResult, run_transaction
+from lakegate._variants import with_json_texts
 from lakegate._writer import Writer
 from lakegate.v1 import commit_pb2, insight_pb2, maintenance_pb2, statement_pb2, table_pb2
 
@@ -214,9 +215,11 @@ class Table(Reader):
         )
 
     def _with_columns(self, statement: Statement) -> Statement:
-        if isinstance(statement, Append | Overwrite | Merge) and is_empty_list(statement.rows):
+        if not isinstance(statement, Append | Overwrite | Merge):
+            return statement
+        if is_empty_list(statement.rows):
             return replace(statement, rows=self.scan("false"))
-        return statement
+        return replace(statement, rows=with_json_texts(statement.rows, self._session, self._target))
 
     def _reading(self, where: str | None, version: int | None, at: datetime | None) -> int | None:
         return version

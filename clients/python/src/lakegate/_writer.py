@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from threading import RLock
 from typing import Any, Literal, TypedDict, Unpack
@@ -9,7 +10,18 @@ from typing import Any, Literal, TypedDict, Unpack
 from lakegate._errors import ConflictError
 from lakegate._rows import Rows, is_empty_list, payload_of
 from lakegate._session import Session
-from lakegate._statements import FileChange, Reads, Statement, encode, fragments_of, read_fields
+from lakegate._statements import (
+    Append,
+    FileChange,
+    Merge,
+    Overwrite,
+    Reads,
+    Statement,
+    encode,
+    fragments_of,
+    read_fields,
+)
+from lakegate._variants import with_json_texts
 from lakegate.v1 import writer_pb2 as pb
 
 
@@ -152,12 +164,16 @@ class Writer:
         )
         with ExitStack() as stack:
             payload = None
+            if isinstance(statement, Append | Overwrite | Merge):
+                statement = replace(
+                    statement, rows=with_json_texts(statement.rows, self._session, self._target)
+                )
             if statement:
                 encoded = stack.enter_context(encode(statement, **reads))
                 getattr(request, encoded.kind).CopyFrom(encoded.request)
                 payload = encoded.payload
             elif rows is not None and not is_empty_list(rows):
-                payload = stack.enter_context(payload_of(rows))
+                payload = stack.enter_context(payload_of(with_json_texts(rows, self._session, self._target)))
                 request.rows.CopyFrom(payload.rows)
             if payload is None or not payload.is_large:
                 self._session.ask(request, pb.PrepareResponse)
