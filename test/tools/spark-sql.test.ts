@@ -347,7 +347,7 @@ result = path`,
   for (const [sql, problem] of [
     ["INSERT INTO lake.odd.generated (id) VALUES (1)", "UNSUPPORTED_FEATURE: generatedColumns"],
     [`SELECT * FROM lake.${timed.name}`, "UNSUPPORTED_FEATURE: time"],
-    ["CREATE TABLE lake.odd.t (v variant)", "UNSUPPORTED_FEATURE: variant"],
+    ["CREATE TABLE lake.odd.t (v interval day)", "UNSUPPORTED_FEATURE: interval day"],
     ["CREATE TABLE lake.odd.t (v string COLLATE UTF8_LCASE)", "UNSUPPORTED_FEATURE: string collate"],
     ["CREATE TABLE lake.odd.t (v int DEFAULT 1)", "UNSUPPORTED_FEATURE: DEFAULT"],
     ["CREATE TABLE lake.odd.t (v int) USING orc", "UNSUPPORTED_FEATURE: USING orc"],

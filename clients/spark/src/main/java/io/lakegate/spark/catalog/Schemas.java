@@ -23,6 +23,7 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.types.UserDefinedType;
 import org.apache.spark.sql.types.VarcharType;
+import org.apache.spark.sql.types.VariantType;
 
 /** Between Spark's columns and partitioning, and the server's. */
 final class Schemas {
@@ -80,7 +81,7 @@ final class Schemas {
               + ">";
     } else if (type instanceof CharType || type instanceof VarcharType) {
       spelled = isDelta ? type.catalogString() : "string";
-    } else if (Sql.isComparable(type) || type instanceof NullType) {
+    } else if (Sql.isComparable(type) || type instanceof NullType || type instanceof VariantType) {
       spelled = type.catalogString();
     } else {
       throw LakegateException.unsupported(

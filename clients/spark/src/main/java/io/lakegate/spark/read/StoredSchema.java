@@ -69,6 +69,11 @@ final class StoredSchema {
   }
 
   private static Type unmarked(Type type) {
+    // Unmarked, a shredded UUID would become a binary.
+    if (type.getLogicalTypeAnnotation()
+        instanceof LogicalTypeAnnotation.VariantLogicalTypeAnnotation) {
+      return type;
+    }
     if (!type.isPrimitive()) {
       return type.asGroupType()
           .withNewFields(

@@ -3,6 +3,7 @@ package io.lakegate.spark.read;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Decimal;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.types.VariantType;
 import org.apache.spark.sql.vectorized.ColumnVector;
 import org.apache.spark.sql.vectorized.ColumnarArray;
 import org.apache.spark.sql.vectorized.ColumnarMap;
@@ -21,7 +22,9 @@ class VectorView extends ColumnVector {
     super(type);
     this.base = base;
     this.rows = rows;
-    children = new ColumnVector[type instanceof StructType struct ? struct.size() : 0];
+    // Spark reads a variant through two children, its value and its metadata.
+    int parts = type instanceof VariantType ? 2 : 0;
+    children = new ColumnVector[type instanceof StructType struct ? struct.size() : parts];
   }
 
   private int at(int row) {

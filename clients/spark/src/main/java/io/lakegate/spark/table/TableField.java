@@ -69,6 +69,7 @@ public record TableField(
       case "date" -> DataTypes.DateType;
       case "timestamp" -> DataTypes.TimestampType;
       case "timestamp_ntz" -> DataTypes.TimestampNTZType;
+      case "variant" -> DataTypes.VariantType;
       case "void" -> DataTypes.NullType;
       case "decimal", "char", "varchar" -> DataType.fromJson('"' + column.getType() + '"');
       default ->

@@ -18,6 +18,9 @@ import org.apache.spark.sql.types.DecimalType;
 final class ParquetSchemas {
   static final String LIST = "list";
   static final String ENTRIES = "key_value";
+  static final String METADATA = "metadata";
+  static final String VALUE = "value";
+  private static final byte VARIANT_VERSION = 1;
 
   private ParquetSchemas() {}
 
@@ -49,6 +52,13 @@ final class ParquetSchemas {
                           .addFields(
                               typeOf(children.get(0), "key"), typeOf(children.get(1), "value"))
                           .named(ENTRIES))
+                  .named(name);
+          case "variant" ->
+              Types.buildGroup(repetition)
+                  .as(LogicalTypeAnnotation.variantType(VARIANT_VERSION))
+                  .addFields(
+                      Types.required(PrimitiveTypeName.BINARY).named(METADATA),
+                      Types.required(PrimitiveTypeName.BINARY).named(VALUE))
                   .named(name);
           default -> primitiveOf(field, repetition, name);
         };

@@ -25,6 +25,7 @@ import org.apache.spark.sql.catalyst.util.ArrayData;
 import org.apache.spark.sql.catalyst.util.MapData;
 import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.unsafe.types.UTF8String;
+import org.apache.spark.unsafe.types.VariantVal;
 
 /** Hands Spark's rows to Parquet's writer, and counts the NaNs, of which a footer says nothing. */
 final class RowEncoder extends WriteSupport<InternalRow> {
@@ -115,6 +116,9 @@ final class RowEncoder extends WriteSupport<InternalRow> {
     if (type.isPrimitive()) {
       return primitive(field, type.asPrimitiveType(), path);
     }
+    if (field.is("variant")) {
+      return (from, at) -> writeVariant(from.getVariant(at));
+    }
     List<TableField> children = field.children();
     if (field.is("struct")) {
       Encoder[] members =
@@ -139,6 +143,17 @@ final class RowEncoder extends WriteSupport<InternalRow> {
       MapData map = from.getMap(at);
       writeRepeated(ParquetSchemas.ENTRIES, first, map.keyArray(), second, map.valueArray());
     };
+  }
+
+  private void writeVariant(VariantVal variant) {
+    out.startGroup();
+    out.startField(ParquetSchemas.METADATA, 0);
+    addBytes(variant.getMetadata());
+    out.endField(ParquetSchemas.METADATA, 0);
+    out.startField(ParquetSchemas.VALUE, 1);
+    addBytes(variant.getValue());
+    out.endField(ParquetSchemas.VALUE, 1);
+    out.endGroup();
   }
 
   private void writeRepeated(
