@@ -1,6 +1,5 @@
 import { durationFromMs, timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Table as ArrowTable, RecordBatch } from "apache-arrow";
-import type { Layout } from "../../lib/gen/lakegate/v1/layout_pb.ts";
 import type {
   CommitResponse,
   Conflict,
@@ -12,6 +11,7 @@ import type {
   GetTableHealthResponse,
   SampleRowsResponse,
 } from "../../lib/gen/lakegate/v1/insight_pb.ts";
+import type { Layout } from "../../lib/gen/lakegate/v1/layout_pb.ts";
 import type { EraseResponse, RevertResponse } from "../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { PlannedFile, Table } from "../../lib/gen/lakegate/v1/table_pb.ts";
 import { CALL_OPTIONS, type CallOptions } from "./calls.ts";
