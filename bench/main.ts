@@ -17,6 +17,7 @@ import { longRows, smallFiles } from "./workloads/shapes.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 import { transactions } from "./workloads/transactions.ts";
 import { idleTables, upkeep } from "./workloads/upkeep.ts";
+import { variants } from "./workloads/variants.ts";
 
 const WORKLOADS = {
   commits,
@@ -32,6 +33,7 @@ const WORKLOADS = {
   largeFile,
   smallFiles,
   longRows,
+  variants,
   objectStore,
   manyFiles,
   onePartition,

@@ -130,11 +130,7 @@ class Parser {
       check(typeof field?.name === "string", INVALID);
       return this.node(field.type, field.name, field["field-id"], space, depth + 1);
     });
-    const type: SourceType =
-      schema.logicalType === "variant"
-        ? { kind: "unreadable", feature: "variant in Avro files" }
-        : { kind: "struct" };
-    return { form: "record", type, children };
+    return { form: "record", type: { kind: "struct" }, children };
   }
 }
 

@@ -58,10 +58,6 @@ function typeOf(kind: Kind | undefined, type: Message, attributes: Map<unknown, 
       return { kind: "unreadable", feature: `the ORC type ${type.count(TYPE.kind)}` };
     case "union":
       return { kind: "unreadable", feature: "ORC's union type" };
-    case "struct":
-      return attributes.get("iceberg.struct-type") === "VARIANT"
-        ? { kind: "unreadable", feature: "variant in ORC files" }
-        : { kind };
     case "long":
       return { kind: attributes.get("iceberg.long-type") === "TIME" ? "time" : kind };
     case "binary":

@@ -77,6 +77,7 @@ function bindOne(source: Source, column: SourceColumn, field: Field, lookup: Loo
     if (!isConverted(stored, type)) throw mismatch();
     return column;
   }
+  if (type.kind === "variant" && isVariant(column)) return column;
   if (stored.kind !== type.kind) throw mismatch();
   const children =
     type.kind === "struct"
@@ -85,6 +86,12 @@ function bindOne(source: Source, column: SourceColumn, field: Field, lookup: Loo
           bindOne(source, column.children[at] as SourceColumn, child, lookup),
         );
   return { ...column, children };
+}
+
+/** Neither encoding shreds one. */
+export function isVariant({ type, children }: SourceColumn): boolean {
+  const parts = children.map((child) => `${child.name} ${child.type.kind}`);
+  return type.kind === "struct" && parts.join() === "metadata binary,value binary";
 }
 
 export function describe(type: SourceType): string {

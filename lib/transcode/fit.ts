@@ -3,7 +3,7 @@ import type { Hazard } from "../parquet/fit.ts";
 import { byExactName, byId, lookupFor } from "../parquet/lookup.ts";
 import { childrenOf, type Field, formatType, isPrimitive, type PrimitiveType } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
-import { describe, isMeantAs } from "./bind.ts";
+import { describe, isMeantAs, isVariant } from "./bind.ts";
 import type { Source } from "./source.ts";
 import type { SourceColumn, SourceType } from "./source-column.ts";
 
@@ -37,7 +37,9 @@ export function assertSourceFits(layout: Layout, source: Source, path: string): 
     refuse(`has the column ${prefix}${extra.name}, which the table lacks; it has ${expected.join(", ")}`);
   };
 
-  const checkField = ({ type: stored, children }: SourceColumn, { id, type }: Field, name: string): void => {
+  const checkField = (column: SourceColumn, { id, type }: Field, name: string): void => {
+    const { type: stored, children } = column;
+    if (type.kind === "variant" && isVariant(column)) return;
     if (stored.kind === "unreadable")
       throw unsupported(stored.feature, `cannot be read, and ${path} has that`);
     if (isPrimitive(type) ? !isReadableAs(source, stored, type) : stored.kind !== type.kind)

@@ -129,6 +129,17 @@ test.each([DELTA_COPY, ICEBERG_3])(
   },
 );
 
+test.each(["orc", "avro"])(
+  "variants in Iceberg's %s files are read, and rewritten as Parquet",
+  async (encoding) => {
+    const properties = { ...propertiesOf(ICEBERG_3, false), "write.format.default": encoding };
+    const { table, run } = await sparkTable(ICEBERG_3, `$options AS ${rowsFrom(0)}`, properties);
+    expect((await table.files()).map(({ path }) => path.split(".").at(-1))).toEqual([encoding]);
+    const before = await run(READ);
+    await churn(table, async (edits) => expect(await run(READ)).toEqual(edited(before, edits)));
+  },
+);
+
 test("shredded dates in Spark's legacy calendar keep their days", async () => {
   const { table, run } = await sparkTable(
     DELTA_COPY,
