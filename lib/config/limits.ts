@@ -36,6 +36,8 @@ export const LIMITS = {
   variantDepth: 1_000,
   /** A new variant's JSON, its value and its metadata, each. Spark 4.0 reads no larger one. */
   variantBytes: 16 * 2 ** 20,
+  /** The members and elements of one variant, at all depths. Each takes room on the heap while it is looked into. */
+  variantParts: Math.min(8_000_000, Math.floor(HEAP_BYTES / 512)),
   partitionFields: 100,
   properties: 10_000,
   /** A request id, a writer's name, a table's name. */

@@ -1,6 +1,6 @@
 import type { Reason } from "../errors.ts";
 import { type ColumnPath, type DataType, type Field, findField } from "../table/schema.ts";
-import { castTo } from "./cast.ts";
+import { castExplicitly, castTo } from "./cast.ts";
 import { asCondition } from "./comparison.ts";
 import { badExpression, checkSize } from "./limits.ts";
 import { notWhole, resolvePath, type Scope } from "./names.ts";
@@ -18,7 +18,9 @@ export function parsePredicate(text: string, scope: Scope): Expression {
 
 /** Reads a value for a column of this type. Throws `SCHEMA_MISMATCH` if the column cannot take it. */
 export function parseAssignment(text: string, scope: Scope, type: DataType): Expression {
-  return castTo(parseExpression(text, scope), type);
+  const value = parseExpression(text, scope);
+  // To Spark, a string that is stored in a variant stays a string.
+  return (scope.dialect === "spark" && type.kind === "variant" ? castExplicitly : castTo)(value, type);
 }
 
 /** Reads an expression of any type. */

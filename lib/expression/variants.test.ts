@@ -44,6 +44,8 @@ test.each([
 test("an assignment takes a string as JSON text", async () => {
   const value = toSql(parseAssignment("text", { target }, target[0].type));
   expect(await resultOf(`${value} = ${toSql(parseExpression("parse_json('[1]')", {}))}`)).toBe("true");
+  const bySpark = toSql(parseAssignment("text", { target, dialect: "spark" }, target[0].type));
+  expect(await resultOf(`${bySpark} = ${toSql(parseExpression(`parse_json('"[1]"')`, {}))}`)).toBe("true");
 });
 
 test.each([
@@ -59,6 +61,7 @@ test.each([
   ["variant_get(v, text)", "a literal string for its path"],
   ["variant_get(v, '$', 'integral')", "unknown type integral"],
   ["v::map<int, int>", "cannot be cast to map<int, int>"],
+  ["to_variant_object(named_struct('metadata', X'010000', 'typed_value', 1))", "it is a shredded variant"],
   ["CAST(t AS variant)", "Spark cannot read a variant that holds a time"],
   ["CAST(array(text) AS array<variant>)", "only of a whole value"],
 ])("%s is refused", (text, message) => expect(() => parseExpression(text, { target })).toThrow(message));

@@ -61,6 +61,9 @@ export function toJson([variant]: Operands, name: string): Expression {
 
 export function whyNotInVariant(type: DataType): string | undefined {
   if (NEVER_WRITTEN.includes(type.kind)) return `Spark cannot read a variant that holds a ${type.kind}`;
+  const names = childrenOf(type).map(({ name }) => name);
+  if (names.includes("metadata") && names.includes("typed_value"))
+    return "it is a shredded variant, which is taken only from Parquet that marks it as one";
   if (type.kind === "map" && type.key.type.kind !== "string") return "the keys in a variant are strings";
   return childrenOf(type)
     .map((child) => whyNotInVariant(child.type))

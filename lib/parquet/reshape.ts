@@ -113,9 +113,7 @@ function editSchema(
   const { element, children } = node;
   const [id, repetition] = [element.number(ELEMENT.id) ?? -1, repetitionOf(node)];
   const names = [...parents, element.text(ELEMENT.name) ?? ""];
-  if (shape.variants.has(pathKey(names))) markVariant(element);
-  const mustBeRequired = shape.variants.has(pathKey(parents)) ? names.join(".") : shape.required.get(id);
-  const name = repetition === REPETITION.optional ? mustBeRequired : undefined;
+  const name = repetition === REPETITION.optional ? shape.required.get(id) : undefined;
   const top = above.levels.at(-1) as number;
   let { levels } = above;
   if (name !== undefined) {
@@ -123,6 +121,7 @@ function editSchema(
     levels = [...levels.slice(0, -1), name, top];
   } else if (repetition !== REPETITION.required) levels = [...levels, top + 1];
   const own = { isRepeated: above.isRepeated || repetition === REPETITION.repeated, levels };
+  if (shape.variants.has(pathKey(names))) return editVariant(node, own, repetition === REPETITION.required);
   if (children.length > 0) return children.flatMap((child) => editSchema(child, shape, own, names));
 
   const fixedLength = shape.fixedLengths.get(id);
@@ -131,6 +130,24 @@ function editSchema(
   element.setNumber(ELEMENT.physicalType, I32, PHYSICAL.fixed);
   element.setNumber(ELEMENT.length, I32, fixedLength);
   return [{ ...own, fixedLength }];
+}
+
+/** Binaries that are NULL stand for a variant that is. */
+function editVariant(
+  node: SchemaNode,
+  { isRepeated, levels }: Omit<Change, "fixedLength">,
+  wasRequired: boolean,
+): (Change | undefined)[] {
+  markVariant(node.element);
+  for (const { element } of node.children) element.setNumber(ELEMENT.repetition, I32, REPETITION.required);
+  // The one level of its optional binaries becomes that of the group, so their pages stay as they are.
+  if (wasRequired) node.element.setNumber(ELEMENT.repetition, I32, REPETITION.optional);
+  const isSame = wasRequired && levels.at(-1) === levels.length - 1;
+  const [absent, top] = [levels.at(wasRequired ? -1 : -2) as number | string, levels.at(-1) as number];
+  const edited = [...levels.slice(0, -1), absent, wasRequired ? top + 1 : top];
+  return node.children.map(() =>
+    isSame ? undefined : { isRepeated, levels: edited, fixedLength: undefined },
+  );
 }
 
 async function writeRowGroup(

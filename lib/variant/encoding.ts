@@ -1,4 +1,4 @@
-import { LIMITS } from "../config/limits.ts";
+import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError, unsupported } from "../errors.ts";
 
 // Parquet's binary encoding of a variant. One value has many: the dictionary, the widths of offsets and the order of
@@ -37,8 +37,14 @@ export function keyText(key: Key): string {
   return NOT_ASCII.test(key) ? Buffer.from(key, "latin1").toString() : key;
 }
 
-export function sortedEntries(object: ReadonlyMap<Key, Tree>): [Key, Tree][] {
-  return [...object].sort((left, right) => (left[0] < right[0] ? -1 : 1));
+export function sortedEntries(object: ReadonlyMap<Key, Tree>): Iterable<[Key, Tree]> {
+  let last: Key | undefined;
+  for (const key of object.keys()) {
+    if (last !== undefined && key < last)
+      return [...object].sort((left, right) => (left[0] < right[0] ? -1 : 1));
+    last = key;
+  }
+  return object;
 }
 
 export function damaged(problem: string): LakegateError {
@@ -48,6 +54,10 @@ export function damaged(problem: string): LakegateError {
 export function assertDepth(depth: number): void {
   if (depth <= LIMITS.variantDepth) return;
   throw new LakegateError("LIMIT_EXCEEDED", `a variant is nested deeper than ${LIMITS.variantDepth} levels`);
+}
+
+export function assertPartCount(count: number): void {
+  assertWithin(count, LIMITS.variantParts, "or more members and elements in one variant");
 }
 
 export function decode({ metadata, value }: Variant): Tree {
@@ -115,6 +125,7 @@ export class Decoder {
   readonly #bytes: Buffer;
   /** Offsets could lead to one part many times, and a few bytes would then stand for a vast value. */
   #unread: number;
+  #partCount = 0;
 
   constructor(dictionary: Dictionary, value: Buffer) {
     this.#dictionary = dictionary;
@@ -133,6 +144,8 @@ export class Decoder {
     assertDepth(depth + 1);
     const container = this.#container(at, header);
     this.#take(at, container.values);
+    this.#partCount += container.count;
+    assertPartCount(this.#partCount);
     const parts: Tree[] = [];
     for (let index = 0; index < container.count; index++)
       parts.push(this.tree(this.#valueAt(container, index), depth + 1));

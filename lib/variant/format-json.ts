@@ -14,7 +14,8 @@ export type Style = "spark" | "exact";
 export function formatJson(tree: Tree, style: Style): string {
   if (Array.isArray(tree)) return `[${tree.map((element) => formatJson(element, style)).join()}]`;
   if (tree instanceof Map) {
-    const members = sortedEntries(tree).map(
+    const members = Array.from(
+      sortedEntries(tree),
       ([key, member]) => `${quote(keyText(key))}:${formatJson(member, style)}`,
     );
     return `{${members.join()}}`;
@@ -58,6 +59,7 @@ function javaText(value: number): string {
 
 /** Spark's escapes have capital digits. */
 function quote(text: string): string {
+  if (/^[ !#-[\]-~]*$/.test(text)) return `"${text}"`;
   const json = JSON.stringify(text);
   return json.includes("\\u")
     ? json.replace(/\\(?:u(....)|.)/g, (whole, code?: string) => (code ? `\\u${code.toUpperCase()}` : whole))

@@ -69,7 +69,7 @@ const DEFINITIONS: { [Name in keyof Settings]: Definition<Name> } = {
       structValue({ key: blobValue(Buffer.from(key, "latin1")), value: toValue(encode(part)) });
     if (of === "array" && Array.isArray(tree)) return listValue(tree.map((part) => entry("", part)));
     if (of !== "array" && tree instanceof Map)
-      return listValue(sortedEntries(tree).map(([key, part]) => entry(key, part)));
+      return listValue(Array.from(sortedEntries(tree), ([key, part]) => entry(key, part)));
     return mayFail && !(tree instanceof Buffer && tree.equals(VARIANT_NULL))
       ? cannotCast(tree, `${of === "array" ? "an" : "a"} ${of}`)
       : null;

@@ -2,7 +2,16 @@ import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
 import { shorten } from "../expression/inspect.ts";
 import { DOUBLE, MAX_PRECISION } from "../expression/types.ts";
-import { assertDepth, encode, type Key, keyText, type Tree, toKey, type Variant } from "./encoding.ts";
+import {
+  assertDepth,
+  assertPartCount,
+  encode,
+  type Key,
+  keyText,
+  type Tree,
+  toKey,
+  type Variant,
+} from "./encoding.ts";
 import { writeDecimal, writePrimitive, writeString, writeWhole } from "./primitives.ts";
 
 // JSON.parse would round numbers, and take a repeated key without a word.
@@ -38,6 +47,7 @@ class JsonReader {
   readonly #text: string;
   readonly #reason: LakegateError["reason"];
   #at = 0;
+  #partCount = 0;
 
   constructor(text: string, reason: LakegateError["reason"]) {
     this.#text = text;
@@ -51,6 +61,7 @@ class JsonReader {
   }
 
   #value(depth: number): Tree {
+    assertPartCount(this.#partCount++);
     const first = this.#peek();
     if (first === '"') return writeString(Buffer.from(this.#string()));
     if (first === "{" || first === "[") {

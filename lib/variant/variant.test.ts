@@ -154,6 +154,7 @@ test.each([
   [bare("fc"), "variant primitive type 63 is not supported"],
   [bare("18 01"), "cut short"],
   [bare("13 ffffffff"), "cut short"],
+  [bare(`13 01127a00 ${"00".repeat(8_000_003)}`), "8000001 or more members and elements in one variant"],
   [bare("02 01 00 00 01 00"), "a key is not in its dictionary"],
   [bytes("01 02 00 01 02 61 61", "02 02 00 01 00 01 02 00 00"), "a key twice"],
   // Each array has the next one twice, so these bytes would stand for 2^60 values.

@@ -13,6 +13,7 @@ import {
   type TestTable,
 } from "../support/lake.ts";
 import { alter, changes, erase, optimize, range, revert } from "../support/lifecycle.ts";
+import { writeOrc } from "../support/orc-avro.ts";
 import { duckdb } from "../support/patches.ts";
 import { python } from "../support/python.ts";
 import { fromTable } from "../support/transactions.ts";
@@ -246,6 +247,26 @@ describe("other writers' files", () => {
     expect(await Promise.all(paths.map(read))).toEqual([await read(path), await read(path)]);
   });
 
+  test("an ORC file's variants keep their bytes in Parquet", async () => {
+    const table = await tableOf(ICEBERG_3);
+    const rows = [
+      [1, OBJECT],
+      [2, null],
+      [3, null],
+    ];
+    await writeOrc(
+      join(table.location, "a.orc"),
+      "id bigint, v struct<metadata: binary, value: binary>",
+      rows,
+    );
+    await table.commit({ fragments: [fragment.add("a.orc")] });
+    await table.delete("id = 3 AND v:a IS NULL");
+    expect(await storedBytes(table)).toEqual([
+      [1, Object.values(OBJECT)],
+      [2, null],
+    ]);
+  });
+
   test("a file that some reader would fail on is refused", async () => {
     const table = await tableOf();
     const problemOf = async (to: TestTable, typed: string | undefined, group: object) => {
@@ -357,6 +378,57 @@ test("an erasure leaves no trace of a variant's keys or values", async () => {
     await python.traces(table.location, "key-of-ann"),
   ]).toEqual([[], []]);
   expect(await decoded(table)).toEqual([{ b: 2 }]);
+});
+
+test.each([DELTA_COPY, ICEBERG_3])(
+  "$name: partitions, sorting, NOT NULL and a wider sibling leave variants as they are",
+  async (kind) => {
+    const table = await tableOf(kind, [], {
+      schema: `${schema}, part int, s struct<n: int, x: variant not null>`,
+      partitionBy: ["part"],
+      properties:
+        kind.format === "delta"
+          ? { "delta.enableTypeWidening": "true", "delta.columnMapping.mode": "name" }
+          : {},
+    });
+    const rows = [
+      [1, null, 1, null],
+      [2, "null", 2, { n: 1, x: "null" }],
+      [3, "3", 1, { n: 2, x: "[]" }],
+    ];
+    await appendJson(table, rows);
+    expect((await refusal(appendJson(table, [[4, "4", 1, { n: 1, x: null }]]))).message).toContain(
+      'NOT NULL of s fails for the row {"id":4,"v":4,',
+    );
+    await alter(table, [{ widenColumn: { column: "s", type: "struct<n: bigint, x: variant>" } }]);
+    await optimize(table, { zorderBy: ["id", "s.n"] });
+    expect(await table.scan()).toEqual(rows);
+    const [path] = await pathsOf(table);
+    expect(
+      await duckdb(
+        `SELECT DISTINCT repetition_type FROM parquet_schema('${path}') WHERE name IN ('metadata', 'value')`,
+      ),
+    ).toEqual([["REQUIRED"]]);
+  },
+);
+
+test("a column's pages keep the table's codec, and a constraint may look into a variant", async () => {
+  const table = await tableOf(
+    DELTA_COPY,
+    [
+      [1, '{"n":1}'],
+      [2, null],
+    ],
+    {
+      properties: {
+        "delta.parquet.compression.codec": "zstd",
+        "delta.constraints.small": "coalesce(v:n::int, 0) < 10",
+      },
+    },
+  );
+  const [path] = await pathsOf(table);
+  expect(await duckdb(`SELECT DISTINCT compression FROM parquet_metadata('${path}')`)).toEqual([["ZSTD"]]);
+  expect((await refusal(appendJson(table, [[3, '{"n":10}']]))).reason).toBe("CONSTRAINT_VIOLATED");
 });
 
 test("the type comes with its Delta feature, and needs Iceberg's version 3", async () => {

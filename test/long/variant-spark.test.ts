@@ -129,16 +129,14 @@ test.each([DELTA_COPY, ICEBERG_3])(
   },
 );
 
-test.each(["orc", "avro"])(
-  "variants in Iceberg's %s files are read, and rewritten as Parquet",
-  async (encoding) => {
-    const properties = { ...propertiesOf(ICEBERG_3, false), "write.format.default": encoding };
-    const { table, run } = await sparkTable(ICEBERG_3, `$options AS ${rowsFrom(0)}`, properties);
-    expect((await table.files()).map(({ path }) => path.split(".").at(-1))).toEqual([encoding]);
-    const before = await run(READ);
-    await churn(table, async (edits) => expect(await run(READ)).toEqual(edited(before, edits)));
-  },
-);
+// Spark cannot write a variant as ORC.
+test("variants in Iceberg's Avro files are read, and rewritten as Parquet", async () => {
+  const properties = { ...propertiesOf(ICEBERG_3, false), "write.format.default": "avro" };
+  const { table, run } = await sparkTable(ICEBERG_3, `$options AS ${rowsFrom(0)}`, properties);
+  expect((await table.files()).map(({ path }) => path.split(".").at(-1))).toEqual(["avro"]);
+  const before = await run(READ);
+  await churn(table, async (edits) => expect(await run(READ)).toEqual(edited(before, edits)));
+});
 
 test("shredded dates in Spark's legacy calendar keep their days", async () => {
   const { table, run } = await sparkTable(

@@ -36,6 +36,6 @@ export const JSON_VALUES = [
 
 /** Appends rows whose variants are JSON text. `schema` is the table's with strings in their place. */
 export async function appendJson(table: TestTable, rows: readonly (readonly unknown[])[], more = {}) {
-  const input = await table.input(rows, table.schema.replaceAll("variant", "string"));
+  const input = await table.input(rows, table.schema.replace(/variant( not null)?/g, "string"));
   return table.lake.client.statements.append({ table: table.name, rows: input, ...more });
 }

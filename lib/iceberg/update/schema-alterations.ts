@@ -143,6 +143,7 @@ function assertUnused(metadata: TableMetadata, column: FieldJson): void {
 /** `wanted` has the column's shape, and each primitive in it is the same or wider. */
 function widened(column: FieldJson, wanted: DataType): TypeJson {
   const { name, type } = column;
+  if (type === "variant" && wanted.kind === type) return type;
   const from = primitiveOf(type);
   if (from && isPrimitive(wanted)) {
     const json = typeToJson(wanted);

@@ -86,9 +86,10 @@ function copySql(
     ),
   ];
   const renamed = fields.map((field) => columnName(field));
+  // A variant comes out optional by itself.
   const declared = fields.map(
     (field) =>
-      `${required.includes(field) ? columnName(field) : `CASE WHEN _always THEN ${columnName(field)} END`} AS ${nameOf(field)}`,
+      `${required.includes(field) || field.type.kind === "variant" ? columnName(field) : `CASE WHEN _always THEN ${columnName(field)} END`} AS ${nameOf(field)}`,
   );
   const proofs = required.map((field) => `${columnName(field)} IS NOT NULL`);
   return `

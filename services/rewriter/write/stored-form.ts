@@ -2,7 +2,7 @@ import { sqlIdentifier, sqlString } from "../../../lib/duckdb/sql.ts";
 import { pathKey, type Shape } from "../../../lib/parquet/reshape.ts";
 import { childrenOf, type DataType, type Field, physicalName } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import { columnName, containsType, mapVariants, rebuild } from "../columns.ts";
+import { columnName, containsType, mapVariants, memberOf, packStruct, rebuild } from "../columns.ts";
 
 /** The columns that a new data file holds. */
 export function storedFields(layout: Layout): Field[] {
@@ -12,11 +12,19 @@ export function storedFields(layout: Layout): Field[] {
 
 /** The select list that gives `fields` their physical names, at every depth. */
 export function storedColumns(layout: Layout, fields: readonly Field[]): string[] {
-  // A variant's binaries are in the order of the format's own writer, so that a patch can copy that writer's chunks.
-  const valueFirst = (sql: string): string => `CAST(${sql} AS STRUCT("value" BLOB, metadata BLOB))`;
-  const ordered = (field: Field): string =>
-    layout.fileRules === "spark" ? mapVariants(columnName(field), field.type, valueFirst) : columnName(field);
-  return fields.map((field) => `${physical(field, ordered(field))} AS ${sqlIdentifier(physicalName(field))}`);
+  return fields.map(
+    (field) =>
+      `${physical(field, withStoredVariants(layout, field))} AS ${sqlIdentifier(physicalName(field))}`,
+  );
+}
+
+/** A variant's binaries get the order of the format's own writer, so that a patch can copy that writer's chunks. */
+function withStoredVariants({ fileRules }: Layout, field: Field): string {
+  const names = fileRules === "spark" ? ["value", "metadata"] : ["metadata", "value"];
+  const binaries = (sql: string): string => packStruct(names.map((name) => [name, memberOf(sql, name)]));
+  // DuckDB declares a column required that is never NULL, and `reshape` then need not touch its pages.
+  if (field.type.kind === "variant") return binaries(columnName(field));
+  return mapVariants(columnName(field), field.type, binaries);
 }
 
 function physical(field: Field, sql: string): string {
@@ -42,10 +50,9 @@ function isVoid({ type }: Field): boolean {
 const MAX_WHOLE_BOUND_BYTES = 256;
 
 /**
- * What must change in a file of DuckDB's: its variants, and more for Iceberg's readers.
- * To PyIceberg, `fixed(n)` is a type of its own, and a
- * NULL struct must not make a required member NULL; elsewhere, every engine reads an optional field as a required
- * one. Spark orders UUIDs as signed numbers, so their bounds would make it skip rows.
+ * What must change in a file of DuckDB's: its variants, and more for Iceberg's readers. To PyIceberg, `fixed(n)` is a
+ * type of its own, and a NULL struct must not make a required member NULL; elsewhere, every engine reads an optional
+ * field as a required one. Spark orders UUIDs as signed numbers, so their bounds would make it skip rows.
  */
 export function exactShape(layout: Layout, fields: readonly Field[]): Shape | undefined {
   const variants = new Set(fields.flatMap((field) => variantPaths(field.type, [physicalName(field)])));
