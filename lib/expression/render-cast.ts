@@ -6,25 +6,29 @@ import { toVariant, variantCall } from "../variant/sql.ts";
 import { BINARY, isBytes, isInteger, isSameType, isTemporal } from "./types.ts";
 import { isEncodedVariant } from "./variants.ts";
 
-/** SQL for a checked cast. Where DuckDB's own CAST differs from Spark's, this follows Spark. */
-export function renderCast(value: string, from: DataType, to: DataType): string {
+/**
+ * SQL for a checked cast. Where DuckDB's own CAST differs from Spark's, this follows Spark. An error may name the
+ * `column` that the value is in.
+ */
+export function renderCast(value: string, from: DataType, to: DataType, column?: string): string {
   if (isSameType(from, to)) return value;
   if (from.kind === "void") return sqlLiteral(null, to);
   const plain = (inner: string): string => `CAST(${inner} AS ${sqlType(to)})`;
   if (to.kind === "variant") {
-    if (from.kind === "string") return variantCall("parsed", value, { reason: "SCHEMA_MISMATCH" });
+    if (from.kind === "string") return variantCall("parsed", value, { reason: "SCHEMA_MISMATCH", column });
     // A cast of a struct goes by its members' names.
     return isEncodedVariant(from) ? variantCall("checked", plain(value), {}) : toVariant(value, from);
   }
-  if (from.kind === "struct" && to.kind === "struct") return plain(castStruct(value, from.fields, to.fields));
+  if (from.kind === "struct" && to.kind === "struct")
+    return plain(castStruct(value, from.fields, to.fields, column));
   if (from.kind === "array" && to.kind === "array") {
     return plain(
-      `list_transform(${value}, lambda item: ${renderCast("item", from.element.type, to.element.type)})`,
+      `list_transform(${value}, lambda item: ${renderCast("item", from.element.type, to.element.type, column)})`,
     );
   }
   if (from.kind === "map" && to.kind === "map") {
     const key = renderCast("struct_extract(entry, 'key')", from.key.type, to.key.type);
-    const item = renderCast("struct_extract(entry, 'value')", from.value.type, to.value.type);
+    const item = renderCast("struct_extract(entry, 'value')", from.value.type, to.value.type, column);
     const entries = `list_transform(map_entries(${value}), lambda entry: {'key': ${key}, 'value': ${item}})`;
     return plain(`map_from_entries(${entries})`);
   }
@@ -42,12 +46,17 @@ export function renderCast(value: string, from: DataType, to: DataType): string 
   return plain(value);
 }
 
-function castStruct(value: string, given: readonly Field[], wanted: readonly Field[]): string {
+function castStruct(
+  value: string,
+  given: readonly Field[],
+  wanted: readonly Field[],
+  column?: string,
+): string {
   const from = (whole: string): string => {
     const members = wanted.map((field) => {
       const source = findField(given, field.name);
       const member = source
-        ? renderCast(`struct_extract(${whole}, ${sqlString(source.name)})`, source.type, field.type)
+        ? renderCast(`struct_extract(${whole}, ${sqlString(source.name)})`, source.type, field.type, column)
         : sqlLiteral(field.writeDefault ?? null, field.type);
       return `${sqlIdentifier(field.name)} := ${member}`;
     });

@@ -1,7 +1,7 @@
 import { bind } from "../duckdb/functions.ts";
 import { sqlString } from "../duckdb/sql.ts";
 import { sqlLiteral, sqlUnnest } from "../duckdb/types.ts";
-import type { DataType, Field } from "../table/schema.ts";
+import { type DataType, type Field, pathName } from "../table/schema.ts";
 import type { Value } from "../table/value.ts";
 import { renderArithmetic } from "./render-arithmetic.ts";
 import { renderCall } from "./render-call.ts";
@@ -39,8 +39,15 @@ export function render(expression: Expression, nameOf: (field: Field, side: Side
         return `(${sql(node.operand)} IS NULL)`;
       case "negate":
         return bind({ v: sql(node.operand) }, "- v");
-      case "cast":
-        return renderCast(sql(node.operand), node.operand.type, node.type);
+      case "cast": {
+        const { operand } = node;
+        return renderCast(
+          sql(operand),
+          operand.type,
+          node.type,
+          operand.kind === "column" ? pathName(operand.path) : undefined,
+        );
+      }
       case "compare":
         return `(${sql(node.left)} ${node.operator.toUpperCase()} ${sql(node.right)})`;
       case "arithmetic":

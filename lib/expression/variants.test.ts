@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { DuckDBStructVector } from "@duckdb/node-api";
+import { expect, test, vi } from "vitest";
 import { toSql, useDatabase } from "../../test/support/expressions.ts";
 import { parseSchema } from "./ddl.ts";
 import { formatExpression } from "./inspect.ts";
@@ -65,6 +66,25 @@ test.each([
   ["CAST(t AS variant)", "Spark cannot read a variant that holds a time"],
   ["CAST(array(text) AS array<variant>)", "only of a whole value"],
 ])("%s is refused", (text, message) => expect(() => parseExpression(text, { target })).toThrow(message));
+
+test("other work gets its turn between the chunks of a long query", async () => {
+  const chunks = 40;
+  const parsed = toSql(parseExpression("parse_json(text)", { target }));
+  const many = `(SELECT '[' || range || ']' AS text FROM range(${(chunks / 4) * 2048}))`;
+  // Counted in turns of the event loop during which a chunk was parsed.
+  let [turns, isDone] = [0, false];
+  const spy = vi.spyOn(DuckDBStructVector.prototype, "flush");
+  const watch = () => {
+    turns += Math.sign(spy.mock.calls.length);
+    spy.mockClear();
+    if (!isDone) setImmediate(watch);
+  };
+  watch();
+  await Promise.all([1, 2, 3, 4].map(() => query(`SELECT count(${parsed}) FROM ${many}`)));
+  isDone = true;
+  spy.mockRestore();
+  expect(turns).toBeGreaterThanOrEqual(chunks / 8);
+});
 
 test("a path is shown as it can be written", () => {
   const shown = formatExpression(parseExpression("v:a[0]['b c']::int", { target }));

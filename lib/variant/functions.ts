@@ -1,6 +1,7 @@
 import {
   ANY,
   BLOB,
+  BOOLEAN,
   blobValue,
   type DuckDBConnection,
   DuckDBScalarFunction,
@@ -30,7 +31,7 @@ import {
 import { formatJson } from "./format-json.ts";
 import { identityOf } from "./identity.ts";
 import { encodeNew, parseJson } from "./parse-json.ts";
-import { FUNCTION_PREFIX, failureText, type Settings } from "./sql.ts";
+import { FUNCTION_PREFIX, failureText, type Settings, TURN_FUNCTION } from "./sql.ts";
 import { bytesAt, treeAt, unshreddedAt, variantAt } from "./vectors.ts";
 
 // DuckDB's own VARIANT takes a variant null for NULL and 1 for 1.0, so a query holds a variant as its two binaries,
@@ -76,13 +77,17 @@ const DEFINITIONS: { [Name in keyof Settings]: Definition<Name> } = {
   }),
   parsed: {
     returns: VARIANT,
-    compute(vector, row, { reason }) {
+    compute(vector, row, { reason, column }) {
       const text = bytesAt(vector, row)?.toString();
       try {
         return text === undefined ? null : toValue(parseJson(text, reason ?? "BAD_EXPRESSION"));
       } catch (error) {
-        if (reason === undefined && error instanceof LakegateError) return null;
-        throw error;
+        if (!(error instanceof LakegateError)) throw error;
+        if (reason === undefined) return null;
+        if (column === undefined) throw error;
+        throw new LakegateError(error.reason, `the column ${column}: ${error.detail}`, {
+          metadata: { column },
+        });
       }
     },
   },
@@ -104,10 +109,19 @@ const DEFINITIONS: { [Name in keyof Settings]: Definition<Name> } = {
 
 /** They then serve every connection of its database. */
 export function registerVariantFunctions(connection: DuckDBConnection): void {
+  // Nothing reads its result.
+  connection.registerScalarFunction(
+    DuckDBScalarFunction.create({
+      name: TURN_FUNCTION,
+      parameterTypes: [BOOLEAN],
+      returnType: BOOLEAN,
+      mainFunction() {},
+    }),
+  );
   for (const [name, { returns, compute }] of Object.entries(DEFINITIONS)) {
     const scalarFunction = DuckDBScalarFunction.create({
       name: `${FUNCTION_PREFIX}${name}`,
-      parameterTypes: [ANY, VARCHAR],
+      parameterTypes: [ANY, VARCHAR, BOOLEAN],
       returnType: returns,
       specialHandling: true,
       mainFunction(info, input, output) {

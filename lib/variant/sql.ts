@@ -11,6 +11,11 @@ import type { ShreddedVariant } from "./vectors.ts";
 // SQL for variants, over the functions of functions.ts.
 
 export const FUNCTION_PREFIX = "lakegate_variant_";
+/**
+ * Node runs the waiting calls of one function back to back, and DuckDB's threads would see to it that one always
+ * waits. So each chunk of rows first passes this function, which does nothing, and other requests get their turn.
+ */
+export const TURN_FUNCTION = "lakegate_turn";
 
 /** By function. */
 export interface Settings {
@@ -26,7 +31,7 @@ export interface Settings {
   /** Gives a list of keys and variants. */
   entries: { path: Path; of: "array" | "map" | "struct"; mayFail: boolean };
   /** Takes JSON text. Without a reason to fail with, what is not JSON gives NULL. */
-  parsed: { reason?: "BAD_EXPRESSION" | "SCHEMA_MISMATCH" };
+  parsed: { reason?: "BAD_EXPRESSION" | "SCHEMA_MISMATCH"; column?: string | undefined };
   converted: { type: DataType };
   unshredded: ShreddedVariant;
 }
@@ -36,7 +41,8 @@ export function variantCall<Name extends keyof Settings>(
   value: string,
   settings: Settings[Name],
 ): string {
-  return `${FUNCTION_PREFIX}${name}(${value}, ${sqlString(JSON.stringify(settings))})`;
+  const call = `${FUNCTION_PREFIX}${name}(given, ${sqlString(JSON.stringify(settings))}, ${TURN_FUNCTION}(given IS NULL))`;
+  return bind({ given: value }, call);
 }
 
 export function variantJson(variant: string, style: Style): string {

@@ -49,7 +49,7 @@ export function explain(error: unknown, workspace: Workspace, ifDamaged: Reason)
 
   const ofVariant = variantFailure(messageOf(error));
   if (ofVariant?.reason === "BAD_EXPRESSION") return failure(ofVariant.reason, ofVariant.detail, ON_A_VALUE);
-  if (ofVariant?.reason === "SCHEMA_MISMATCH") return failure(ofVariant.reason, ofVariant.detail, NOT_JSON);
+  if (ofVariant?.reason === "SCHEMA_MISMATCH") return quoting(ofVariant, NOT_JSON);
   if (ofVariant?.reason === "TABLE_CORRUPT") return new LakegateError(ifDamaged, ofVariant.detail);
   if (ofVariant) return ofVariant;
   const [, feature, refusal] = REFUSED.exec(message) ?? [];

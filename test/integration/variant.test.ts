@@ -457,7 +457,7 @@ test("what would compare variants is refused, and so is text that is not JSON", 
     [() => table.update("true", { v: "parse_json('{')" }), /^BAD_EXPRESSION: not JSON/],
     [
       () => appendJson(table, [[2, "plain"]]),
-      /^SCHEMA_MISMATCH: the column v .* the value plain: its text must be JSON/,
+      /^SCHEMA_MISMATCH: the column v: not JSON.* found "plain" \(at character 1\)/,
     ],
     [() => appendJson(table, [[2, '{"a":1,"a":2}']]), /^SCHEMA_MISMATCH.*the key "a" occurs twice/],
     [

@@ -3,7 +3,7 @@ import { or } from "../../../lib/expression/build.ts";
 import { referencedFields } from "../../../lib/expression/inspect.ts";
 import type { Expression } from "../../../lib/expression/tree.ts";
 import { NO_POSITIONS, type Positions, union } from "../../../lib/table/positions.ts";
-import { type Field, isPrimitive } from "../../../lib/table/schema.ts";
+import { type Field, holdsVariant, isPrimitive } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Read, TableRows } from "../../../lib/tasks/rows.ts";
 import { inKeySet, readCarried } from "../carried.ts";
@@ -115,8 +115,11 @@ async function tellingFields(
   );
   const enough =
     TELLING_BYTES_PER_ROW * sumBy((await columnSizes(workspace, layout, file)).rowCounts, Number);
+  // A variant takes far longer to hash than its size says, so it serves only where there is nothing else.
+  const hasOthers = layout.fields.some(({ type }) => !holdsVariant(type));
   const columns = layout.fields
     .map((field, index) => ({ field, bytes: sizes[index] ?? 0 }))
+    .filter(({ field }) => !hasOthers || !holdsVariant(field.type))
     .sort((left, right) => left.bytes - right.bytes);
   const single = columns.find(({ bytes }) => bytes >= enough);
   if (single) return [single.field];

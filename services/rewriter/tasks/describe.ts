@@ -79,9 +79,8 @@ async function assertKeepsValues(
   if (!changed) return;
   const { column, type } = present(risks[Number(changed[1])], "a test that failed");
   const problem = `the column ${column} is ${formatType(type)}, which cannot hold`;
-  const value = childrenOf(target.type).length === 0 ? `the value ${changed[0]}` : `a value in ${changed[0]}`;
-  const cause = type.kind === "variant" ? ": its text must be JSON" : "";
-  throw quoting(mismatch(`${problem} ${value}${cause}`, { column }), `${problem} one of the values${cause}`);
+  const value = isPrimitive(target.type) ? `the value ${changed[0]}` : `a value in ${changed[0]}`;
+  throw quoting(mismatch(`${problem} ${value}`, { column }), `${problem} one of the values`);
 }
 
 /** A column, or a part of one, that may not hold a value. `test` is true if it cannot hold one of `sql`'s. */
@@ -108,7 +107,6 @@ function risksOf(from: DataType, { type: to }: Field, column: string): Risk[] {
 }
 
 function changesValue(sql: string, from: DataType, to: DataType): string | undefined {
-  if (from.kind === "string" && to.kind === "variant") return `NOT json_valid(${sql})`;
   const isTemporal = ({ kind }: DataType): boolean => kind === "date" || kind.startsWith("timestamp");
   const areNumbers = NUMBERS.has(from.kind) && NUMBERS.has(to.kind);
   if (sqlType(from) === sqlType(to) || !(areNumbers || (isTemporal(from) && isTemporal(to))))
