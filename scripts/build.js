@@ -67,6 +67,9 @@ function compile() {
     run("tsc");
     chmodSync(readJson("package.json").bin.lakegate, 0o755);
   });
+  unlessCurrent("dist/console", ["clients/console", "lib", "scripts/bundle-console.js", "package.json"], () =>
+    run("node", "scripts/bundle-console.js"),
+  );
 }
 
 const steps = [install, generate, compile];

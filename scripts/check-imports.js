@@ -12,6 +12,8 @@ const MAY_IMPORT = {
   "services/": ["lib/"],
   "lib/": [],
   "clients/typescript/": ["lib/gen/"],
+  // It knows the server only by the public API. The rest is text and arithmetic that need no Node.
+  "clients/console/": ["lib/gen/", "lib/collections.ts", "lib/conflict-words.ts", "lib/words.ts"],
 };
 
 /** The coordinator's folders, from the top. Each imports only those below it, and only the first two know protos. */
@@ -60,10 +62,10 @@ function brokenRule(file, target) {
 }
 
 process.chdir(process.argv[2] ?? fileURLToPath(new URL("..", import.meta.url)));
-const files = ["cli", "clients/typescript", "lib", "services"]
+const files = ["cli", "clients/console", "clients/typescript", "lib", "services"]
   .filter(existsSync)
   .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`))
-  .filter((path) => /\.[cm]?[jt]s$/.test(path) && !path.endsWith(".test.ts"));
+  .filter((path) => /\.[cm]?[jt]sx?$/.test(path) && !path.endsWith(".test.ts"));
 
 const importsOf = new Map(
   files.map((file) => [

@@ -37,7 +37,7 @@ start_server() {
   node_modules/.bin/lakegate serve --listen 127.0.0.1:0 --http 127.0.0.1:0 >serve.out 2>serve.err &
   server=$!
   local deadline=$((SECONDS + START_SECONDS))
-  until grep -q "gRPC on" serve.out; do
+  until grep -q "console is at" serve.out; do
     kill -0 "$server" && [ "$SECONDS" -lt "$deadline" ] || fail "The server did not start: $(cat serve.err)"
     sleep 0.2
   done
@@ -58,8 +58,12 @@ use_installed() {
   echo '{ "private": true, "type": "module" }' >package.json
   npm install "$2" >/dev/null
   [ -f node_modules/lakegate/dist/clients/typescript/index.d.ts ] || fail "The package has no types."
-  expect_output '^row +40 +0 ' node_modules/.bin/lakegate demo
+  expect_output '^row +40 +0 ' env "TMPDIR=$work" node_modules/.bin/lakegate demo
   start_server
+  expect_output '^200 200 200$' node -e '
+    const files = ["", "console/main.js", "console/style.css"];
+    Promise.all(files.map((file) => fetch(process.argv[1] + file))).then((replies) =>
+      console.log(replies.map(({ status }) => status).join(" ")));' "$(sed -n 's/The console is at //p' serve.out)"
   printf 'id;total\n1;19,99\n' >orders.csv
   expect_output '1 row inserted' node_modules/.bin/lakegate create shop.orders --from orders.csv --format iceberg
   expect_output '^1,19\.99$' node_modules/.bin/lakegate scan shop.orders --output csv

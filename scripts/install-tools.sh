@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-tools.sh [ruff | grpcurl | spark | servers | iceberg-kit]...
+# Usage: install-tools.sh [ruff | grpcurl | spark | servers | browser | iceberg-kit]...
 # Installs the heavier test tools (default: all but iceberg-kit) into .tools/. A tool that is up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -47,14 +47,18 @@ install_servers() {
   bash scripts/install-servers.sh
 }
 
+install_browser() {
+  bash scripts/install-browser.sh
+}
+
 install_iceberg-kit() {
   bash scripts/install-iceberg-kit.sh
 }
 
-if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers; fi
+if [ $# -eq 0 ]; then set -- ruff grpcurl spark servers browser; fi
 for tool in "$@"; do
   case $tool in
-    ruff | grpcurl | spark | servers | iceberg-kit) "install_$tool" ;;
-    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark | servers | iceberg-kit]..." >&2; exit 2 ;;
+    ruff | grpcurl | spark | servers | browser | iceberg-kit) "install_$tool" ;;
+    *) echo "Usage: install-tools.sh [ruff | grpcurl | spark | servers | browser | iceberg-kit]..." >&2; exit 2 ;;
   esac
 done

@@ -6,14 +6,15 @@ import { FORMATS, formatOption } from "./create.ts";
 export function registerDemo(program: Command): void {
   program
     .command("demo")
-    .description("race writers on a temporary table, judged first by partition and then by row")
+    .description("race writers, judged by partition and then by row, and leave a warehouse for the console")
     .addOption(formatOption())
+    .option("--serve", "then serve its console, until Ctrl-C, and remove the warehouse")
     .option("--json", "print JSON, for scripts")
-    .addHelpText("after", examples("demo", "demo --format iceberg"))
-    .action((options: { format: keyof typeof FORMATS; json?: boolean }) =>
+    .addHelpText("after", examples("demo", "demo --serve", "demo --format iceberg"))
+    .action((options: { format: keyof typeof FORMATS; json?: boolean; serve?: boolean }) =>
       Run.start(options, async (run) => {
         const { runDemo } = await import("../demo/story.ts");
-        await runDemo(run, FORMATS[options.format], options.json === true);
+        await runDemo(run, FORMATS[options.format], options);
       }),
     );
 }

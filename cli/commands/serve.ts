@@ -2,6 +2,7 @@ import type { Command, Option } from "commander";
 import type { EmbeddedOptions } from "../embedded.ts";
 import { examples } from "../options.ts";
 import { catalogFlags } from "../server/catalogs.ts";
+import { consoleUrl, DEFAULT_HTTP } from "../server/console-url.ts";
 import {
   addFlags,
   countFlag,
@@ -19,8 +20,8 @@ export function registerServe(program: Command): void {
   addFlags(program.command("serve"), {
     "Listening:": [
       flag("--listen <host:port>", "the gRPC address").default("127.0.0.1:50051"),
-      flag("--http <host:port>", "the address of probes, metrics and the REST catalog").default(
-        "127.0.0.1:8181",
+      flag("--http <host:port>", "the address of the console, the REST catalog, probes and metrics").default(
+        DEFAULT_HTTP,
       ),
       countFlag(
         "--stream-idle-seconds <seconds>",
@@ -81,7 +82,9 @@ async function serve(options: EmbeddedOptions, command: Command): Promise<void> 
     httpIsDefault: command.getOptionValueSource("http") === "default",
   });
   const stop = stopRequested();
-  console.log(`Lakegate serves gRPC on ${server.address} and HTTP on ${server.httpAddress}`);
+  console.log(
+    `Lakegate serves gRPC on ${server.address} and HTTP on ${server.httpAddress}\nThe console is at ${consoleUrl(server.httpAddress, options)}`,
+  );
   await stop;
   await server.close();
 }

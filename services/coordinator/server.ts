@@ -11,6 +11,7 @@ import type { Authenticator } from "./api/auth/authenticator.ts";
 import { guard } from "./api/auth/guard.ts";
 import type { BrowserPolicy } from "./api/browsers.ts";
 import { type ClusterOptions, joinCluster } from "./api/cluster/cluster.ts";
+import { consoleFiles } from "./api/console.ts";
 import { Entrance } from "./api/entrance.ts";
 import { type Listener, listenGrpc } from "./api/grpc-server.ts";
 import { listenHttp } from "./api/http-server.ts";
@@ -120,7 +121,7 @@ export async function startCoordinator(
     tls,
     tracing,
     browsers: options.browsers,
-    plugins: { "/iceberg": rest.plugin, "": json },
+    plugins: { "/iceberg": rest.plugin, "": json, "/": consoleFiles },
     isReady: () => grpc !== undefined && !closing.signal.aborted,
   });
   try {

@@ -2,11 +2,12 @@ import { once } from "node:events";
 import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { type AddressInfo, connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { startEmbedded } from "../../cli/embedded.ts";
 import { type CliOptions, runCli, spawnCli } from "../support/cli.ts";
+import { Lake } from "../support/lake.ts";
 import { python } from "../support/python.ts";
 import { projectPath } from "../support/worker.ts";
 
@@ -327,11 +328,20 @@ test("a client command loads neither DuckDB nor the server", async () => {
   ).toBeUndefined();
 });
 
-test("the demo aborts by partition, never by row, and cleans up", async () => {
+test("the demo aborts by partition, never by row, and leaves only a warehouse that is worth a look", async () => {
   const output = await lakegate("demo");
   expect(output).toMatch(/^partition +40 +[1-9]\d* /m);
   expect(output).toMatch(/^row +40 +0 /m);
   expect(output).toMatch(/by writer-1, changed or deleted a row/);
-  expect((await json("demo --format iceberg")).races).toMatchObject([{ aborts: 140 }, { aborts: 0 }]);
-  expect(await readdir(scratch)).toEqual([]);
+  const [, warehouse] = /lakegate serve --warehouse (\S+)/.exec(output);
+  expect(await readdir(scratch)).toEqual([basename(warehouse)]);
+  const left = await Lake.start({ warehouse });
+  const { insight } = left.client;
+  const { rivalries } = await insight.getActivity({ table: "shop.orders" });
+  const tables = ["web.clicks", "finance.invoices", "shop.stock"];
+  const healths = await Promise.all(tables.map((table) => insight.getTableHealth({ table })));
+  await left.stop();
+  await rm(warehouse, { recursive: true });
+  expect(rivalries[0]).toMatchObject({ loser: "refunds", winner: "billing" });
+  expect(healths.map(({ step }) => step)).toEqual(["optimize", "optimize", "vacuum"]);
 });

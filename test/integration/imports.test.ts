@@ -34,6 +34,7 @@ test.each([
 test.each([
   ["lib/a.ts", "services/rewriter/a.ts"],
   ["lib/a.ts", "test/support/a.ts"],
+  ["clients/console/a.tsx", "services/coordinator/api/a.ts"],
   ["services/rewriter/a.js", "cli/main.ts"],
   ["services/rewriter/a.ts", "services/coordinator/a.ts"],
   ["services/coordinator/a.ts", "services/rewriter/a.ts"],

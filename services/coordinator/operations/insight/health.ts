@@ -58,9 +58,11 @@ export async function tableHealth(
     });
 
   const target = layout.targetFileSizeBytes;
-  const packing = isFull
-    ? await unlessRefused("Optimize", rehearseOptimize(table, create(OptimizeRequestSchema), call))
-    : estimateOf(packedBins(snapshot.redirect || snapshot.maintainedUnder ? [] : small, target), target);
+  // Optimize reads the deletes whose rows metadata does not count.
+  const packing =
+    isFull || files.every(isStated)
+      ? await unlessRefused("Optimize", rehearseOptimize(table, create(OptimizeRequestSchema), call))
+      : estimateOf(packedBins(snapshot.redirect || snapshot.maintainedUnder ? [] : small, target), target);
   const rehearsal = create(VacuumRequestSchema, { dryRun: true });
   const freed = isFull ? await unlessRefused("Vacuum", vacuum(catalog, table, rehearsal, call)) : undefined;
   const health = create(GetTableHealthResponseSchema, {
@@ -91,6 +93,10 @@ function sizeOf(objects: readonly { sizeBytes: number }[]): bigint {
   return BigInt(sumBy(objects, ({ sizeBytes }) => sizeBytes));
 }
 
+function isStated(file: DataFile): boolean {
+  return file.rowCount !== undefined && deletedRowCount(file) !== undefined;
+}
+
 /** Where metadata does not tell a file's rows or deletes, they are read, if that is allowed. */
 async function rowsOf(
   table: OpenTable,
@@ -99,8 +105,6 @@ async function rowsOf(
   mayRead: boolean,
   { signal }: Call,
 ): Promise<Figures> {
-  const isStated = (file: DataFile): boolean =>
-    file.rowCount !== undefined && deletedRowCount(file) !== undefined;
   const [stated, uncounted] = [files.filter(isStated), files.filter((file) => !isStated(file))];
   if (uncounted.length > 0 && !mayRead) return {};
   let physical = sumBy(stated, ({ rowCount = 0 }) => rowCount);

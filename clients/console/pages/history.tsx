@@ -1,0 +1,161 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { groupBy, sumBy } from "../../../lib/collections.ts";
+import type { HistoryEntry } from "../../../lib/gen/lakegate/v1/table_pb.ts";
+import { ActionButton } from "../actions/action.tsx";
+import { RestoreDialog, RevertDialog } from "../actions/undo.tsx";
+import { api } from "../api.ts";
+import { FilterForm, VERSION_FIELD } from "../parts/filter-form.tsx";
+import { Card, type Column, Grid, Pager } from "../parts/layout.tsx";
+import { Empty, Loaded } from "../parts/states.tsx";
+import { Instant, Name, number } from "../parts/values.tsx";
+import { keyOf } from "../reads.ts";
+import { amended, tableLink, versionIn } from "../route.ts";
+import type { TabProps } from "./tab.ts";
+
+const PAGE_SIZE = 50;
+const MAX_WRITERS_NAMED = 4;
+
+export function History({ table, target, route }: TabProps) {
+  const fromVersion = versionIn(route.query, "from");
+  // The dialog is kept here, since its row leaves the page as new versions come.
+  const [undoing, setUndoing] = useState<{ Dialog: typeof RevertDialog; entry: HistoryEntry }>();
+  const page = useQuery({
+    queryKey: keyOf(target, "history", fromVersion ?? table.version),
+    queryFn: ({ signal }) =>
+      api.tables.listHistory({ ...target, fromVersion, pageSize: PAGE_SIZE }, { signal }),
+    placeholderData: keepPreviousData,
+  });
+  const columns: Column<HistoryEntry>[] = [
+    {
+      title: "Version",
+      isNumeric: true,
+      cell: ({ version }) => (
+        <a data-row title="See this version's rows" href={tableLink(table.name, "rows", { version })}>
+          {String(version)}
+        </a>
+      ),
+    },
+    { title: "Time", cell: ({ timestamp }) => <Instant time={timestamp} /> },
+    {
+      title: "Operation",
+      cell: ({ operation, transactions }) =>
+        [...new Set(transactions.map((each) => each.operation))].join(", ") || operation,
+    },
+    { title: "Writers", cell: (entry) => <WritersOf entry={entry} /> },
+    rowColumn("Inserted", "rowsInserted", "good"),
+    rowColumn("Updated", "rowsUpdated", ""),
+    rowColumn("Deleted", "rowsDeleted", "bad"),
+    {
+      title: "Files",
+      isNumeric: true,
+      cell: ({ filesAdded, filesRemoved }) => (
+        <span className="quiet">
+          +{number(filesAdded)} −{number(filesRemoved)}
+        </span>
+      ),
+    },
+    {
+      title: "Undo",
+      isNumeric: true,
+      cell: (entry) => (
+        <span className="row-tools">
+          <ActionButton
+            target={target}
+            right="admin"
+            label={`Revert version ${entry.version}`}
+            onClick={() => setUndoing({ Dialog: RevertDialog, entry })}
+          >
+            Revert
+          </ActionButton>
+          <ActionButton
+            target={target}
+            right="admin"
+            label={`Restore version ${entry.version}`}
+            onClick={() => setUndoing({ Dialog: RestoreDialog, entry })}
+          >
+            Restore
+          </ActionButton>
+        </span>
+      ),
+    },
+  ];
+  const newer = (fromVersion ?? table.version) + BigInt(PAGE_SIZE);
+  const isNewest = fromVersion === undefined || fromVersion >= table.version;
+  const fields = { from: { ...VERSION_FIELD, "aria-label": "Start at version", placeholder: "Version" } };
+  return (
+    <Card title="History" tools={<FilterForm route={route} button="Go" fields={fields} />}>
+      <Loaded query={page}>
+        {({ commits, nextPageToken }) => (
+          <>
+            {commits.length > 0 ? (
+              <Grid
+                items={commits}
+                columns={columns}
+                keyOf={({ version }) => version}
+                isChosen={({ version }) => version === fromVersion}
+              />
+            ) : (
+              <Empty
+                title={
+                  fromVersion === undefined
+                    ? "The table has no versions yet"
+                    : "History does not reach back that far"
+                }
+              />
+            )}
+            <Pager
+              links={{
+                Newest: !isNewest && amended(route, { from: undefined }),
+                Newer: newer < table.version && amended(route, { from: newer }),
+                Older: nextPageToken !== "" && amended(route, { from: (commits.at(-1)?.version ?? 1n) - 1n }),
+              }}
+            />
+          </>
+        )}
+      </Loaded>
+      {undoing && (
+        <undoing.Dialog target={target} entry={undoing.entry} onClose={() => setUndoing(undefined)} />
+      )}
+    </Card>
+  );
+}
+
+function rowColumn(
+  title: string,
+  field: "rowsInserted" | "rowsUpdated" | "rowsDeleted",
+  tone: string,
+): Column<HistoryEntry> {
+  return {
+    title,
+    isNumeric: true,
+    cell: ({ transactions }) => {
+      const rows = sumBy(transactions, (each) => Number(each[field]));
+      return rows > 0 && <span className={tone}>{number(rows)}</span>;
+    },
+  };
+}
+
+function WritersOf({ entry: { transactions, engine } }: { entry: HistoryEntry }) {
+  if (transactions.length === 0) return <span className="quiet">{engine || "another engine"}</span>;
+  const writers = [
+    ...groupBy(transactions, ({ writer, principal }) =>
+      writer && principal ? `${writer} (${principal})` : writer || principal,
+    ),
+  ];
+  return (
+    <ul className="inline">
+      {writers.slice(0, MAX_WRITERS_NAMED).map(([name, own]) => (
+        <li key={name}>
+          <Name>{name}</Name>
+          {own.length > 1 && <span className="quiet"> ×{own.length}</span>}
+        </li>
+      ))}
+      {writers.length > MAX_WRITERS_NAMED && (
+        <li className="quiet" title={writers.map(([name]) => name).join(", ")}>
+          {writers.length - MAX_WRITERS_NAMED} more
+        </li>
+      )}
+    </ul>
+  );
+}

@@ -1,0 +1,46 @@
+import type { ComponentProps } from "react";
+import { amended, type Route } from "../route.ts";
+
+interface Props {
+  readonly route: Route;
+  readonly button: string;
+  /** By the parameter that each sets. */
+  readonly fields: Readonly<Record<string, ComponentProps<"input">>>;
+}
+
+export const VERSION_FIELD = {
+  inputMode: "numeric",
+  pattern: "\\d{1,18}",
+  title: "A version's number",
+  size: 10,
+} as const;
+
+/** Puts its fields into the page's address. */
+export function FilterForm({ route, button, fields }: Props) {
+  return (
+    <form
+      key={String(route.query)}
+      className="tools"
+      onSubmit={(event) => {
+        event.preventDefault();
+        const given = [...new FormData(event.currentTarget)].map(([name, value]) => [
+          name,
+          value || undefined,
+        ]);
+        location.assign(amended(route, Object.fromEntries(given)));
+      }}
+    >
+      {Object.entries(fields).map(([name, field]) => (
+        <input
+          key={name}
+          name={name}
+          defaultValue={route.query.get(name) ?? ""}
+          autoComplete="off"
+          spellCheck={false}
+          {...field}
+        />
+      ))}
+      <button type="submit">{button}</button>
+    </form>
+  );
+}
