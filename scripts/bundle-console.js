@@ -11,7 +11,7 @@ const { metafile } = await build({
   outdir: OUTPUT,
   bundle: true,
   minify: true,
-  format: "esm",
+  format: "iife",
   target: "es2023",
   metafile: true,
   legalComments: "none",

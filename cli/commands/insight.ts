@@ -17,15 +17,26 @@ export function registerInsight(program: Command): void {
   clientCommand(program, "sample <table>", "print a few rows, with long values cut")
     .addOption(whereOption("only matching rows"))
     .option("--at-version <n>", "as of this version", parseVersion)
+    .option("--changes", "of the rows that the version changed")
     .option("--limit <n>", "how many (default: 20; at most 200)", parseCount)
     .addHelpText("after", examples("sample shop.orders --limit 5"))
     .action(
-      (table: string, options: ClientOptions & { where?: string; atVersion?: bigint; limit?: number }) =>
+      (
+        table: string,
+        options: ClientOptions & { where?: string; atVersion?: bigint; limit?: number; changes?: boolean },
+      ) =>
         withClient(options, async (client) => {
-          const { where, atVersion: version, limit } = options;
-          const reply = await client.insight.sampleRows({ table, where, version, limit }, client.limits);
-          const rows = reply.rows.map(({ cells }) => cells.map(({ text }) => text ?? "NULL"));
-          await client.show(SampleRowsResponseSchema, reply, new Columns(reply.columns).lines(rows));
+          const { where, atVersion: version, limit, changes } = options;
+          const reply = await client.insight.sampleRows(
+            { table, where, version, limit, changes },
+            client.limits,
+          );
+          const rows = reply.rows.map(({ changeType, cells }) => [
+            ...(changes ? [changeType] : []),
+            ...cells.map(({ text }) => text ?? "NULL"),
+          ]);
+          const headings = [...(changes ? [{ name: "change" }] : []), ...reply.columns];
+          await client.show(SampleRowsResponseSchema, reply, new Columns(headings).lines(rows));
         }),
     );
 

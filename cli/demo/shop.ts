@@ -14,6 +14,7 @@ const times = (length: number, start = 0): number[] => Array.from({ length }, (_
 export class Shop {
   readonly #address: string;
   readonly #clients = new Map<string, Lakegate>();
+  readonly #tables = new Map<string, Promise<TableClient>>();
   #orders = FIRST_ORDERS;
 
   constructor(address: string) {
@@ -121,7 +122,9 @@ export class Shop {
   }
 
   #table(job: string, name: string): Promise<TableClient> {
-    return this.#client(job).table(name);
+    const table = this.#tables.get(`${job} ${name}`) ?? this.#client(job).table(name);
+    this.#tables.set(`${job} ${name}`, table);
+    return table;
   }
 
   #client(job: string): Lakegate {

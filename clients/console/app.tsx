@@ -30,7 +30,8 @@ export function App() {
     window.scrollTo(0, 0);
   }, [page]);
 
-  if (failure?.code === Code.Unauthenticated)
+  // Behind a proxy that changes the Host header, only a request with a token passes for the console's own.
+  if (failure?.code === Code.Unauthenticated || failure?.code === Code.PermissionDenied)
     return <SignIn refusal={hasToken() ? failure.detail : undefined} />;
   return (
     <>

@@ -239,13 +239,13 @@ export class TableClient {
     return this.#ask(this.#session.rpc.insight.getConflict, { id }, options);
   }
 
-  /** A few rows, as text for people. */
+  /** A few rows, as text for people. With `changes`, of those that the version changed. */
   sample(
-    options: Omit<ReadOptions, "columns" | "at"> & { limit?: number } = {},
+    options: Omit<ReadOptions, "columns" | "at"> & { limit?: number; changes?: boolean } = {},
   ): Promise<SampleRowsResponse> {
-    checkOptions(options, { ...FILE_OPTIONS, limit: "a number" });
-    const { where, version, limit } = options;
-    return this.#ask(this.#session.rpc.insight.sampleRows, { where, version, limit }, options);
+    checkOptions(options, { ...FILE_OPTIONS, limit: "a number", changes: "true or false" });
+    const { where, version, limit, changes } = options;
+    return this.#ask(this.#session.rpc.insight.sampleRows, { where, version, limit, changes }, options);
   }
 
   /** What became of a write. */

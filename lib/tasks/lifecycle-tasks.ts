@@ -26,16 +26,15 @@ export interface LifecycleTasks {
     };
     output: NewFile[];
   };
-  /** Up to `limit` live rows that match, each value as text for people. */
+  /** Up to `limit` rows, each value as text for people. A column that the layout lacks is NULL. */
   sample: {
     input: {
       layout: Layout;
-      files: readonly FileReference[];
-      fields: readonly Field[];
-      where: Expression;
+      source: ChangeSource | { kind: "live"; files: readonly FileReference[]; where: Expression };
+      fieldIds: readonly number[];
       limit: number;
     };
-    output: (string | null)[][];
+    output: { changeType: string; cells: (string | null)[] }[];
   };
   /** The row of a finding, as JSON. `pairs` are all of its winner's, or for a position that of its file. */
   changedRow: {

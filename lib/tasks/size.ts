@@ -1,6 +1,6 @@
 import { sumBy } from "../collections.ts";
 import type { FileReference } from "../table/file.ts";
-import type { Part } from "./rows.ts";
+import type { ImagePair, Part } from "./rows.ts";
 import type { TaskInput, TaskKind } from "./tasks.ts";
 
 /** To open a file takes about as long as to read this much of it. */
@@ -8,6 +8,12 @@ const OPENING_BYTES = 64 * 1024;
 
 const ofFiles = (files: readonly FileReference[]): number =>
   sumBy(files, ({ sizeBytes }) => sizeBytes + OPENING_BYTES);
+
+const ofPairs = (pairs: readonly ImagePair[]): number =>
+  ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? []));
+
+const ofSource = ({ source }: Pick<TaskInput<"sample">, "source">): number =>
+  source.kind === "images" ? ofPairs(source.pairs) : ofFiles(source.files);
 
 /** Only bytes that were too many for a message lie elsewhere. */
 const ofRows = ({ parts }: { readonly parts: readonly Part[] }): number =>
@@ -26,16 +32,11 @@ const SIZES: { readonly [Kind in TaskKind]?: (input: TaskInput<Kind>) => number 
     ),
   changeFeed: ({ removed, added, rows }) =>
     ofFiles([...removed.map(({ file }) => file), ...added]) + ofRows(rows),
-  sample: ({ files }) => ofFiles(files),
-  changedRow: ({ pairs }) => ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? [])),
+  sample: ofSource,
+  changedRow: ({ pairs }) => ofPairs(pairs),
   scan: ({ files }) => ofFiles(files),
-  changes: ({ source }) =>
-    ofFiles(
-      source.kind === "images"
-        ? source.pairs.flatMap(({ before, after }) => after ?? before ?? [])
-        : source.files,
-    ),
-  reverse: ({ pairs }) => ofFiles(pairs.flatMap(({ before, after }) => after ?? before ?? [])),
+  changes: ofSource,
+  reverse: ({ pairs }) => ofPairs(pairs),
   write: ({ rows }) => ofRows(rows),
   foldChanges: ({ rows }) => ofRows(rows),
   completeChanges: ({ rows, files }) => ofRows(rows) + ofFiles(files),

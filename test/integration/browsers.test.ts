@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { afterAll, expect, onTestFinished, test } from "vitest";
+import { systemEnvironment } from "../../lib/environment.ts";
 import { Lake } from "../support/lake.ts";
 
 const lake = await Lake.start();
@@ -43,6 +45,9 @@ test.each([
   [415, "POST", {}],
 ])("%i for a %s with %j", async (expected, method, headers) => {
   expect(await status(lake, `${method} ${NAMESPACES}`, headers)).toBe(expected);
+  expect(await status(lake, `${method} /lakegate.v1.NamespaceService/CreateNamespace`, headers)).toBe(
+    expected,
+  );
   expect(await status(lake, `GET ${NAMESPACES}/planted`, {})).toBe(404);
 });
 
@@ -55,7 +60,7 @@ test.each([
   "Lakegate.data.svc.cluster.local.:8181",
   "host.docker.internal:8181",
 ])("the server answers as %s, to the operator's browser too", async (host) => {
-  for (const path of [NAMESPACES, "/metrics"]) {
+  for (const path of [NAMESPACES, "/metrics", "/"]) {
     expect(await status(lake, `GET ${path}`, { host })).toBe(200);
     expect(await status(lake, `GET ${path}`, { ...BROWSER, host, "sec-fetch-site": "none" })).toBe(200);
   }
@@ -77,4 +82,14 @@ test("a server that is open to a network answers programs by any name, unless it
   expect([await ask(named, "one.lake.example", BROWSER), await ask(named, "pages.example")]).toEqual([
     200, 403,
   ]);
+});
+
+test("a connection that a browser opened in advance does not hold up a shutdown", async () => {
+  const other = await Lake.start({}, { environment: { ...systemEnvironment, after: () => () => {} } });
+  const [host, port] = other.server.httpAddress.split(":");
+  const spare = connect(Number(port), host).resume();
+  await once(spare, "connect");
+  expect(await status(other, "GET /healthz", {})).toBe(200);
+  // No timer fires, so the end of the drain cannot be what closes it.
+  await Promise.all([other.stop(), once(spare, "close")]);
 });

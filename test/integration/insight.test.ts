@@ -8,6 +8,7 @@ import { Faults, task } from "../support/faults.ts";
 import {
   DELTA_COPY,
   DELTA_VECTORS,
+  fragment,
   ICEBERG_COPY,
   ICEBERG_POSITIONS,
   Lake,
@@ -85,6 +86,33 @@ describe.each([DELTA_VECTORS, ICEBERG_POSITIONS])("$name", (variant) => {
       return metadataBytes > 0n && bytes + metadataBytes === (await bytesBelow(table.location));
     };
     await expect.poll(isWhole).toBe(true);
+  });
+
+  test("history counts a job's rows where its files tell, and a sample shows what any version changed", async () => {
+    const table = await lake.table(variant);
+    const [first, second] = [
+      await table.writeFile(fileOf(0)),
+      await table.writeFile([
+        [0, "v0"],
+        [9, "new"],
+      ]),
+    ];
+    await table.commit({ fragments: [fragment.add(first)] });
+    await table.commit({ readVersion: 1n, fragments: [fragment.deleteRows(first, [1, 2])] });
+    await table.commit({ readVersion: 2n, fragments: [fragment.rewrite(first, [second])] });
+    const { commits } = await tables.listHistory({ table: table.name, pageSize: 3 });
+    expect(commits.map(({ transactions: [each] }) => [each.rowsInserted, each.rowsDeleted])).toEqual([
+      [0n, 0n],
+      [0n, 2n],
+      [4n, 0n],
+    ]);
+    const changesOf = async (version: bigint) =>
+      (await insight.sampleRows({ table: table.name, version, changes: true })).rows
+        .map(({ changeType, cells }) => `${changeType} ${cells[1].text}`)
+        .sort();
+    expect(await changesOf(2n)).toEqual(["delete v1", "delete v2"]);
+    expect(await changesOf(3n)).toEqual(["delete v3", "insert new"]);
+    expect(await changesOf(0n)).toEqual([]);
   });
 
   test("history starts at any version, and pages on from there", async () => {

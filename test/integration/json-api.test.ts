@@ -80,6 +80,24 @@ test("the rights are those of gRPC", async () => {
   ]);
 });
 
+test("the console is served to anyone, under a policy that allows only its own files", async () => {
+  const page = await fetch(baseUrl);
+  expect(page.headers.get("content-security-policy")).toMatch(
+    /^default-src 'none'; script-src 'self'; .*frame-ancestors 'none'/,
+  );
+  const files = [...(await page.text()).matchAll(/(?:src|href)="([^"]+)"/g)].map(([, path]) => path);
+  expect(files).toHaveLength(3);
+  for (const path of [...files, "console/licenses.txt"]) {
+    const reply = await fetch(`${baseUrl}/${path}`);
+    expect([reply.status, (await reply.text()).length > 100]).toEqual([200, true]);
+    const again = await fetch(`${baseUrl}/${path}`, {
+      headers: { "if-none-match": reply.headers.get("etag") },
+    });
+    expect(again.status).toBe(304);
+  }
+  expect((await fetch(`${baseUrl}/console/.inputs`)).status).toBe(404);
+});
+
 test("bad requests are refused, and a misspelt dry run does not act", async () => {
   const restore = (body, headers?) => post("MaintenanceService/Restore", body, headers);
   expect(await restore({ table, version: "0", dryrun: true })).toMatchObject([

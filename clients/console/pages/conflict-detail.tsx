@@ -36,7 +36,6 @@ function Explanation({ table, conflict, whyNoRow }: { table: string; conflict: C
   return (
     <div className="padded">
       <p className="story">
-        The {conflict.operation} of{" "}
         <strong>
           <Name>{conflict.loser}</Name>
         </strong>{" "}
@@ -68,6 +67,7 @@ function Explanation({ table, conflict, whyNoRow }: { table: string; conflict: C
       <p className="remedy">{conflict.advice}</p>
       <Facts
         facts={{
+          Operation: conflict.operation,
           Time: <Instant time={conflict.time} />,
           "It had read": readVersion > 0n && versionLink(readVersion),
           "Decided by": deciderOf(tier, fallback),

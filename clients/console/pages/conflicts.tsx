@@ -6,7 +6,7 @@ import { Card, Grid } from "../parts/layout.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { Age, Name } from "../parts/values.tsx";
 import { activityOf, DAY_MS, keyOf, REFRESH_MS } from "../reads.ts";
-import { amended, tableLink } from "../route.ts";
+import { amended, type Route, tableLink } from "../route.ts";
 import { ConflictDetail } from "./conflict-detail.tsx";
 import { Rivalries } from "./rivalries.tsx";
 import type { TabProps } from "./tab.ts";
@@ -25,7 +25,11 @@ export function Conflicts({ table, target, route }: TabProps) {
     placeholderData: keepPreviousData,
   });
   const isFiltered = loser !== undefined || winner !== undefined;
-  const chosen = id ?? list.data?.[0]?.id;
+  // Without an id in the link, the newest is explained, and stays while newer ones come.
+  const [first, setFirst] = useState<{ route: Route; id: string }>();
+  const newest = list.isPlaceholderData ? undefined : list.data?.[0]?.id;
+  if (newest && first?.route !== route) setFirst({ route, id: newest });
+  const chosen = id ?? (first?.route === route ? first.id : undefined);
   if (list.data?.length === 0 && !isFiltered && !id && !list.error) {
     return (
       <section className="card">

@@ -31,7 +31,11 @@ export function History({ table, target, route }: TabProps) {
       title: "Version",
       isNumeric: true,
       cell: ({ version }) => (
-        <a data-row title="See this version's rows" href={tableLink(table.name, "rows", { version })}>
+        <a
+          data-row
+          title="See the rows that it changed"
+          href={tableLink(table.name, "rows", { version, changes: "" })}
+        >
           {String(version)}
         </a>
       ),
@@ -129,11 +133,26 @@ function rowColumn(
   return {
     title,
     isNumeric: true,
-    cell: ({ transactions }) => {
+    cell: (entry) => {
+      const { transactions } = entry;
+      if (isUncounted(entry))
+        return (
+          <span className="quiet" title="Not recorded. The version's link shows its rows.">
+            ?
+          </span>
+        );
       const rows = sumBy(transactions, (each) => Number(each[field]));
       return rows > 0 && <span className={tone}>{number(rows)}</span>;
     },
   };
+}
+
+/** Another engine wrote it, or a job rewrote its own files. */
+function isUncounted({ transactions, filesAdded, filesRemoved }: HistoryEntry): boolean {
+  const hasCounts = transactions.some(
+    (each) => each.operation === "optimize" || each.rowsInserted + each.rowsUpdated + each.rowsDeleted > 0n,
+  );
+  return !hasCounts && filesAdded + filesRemoved > 0n;
 }
 
 function WritersOf({ entry: { transactions, engine } }: { entry: HistoryEntry }) {

@@ -7,12 +7,12 @@ import { Empty, Loaded } from "../parts/states.tsx";
 import { REFRESH_MS, targetOf } from "../reads.ts";
 import { type Route, tableLink, useTitle } from "../route.ts";
 import { Conflicts } from "./conflicts.tsx";
+import { formatOf } from "./glances.tsx";
 import { History } from "./history.tsx";
 import { Overview } from "./overview.tsx";
 import { Rows } from "./rows.tsx";
 import { Schema } from "./schema.tsx";
 import type { TabProps } from "./tab.ts";
-import { formatOf } from "./tables.tsx";
 import { Writers } from "./writers.tsx";
 
 const TABS: readonly { path: string; title: string; Tab(props: TabProps): ReactNode }[] = [

@@ -1,61 +1,133 @@
-import { durationFromMs } from "@bufbuild/protobuf/wkt";
-import { keepPreviousData, useQueries, useQuery } from "@tanstack/react-query";
-import pLimit from "p-limit";
+import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import { sumBy } from "../../../lib/collections.ts";
-import type { ActivityPeriod, GetTableHealthResponse } from "../../../lib/gen/lakegate/v1/insight_pb.ts";
-import { type Table, TableFormat } from "../../../lib/gen/lakegate/v1/table_pb.ts";
-import { api, failureOf } from "../api.ts";
-import { Badge, type Column, Grid, Pager } from "../parts/layout.tsx";
-import { Empty, Loaded } from "../parts/states.tsx";
-import { number, size } from "../parts/values.tsx";
-import { DAY_MS, keyOf, targetOf } from "../reads.ts";
-import { amended, type Route, tableLink, useTitle } from "../route.ts";
+import { count } from "../../../lib/words.ts";
+import { api, queries } from "../api.ts";
+import { Pager } from "../parts/layout.tsx";
+import { Empty, Loaded, Loading } from "../parts/states.tsx";
+import { amended, type Route, useTitle } from "../route.ts";
+import { Glances, glanceOf, needsCare } from "./glances.tsx";
 
 const PAGE_SIZE = 25;
+const EXAMINED_AT_ONCE = 100;
 const TYPING_MS = 150;
-const GLANCE_KEPT_MS = 30_000;
-/** A browser has six connections to a server. Two tables at two calls each leave some for whatever is clicked. */
-const inTurn = pLimit(2);
 
-export function formatOf({ format }: Table): string {
-  return format === TableFormat.ICEBERG ? "Iceberg" : "Delta";
+interface ListProps {
+  readonly route: Route;
+  readonly search: string;
+  readonly pageToken: string;
 }
 
 export function TablesPage({ route }: { route: Route }) {
   useTitle("Tables");
   const [search, pageToken] = [route.query.get("search") ?? "", route.query.get("after") ?? ""];
+  const List = route.query.has("care") ? InNeed : All;
+  return (
+    <>
+      <header className="heading">
+        <h1>Tables</h1>
+        <Search route={route} search={search} />
+        <nav className="segments" aria-label="Which tables">
+          <a href={amended(route, { care: undefined, after: undefined })} aria-current={List === All}>
+            All
+          </a>
+          <a href={amended(route, { care: "", after: undefined })} aria-current={List === InNeed}>
+            In need of care
+          </a>
+        </nav>
+      </header>
+      <section className="card" aria-label="Tables">
+        <List route={route} search={search} pageToken={pageToken} />
+      </section>
+    </>
+  );
+}
+
+function All(props: ListProps) {
+  const { search, pageToken } = props;
   const page = useQuery({
     queryKey: ["tables", search, pageToken],
     queryFn: ({ signal }) => api.tables.listTables({ search, pageToken, pageSize: PAGE_SIZE }, { signal }),
     placeholderData: keepPreviousData,
   });
   return (
-    <>
-      <header className="heading">
-        <h1>Tables</h1>
-        <Search route={route} search={search} />
-      </header>
-      <section className="card" aria-label="Tables" aria-busy={page.isPlaceholderData}>
-        <Loaded query={page}>
-          {({ tables, nextPageToken }) => (
-            <>
-              {tables.length > 0 ? (
-                <Glances tables={tables} />
-              ) : (
-                <NoTables isFiltered={search + pageToken !== ""} />
-              )}
-              <Pager
-                links={{
-                  "First page": pageToken !== "" && amended(route, { after: undefined }),
-                  "Next page": nextPageToken !== "" && amended(route, { after: nextPageToken }),
-                }}
-              />
-            </>
+    <Loaded query={page}>
+      {({ tables, nextPageToken }) => (
+        <div aria-busy={page.isPlaceholderData}>
+          {tables.length > 0 ? (
+            <Glances tables={tables} />
+          ) : (
+            <NoTables isFiltered={search + pageToken !== ""} />
           )}
-        </Loaded>
-      </section>
-    </>
+          <Pages {...props} nextPageToken={nextPageToken} />
+        </div>
+      )}
+    </Loaded>
+  );
+}
+
+/** Health is worked out when it is asked for, so this goes through the tables until it has found a page of them. */
+function InNeed(props: ListProps) {
+  const { search, pageToken } = props;
+  const survey = useInfiniteQuery({
+    queryKey: ["tables in need", search, pageToken],
+    initialPageParam: pageToken,
+    async queryFn({ pageParam, signal }) {
+      const page = await api.tables.listTables(
+        { search, pageToken: pageParam, pageSize: EXAMINED_AT_ONCE },
+        { signal },
+      );
+      // A table that cannot be examined needs care too.
+      const verdicts = await Promise.all(
+        page.tables.map((table) => queries.fetchQuery(glanceOf(table)).then(needsCare, () => true)),
+      );
+      return {
+        found: page.tables.filter((_, index) => verdicts[index]),
+        examined: page.tables.length,
+        next: page.nextPageToken,
+      };
+    },
+    getNextPageParam: ({ next }) => next || undefined,
+    refetchOnWindowFocus: false,
+    gcTime: 0,
+  });
+  const { hasNextPage, isFetching, isError, fetchNextPage } = survey;
+  const pages = survey.data?.pages ?? [];
+  const found = pages.flatMap((page) => page.found);
+  const goesOn = hasNextPage && found.length < PAGE_SIZE && !isError;
+  useEffect(() => {
+    if (goesOn && !isFetching) void fetchNextPage();
+  }, [goesOn, isFetching, fetchNextPage]);
+  const examined = count(
+    sumBy(pages, (page) => page.examined),
+    "table",
+  );
+  return (
+    <Loaded query={survey}>
+      {() => (
+        <>
+          {found.length > 0 && <Glances tables={found} />}
+          {goesOn && <Loading>{`Looked at ${examined} so far`}</Loading>}
+          {!hasNextPage && found.length === 0 && (
+            <Empty title="No table needs care">
+              Of {examined}, none has a pressing step or a conflict within a day.
+            </Empty>
+          )}
+          {!goesOn && <Pages {...props} nextPageToken={pages.at(-1)?.next ?? ""} />}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function Pages({ route, pageToken, nextPageToken }: ListProps & { nextPageToken: string }) {
+  return (
+    <Pager
+      links={{
+        "First page": pageToken !== "" && amended(route, { after: undefined }),
+        "Next page": nextPageToken !== "" && amended(route, { after: nextPageToken }),
+      }}
+    />
   );
 }
 
@@ -92,97 +164,5 @@ function NoTables({ isFiltered }: { isFiltered: boolean }) {
       Make one with <code>lakegate create shop.orders --from orders.csv</code>, or name one that exists with{" "}
       <code>lakegate register</code>.
     </Empty>
-  );
-}
-
-async function glanceAt(table: Table, signal: AbortSignal) {
-  const target = targetOf(table);
-  const [health, { periods }] = await Promise.all([
-    api.insight.getTableHealth({ ...target, quick: true }, { signal }),
-    api.insight.getActivity({ ...target, span: durationFromMs(DAY_MS) }, { signal }),
-  ]);
-  return { health, periods };
-}
-
-/** The names show at once, and each table's figures as they come. */
-function Glances({ tables }: { tables: readonly Table[] }) {
-  const glances = useQueries({
-    queries: tables.map((table) => ({
-      queryKey: keyOf(targetOf(table), "glance"),
-      queryFn: ({ signal }: { signal: AbortSignal }) => inTurn(glanceAt, table, signal),
-      staleTime: GLANCE_KEPT_MS,
-    })),
-  });
-  const items = tables.map((table, index) => ({
-    table,
-    ...glances[index]?.data,
-    error: glances[index]?.error,
-  }));
-  type Item = (typeof items)[number];
-  const figure = (title: string, textOf: (health: GetTableHealthResponse) => string): Column<Item> => ({
-    title,
-    isNumeric: true,
-    cell: ({ health }) => health && textOf(health),
-  });
-  const columns: Column<Item>[] = [
-    {
-      title: "Table",
-      cell: ({ table }) => (
-        <a data-row className="name" href={tableLink(table.name)}>
-          {table.name}
-        </a>
-      ),
-    },
-    { title: "Format", cell: ({ table }) => <span className="quiet">{formatOf(table)}</span> },
-    { title: "Health", cell: ({ health, error }) => <Verdict health={health} error={error} /> },
-    figure("Rows", ({ rows }) => number(rows)),
-    figure("Size", ({ bytes }) => size(bytes)),
-    figure("Files", ({ files }) => number(files)),
-    figure("Small", ({ smallFiles }) => number(smallFiles)),
-    figure("Deleted rows", ({ deletedRows }) => number(deletedRows)),
-    figure("Reclaimable", ({ reclaimableBytes }) => size(reclaimableBytes)),
-    {
-      title: "Commits, 24 h",
-      isNumeric: true,
-      cell: ({ periods }) => periods && number(totalOf(periods, "commits")),
-    },
-    {
-      title: "Conflicts, 24 h",
-      isNumeric: true,
-      cell: ({ table, periods }) => {
-        const total = periods && totalOf(periods, "conflicts");
-        return total ? (
-          <a className="bad" href={tableLink(table.name, "conflicts")}>
-            {number(total)}
-          </a>
-        ) : (
-          total
-        );
-      },
-    },
-  ];
-  return <Grid items={items} columns={columns} keyOf={({ table }) => table.name} />;
-}
-
-function totalOf(periods: readonly ActivityPeriod[], field: "commits" | "conflicts"): number {
-  return sumBy(periods, (period) => Number(period[field]));
-}
-
-function Verdict({ health, error }: { health: GetTableHealthResponse | undefined; error: unknown }) {
-  if (error) return <Badge tone="bad">{failureOf(error).reason ?? "No answer"}</Badge>;
-  if (!health) return <span className="spinner" role="status" aria-label="Loading" />;
-  const [first] = health.advice;
-  if (first)
-    return first.isPressing ? (
-      <Badge tone="warning">Needs {first.step}</Badge>
-    ) : (
-      <Badge>Could {first.step}</Badge>
-    );
-  return health.notes.length > 0 ? (
-    <span title={health.notes.join(" ")}>
-      <Badge>Partly checked</Badge>
-    </span>
-  ) : (
-    <Badge tone="good">Healthy</Badge>
   );
 }

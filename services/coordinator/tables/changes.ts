@@ -31,13 +31,18 @@ export async function* readChanges(
   request: Span,
   { signal }: Call,
 ): AsyncIterable<{ version: bigint; parquet: Uint8Array }> {
-  for await (const input of tasksOf(table, await changeRange(table, request))) {
+  for await (const input of changeTasks(table, request)) {
     const taken = CHANGE_COLUMNS.find((name) => findField(input.layout.fields, name));
     if (taken)
       throw unsupported("ReadChanges", `cannot add the column ${taken}, since the table has its own`);
     const parts = await table.context.tasks.run("changes", input, signal);
     for await (const parquet of bytesOf(table, parts)) yield { version: input.version, parquet };
   }
+}
+
+/** What to read for the rows that the versions of a span changed. */
+export async function* changeTasks(table: OpenTable, request: Span): AsyncGenerator<TaskInput<"changes">> {
+  yield* tasksOf(table, await changeRange(table, request));
 }
 
 async function* tasksOf(

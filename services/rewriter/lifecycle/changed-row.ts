@@ -3,7 +3,7 @@ import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { rankedTexts, rowText } from "../check/row-texts.ts";
 import { readSlices } from "../read/slices.ts";
 import type { Workspace } from "../workspace.ts";
-import { fromImages } from "./changes.ts";
+import { changedRows } from "./changes.ts";
 
 export async function changedRow(
   workspace: Workspace,
@@ -14,7 +14,7 @@ export async function changedRow(
     return found && String(found[0]);
   };
   if ("rank" in at) {
-    const changed = `(FROM (${await fromImages(workspace, layout, pairs)}) WHERE _type = '${at.isAdded ? "insert" : "delete"}')`;
+    const changed = `(FROM (${await changedRows(workspace, layout, { kind: "images", pairs })}) WHERE _type = '${at.isAdded ? "insert" : "delete"}')`;
     return first(
       `SELECT _text FROM ${rankedTexts(layout, changed)} WHERE _rank = ${at.rank} AND _of = ${at.of} LIMIT 1`,
     );

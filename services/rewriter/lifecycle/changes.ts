@@ -1,7 +1,7 @@
 import { sqlIdentifier } from "../../../lib/duckdb/sql.ts";
 import type { FileReference } from "../../../lib/table/file.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
-import { CHANGE_COLUMNS } from "../../../lib/tasks/lifecycle-tasks.ts";
+import { CHANGE_COLUMNS, type ChangeSource } from "../../../lib/tasks/lifecycle-tasks.ts";
 import type { ImagePair, Part } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
 import { columnList, columnName, withJson } from "../columns.ts";
@@ -16,10 +16,7 @@ import type { Workspace } from "../workspace.ts";
 
 export async function changes(workspace: Workspace, input: TaskInput<"changes">): Promise<Part[]> {
   const { layout, source, version, timestampMs } = input;
-  const rows =
-    source.kind === "images"
-      ? await fromImages(workspace, layout, source.pairs)
-      : await fromChangeFiles(workspace, layout, source.files);
+  const rows = await changedRows(workspace, layout, source);
   const [type, commitVersion, commitTimestamp] = CHANGE_COLUMNS;
   const columns = [
     ...layout.fields.map(
@@ -33,7 +30,13 @@ export async function changes(workspace: Workspace, input: TaskInput<"changes">)
 }
 
 /** A query of the net change, with each row's `_type`. */
-export async function fromImages(
+export function changedRows(workspace: Workspace, layout: Layout, source: ChangeSource): Promise<string> {
+  return source.kind === "images"
+    ? fromImages(workspace, layout, source.pairs)
+    : fromChangeFiles(workspace, layout, source.files);
+}
+
+async function fromImages(
   workspace: Workspace,
   layout: Layout,
   pairs: readonly ImagePair[],

@@ -1,25 +1,40 @@
 import { referencedFields } from "../../../lib/expression/inspect.ts";
 import { type Field, isPrimitive } from "../../../lib/table/schema.ts";
 import type { TaskInput, TaskOutput } from "../../../lib/tasks/tasks.ts";
-import { columnList, columnName, distinctFields, rowJson, sqlOf } from "../columns.ts";
+import { columnName, distinctFields, rowJson, sqlOf } from "../columns.ts";
 import { readLive } from "../read/deletes.ts";
 import { assertWorkable } from "../workable.ts";
 import type { Workspace } from "../workspace.ts";
+import { changedRows } from "./changes.ts";
 
 const MAX_CELL_CHARACTERS = 200;
 
 export async function sample(
   workspace: Workspace,
-  { layout, files, fields, where, limit }: TaskInput<"sample">,
+  { layout, source, fieldIds, limit }: TaskInput<"sample">,
 ): Promise<TaskOutput<"sample">> {
-  const read = distinctFields([...fields, ...referencedFields(where, "target")]);
-  for (const field of read) assertWorkable([field]);
-  const from = await readLive(workspace, layout, files, read, where);
-  const cells = fields.map((field) => `left(${textOf(field)}, ${MAX_CELL_CHARACTERS + 1})`);
-  const rows = await workspace.rows(
-    `SELECT ${cells.join(", ")} FROM (SELECT ${columnList(fields)} FROM ${from} WHERE ${sqlOf(where)} LIMIT ${limit})`,
+  const byId = new Map(layout.fields.map((field) => [field.id, field]));
+  const fields = fieldIds.map((id) => byId.get(id));
+  let query: string;
+  if (source.kind === "live") {
+    const { files, where } = source;
+    const read = distinctFields([
+      ...fields.flatMap((field) => field ?? []),
+      ...referencedFields(where, "target"),
+    ]);
+    for (const field of read) assertWorkable([field]);
+    query = `SELECT '' AS _type, * FROM ${await readLive(workspace, layout, files, read, where)} WHERE ${sqlOf(where)}`;
+  } else query = await changedRows(workspace, layout, source);
+  const texts = fields.map((field) =>
+    field ? `left(${textOf(field)}, ${MAX_CELL_CHARACTERS + 1})` : "NULL",
   );
-  return rows.map((row) => row.map((cell) => (cell === null ? null : cut([...String(cell)]))));
+  const rows = await workspace.rows(
+    `SELECT _type, ${texts.join(", ")} FROM (FROM (${query}) LIMIT ${limit})`,
+  );
+  return rows.map(([type, ...cells]) => ({
+    changeType: String(type),
+    cells: cells.map((cell) => (cell === null ? null : cut([...String(cell)]))),
+  }));
 }
 
 function textOf(field: Field): string {

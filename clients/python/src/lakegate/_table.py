@@ -166,10 +166,17 @@ class Table(Reader):
         return self._session.ask(request, insight_pb2.GetConflictResponse)
 
     def sample(
-        self, where: str | None = None, *, version: int | None = None, limit: int | None = None
+        self,
+        where: str | None = None,
+        *,
+        version: int | None = None,
+        limit: int | None = None,
+        changes: bool = False,
     ) -> insight_pb2.SampleRowsResponse:
-        """A few rows, as text for people."""
-        request = insight_pb2.SampleRowsRequest(**self._target, where=where, version=version, limit=limit)
+        """A few rows, as text for people. With `changes`, of those that the version changed."""
+        request = insight_pb2.SampleRowsRequest(
+            **self._target, where=where, version=version, limit=limit, changes=changes
+        )
         return self._session.ask(request, insight_pb2.SampleRowsResponse)
 
     def status(

@@ -1,3 +1,4 @@
+import { sumBy } from "../../../../lib/collections.ts";
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import {
   type CommitRequest,
@@ -6,6 +7,8 @@ import {
 } from "../../../../lib/gen/lakegate/v1/commit_pb.ts";
 import type { Label } from "../../../../lib/table/change.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
+import { liveRowCount } from "../../../../lib/table/file.ts";
+import { countOf } from "../../../../lib/table/positions.ts";
 import type { RowOperation, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { type Reply, readSnapshot, serveWrite } from "../../engine/requests.ts";
@@ -13,7 +16,7 @@ import { netChanges } from "../../engine/row-tier.ts";
 import { run } from "../../engine/run.ts";
 import type { Job } from "../../engine/table.ts";
 import { assertAllowed } from "../../rules/definition.ts";
-import { type Transaction, transactionOn } from "../../rules/transaction.ts";
+import { type Fragments, ownFiles, type Transaction, transactionOn } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import { digestOf } from "../digest.ts";
 import { isolationOf, readsOf } from "../input.ts";
@@ -89,8 +92,19 @@ export async function planFragments(
     fragments,
     mode: policy.mode,
     label,
-    members: [member],
+    members: [{ ...member, ...evidentCounts(fragments) }],
   });
+}
+
+/** For history. When files both come and go, only reading them would tell which rows changed. */
+function evidentCounts(fragments: Fragments): Pick<CommitMember, "rowsInserted" | "rowsDeleted"> {
+  const { added, removed, thinned } = fragments;
+  if (added.length > 0)
+    return ownFiles(fragments).length > 0 ? {} : { rowsInserted: sumBy(added, ({ rowCount }) => rowCount) };
+  const rowsDeleted =
+    sumBy(removed, (file) => liveRowCount(file) ?? Number.NaN) +
+    sumBy(thinned, ({ positions }) => countOf(positions));
+  return rowsDeleted > 0 ? { rowsDeleted } : {};
 }
 
 function rowOperationOf(name: RowOperationName | undefined): RowOperation | undefined {

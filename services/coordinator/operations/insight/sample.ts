@@ -1,5 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { assertWithin } from "../../../../lib/config/limits.ts";
+import { LakegateError } from "../../../../lib/errors.ts";
 import { whereOf } from "../../../../lib/expression/selection.ts";
 import type {
   SampleRowsRequest,
@@ -8,7 +9,10 @@ import type {
 import { referenceTo } from "../../../../lib/table/file.ts";
 import { taskRunsOf } from "../../../../lib/table/file-runs.ts";
 import { formatType } from "../../../../lib/table/schema.ts";
+import type { Snapshot } from "../../../../lib/table/snapshot.ts";
+import type { TaskInput, TaskOutput } from "../../../../lib/tasks/tasks.ts";
 import type { Call } from "../../engine/context.ts";
+import { changeTasks } from "../../tables/changes.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 
 const DEFAULT_ROWS = 20;
@@ -23,21 +27,43 @@ export async function sampleRows(
   { signal }: Call,
 ): Promise<MessageInitShape<typeof SampleRowsResponseSchema>> {
   assertWithin(request.limit, MAX_ROWS, "rows in a sample");
+  if (request.changes && request.where !== undefined)
+    throw new LakegateError("BAD_REQUEST", "a sample of changes takes no `where`");
   const wanted = request.limit > 0 ? request.limit : DEFAULT_ROWS;
   const snapshot = await table.snapshotFor(request);
-  const { layout, version } = snapshot;
-  const where = whereOf(snapshot, request.where);
-  const fields = layout.fields.slice(0, MAX_COLUMNS);
-  const selected = await snapshot.files.selectInTurns(where, table.context.environment, signal);
-  const rows: (string | null)[][] = [];
-  for (const run of taskRunsOf(selected, BYTES_PER_TASK)) {
-    const input = { layout, files: run.map(referenceTo), fields, where, limit: wanted - rows.length };
+  const {
+    version,
+    layout: { fields: all },
+  } = snapshot;
+  const fields = all.slice(0, MAX_COLUMNS);
+  const fieldIds = fields.map(({ id }) => id);
+  const readings = request.changes
+    ? changeTasks(table, { startVersion: version, endVersion: version })
+    : liveReadings(table, snapshot, request.where, signal);
+  const rows: TaskOutput<"sample"> = [];
+  for await (const { layout, source } of readings) {
+    const input = { layout, source, fieldIds, limit: wanted - rows.length };
     if (rows.push(...(await table.context.tasks.run("sample", input, signal))) >= wanted) break;
   }
   return {
     version,
     columns: fields.map(({ name, type }) => ({ name, type: formatType(type) })),
-    rows: rows.map((row) => ({ cells: row.map((text) => ({ text: text ?? undefined })) })),
-    columnsLeftOut: layout.fields.length - fields.length,
+    rows: rows.map(({ changeType, cells }) => ({
+      changeType,
+      cells: cells.map((text) => ({ text: text ?? undefined })),
+    })),
+    columnsLeftOut: all.length - fields.length,
   };
+}
+
+async function* liveReadings(
+  table: OpenTable,
+  snapshot: Snapshot,
+  text: string | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<Pick<TaskInput<"sample">, "layout" | "source">> {
+  const where = whereOf(snapshot, text);
+  const selected = await snapshot.files.selectInTurns(where, table.context.environment, signal);
+  for (const run of taskRunsOf(selected, BYTES_PER_TASK))
+    yield { layout: snapshot.layout, source: { kind: "live", files: run.map(referenceTo), where } };
 }
