@@ -5,6 +5,7 @@ import { Data } from "./data.ts";
 import { peer } from "./peer.ts";
 import { formatRow, HEADER } from "./report.ts";
 import { commits, longHistory, slowStorage } from "./workloads/commits.ts";
+import { consoleHistory, consoleTables, storedConflicts } from "./workloads/console.ts";
 import { contention, drawChart } from "./workloads/contention.ts";
 import { growth } from "./workloads/growth.ts";
 import { objectStore } from "./workloads/object-store.ts";
@@ -38,6 +39,9 @@ const WORKLOADS = {
   manyFiles,
   onePartition,
   manyTables,
+  consoleTables,
+  consoleHistory,
+  storedConflicts,
   upkeep,
   idleTables,
   growth,

@@ -25,4 +25,4 @@ process.on("message", () => {
   process.send?.({ cpuMs: (userCPUTime + systemCPUTime) / 1000, peakMb: maxRSS / 1024 } satisfies Usage);
 });
 process.once("disconnect", () => void server.close());
-process.send?.(server.address);
+process.send?.({ address: server.address, httpAddress: server.httpAddress });

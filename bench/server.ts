@@ -49,11 +49,16 @@ export interface Run {
 /** A Lakegate process with fsync on, and a gRPC client of it. */
 export class Server {
   readonly address: string;
+  readonly httpAddress: string;
   readonly client: Connection;
   readonly #child: ChildProcess;
   #tables = 0;
 
-  private constructor(child: ChildProcess, address: string) {
+  private constructor(
+    child: ChildProcess,
+    { address, httpAddress }: Pick<Server, "address" | "httpAddress">,
+  ) {
+    this.httpAddress = httpAddress;
     this.#child = child;
     this.address = address;
     this.client = connect(address);
@@ -71,8 +76,8 @@ export class Server {
     const env = { ...process.env, UV_THREADPOOL_SIZE: String(2 * availableParallelism() + 12) };
     const child = fork(new URL("serve.js", import.meta.url), [JSON.stringify(options)], { execArgv, env });
     const exit = once(child, "exit");
-    const [address] = await once(child, "message");
-    const server = new Server(child, address);
+    const [addresses] = await once(child, "message");
+    const server = new Server(child, addresses);
     try {
       return await work(server);
     } finally {

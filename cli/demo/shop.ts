@@ -1,6 +1,6 @@
 import { ConflictError, Lakegate, type Row, type TableClient } from "../../clients/typescript/index.ts";
 
-export const MINUTES = 50;
+export const MINUTES = 30;
 export const BUSIEST_TABLE = "shop.orders";
 
 const FIRST_ORDERS = 600;
@@ -39,7 +39,7 @@ export class Shop {
         await Promise.all([
           this.#trade(minute),
           this.#keepBooks(minute),
-          minute % 15 === 0 && mirror.write(changes(minute)),
+          minute % 12 === 0 && mirror.write(changes(minute)),
         ]);
       }
       await mirror.prepare(changes(MINUTES));
@@ -89,7 +89,7 @@ export class Shop {
       });
     };
     const id = minute * 10;
-    const isRush = minute >= 28 && minute < 38;
+    const isRush = minute >= 17 && minute < 23;
     await mark("billing", `id = ${id} AND status = 'open'`, "paid");
     await Promise.all([
       minute % 4 === 0 && orders.append(times(12).map(() => order(this.#orders++))),
@@ -101,23 +101,23 @@ export class Shop {
       (minute % 9 === 4 || (isRush && minute % 2 === 0)) &&
         mark("fraud-check", `customer = ${order(id).customer}`, "held"),
     ]);
-    if (minute % 16 === 15) await mark("billing", `id = ${id + 1}`, "paid");
+    if (minute % 12 === 11) await mark("billing", `id = ${id + 1}`, "paid");
   }
 
   async #keepBooks(minute: number): Promise<void> {
-    if (minute % 2 === 0) {
+    if (minute % 3 !== 1) {
       const clicks = times(30, minute * 30).map((visitor) => ({
         visitor,
         page: PAGES[visitor % PAGES.length],
       }));
       await (await this.#table("tracker", "web.clicks")).append(clicks);
-    } else if (minute % 12 === 1) {
+    } else if (minute % 9 === 1) {
       await (await this.#table("warehouse", "shop.stock")).update({
         where: `item = ${minute}`,
         set: { count: "count - 1" },
       });
-    } else if (minute === 25 || minute === 27) {
-      await (await this.#table("retention", "finance.invoices")).delete({ where: `id < ${minute * 16}` });
+    } else if (minute === 25) {
+      await (await this.#table("retention", "finance.invoices")).delete({ where: `id < ${minute * 17}` });
     }
   }
 

@@ -10,7 +10,7 @@ import { certificateAuthority } from "../support/certificates.ts";
 import { testCluster } from "../support/cluster.ts";
 import { PUBLISH } from "../support/faults.ts";
 import { clientOf } from "../support/headers.ts";
-import { ICEBERG_COPY, type Lake } from "../support/lake.ts";
+import { ICEBERG_COPY, type Lake, refusal } from "../support/lake.ts";
 import { eventually, temporaryFolder } from "../support/processes.ts";
 import { python } from "../support/python.ts";
 import { restClient, restUri, withPyIceberg } from "../support/rest-catalog.ts";
@@ -51,6 +51,43 @@ async function twoCoordinators() {
     );
   return { owner, other, table, append, cutOffOwner };
 }
+
+test("any coordinator's console shows the owner's conflicts and running work, and says when it cannot", async () => {
+  const { owner, other, table, cutOffOwner } = await twoCoordinators();
+  const ask = async (method: string, request: object) => {
+    const init = {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify(request),
+    };
+    return (await fetch(`http://${other.server.httpAddress}/lakegate.v1.${method}`, init)).json();
+  };
+  await table.append([[1, "a"]]);
+  await refusal(table.delete("id = 1", { readVersion: 0n }));
+  const { conflicts } = await ask("CommitService/ListConflicts", { table: table.name });
+  expect(conflicts).toMatchObject([{ predicate: "id = 1", row: '{"id":1,"v":"a"}' }]);
+
+  const publishing = owner.faults.pause(PUBLISH);
+  const deleting = table.delete("id = 1", { writer: "slow" });
+  await publishing.reached;
+  expect(await ask("InsightService/ListWork", {})).toMatchObject({
+    work: [{ writer: "slow" }],
+    unreachable: [],
+  });
+  publishing.resume();
+  await deleting;
+
+  cutOffOwner();
+  expect(await ask("InsightService/ListWork", {})).toMatchObject({
+    work: [],
+    unreachable: [expect.any(String)],
+  });
+  await eventually(async () =>
+    expect(await ask("CommitService/ListConflicts", { table: table.name })).toMatchObject({
+      conflicts: [{ predicate: "id = ?" }],
+    }),
+  );
+});
 
 test("the owner makes a commit that another coordinator received, and refuses a stale one", async () => {
   const { owner, other, table, append } = await twoCoordinators();

@@ -340,7 +340,7 @@ test("the demo serves its own console, and leaves nothing when it is ended", asy
   const page = await open(told.console, { colorScheme: "dark" });
   await follow(page, "shop.orders");
   await follow(page, "refunds lost to billing");
-  await textOf(card(page, "What happened")).toMatch(/id = 490 AND total > 5 Row \{"id":490,/);
+  await textOf(card(page, "What happened")).toMatch(/id = 280 AND total > 5 Row \{"id":280,/);
   demo.kill("SIGINT");
   expect([await ended, await readdir(scratch)]).toEqual([[0, null], []]);
 });

@@ -15,7 +15,7 @@ import type { NewObject } from "../commit/snapshot-files.ts";
 import { ManifestReader } from "../manifest/reader.ts";
 import { currentSchema, currentSnapshot, findSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { TableMetadata } from "../metadata/shapes.ts";
-import { ancestryWithArchives } from "../retention/archive.ts";
+import { Archives, ancestryWithArchives } from "../retention/archive.ts";
 import { IcebergErasure } from "../retention/erasure.ts";
 import { expiredSnapshots, planExpiry } from "../retention/expiry.ts";
 import { IcebergRetention, type Removal } from "../retention/retention.ts";
@@ -113,7 +113,16 @@ export class IcebergLog implements TableLog {
   /** Goes on through the archived snapshots, even those that a vacuum has made unreadable. */
   async *history(from: Snapshot, latest?: bigint): AsyncIterable<CommitSummary> {
     const { state, json } = asIceberg(from);
-    for await (const snapshot of ancestryWithArchives(this.#storage, this.#root, state.metadata, json)) {
+    const archives = new Archives(this.#storage, this.#root, state.metadata);
+    // That spares a walk through every archive since. In format version 1, all snapshots are version 0.
+    const isArchived =
+      latest !== undefined &&
+      latest > 0n &&
+      latest < from.version &&
+      !state.metadata.snapshots.some((each) => versionOf(each) === latest);
+    for await (const snapshot of archives.ancestry(
+      (isArchived && (await archives.archivedAt(latest))) || json,
+    )) {
       if (latest === undefined || versionOf(snapshot) <= latest) yield describeCommit(snapshot);
     }
   }

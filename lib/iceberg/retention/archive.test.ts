@@ -74,6 +74,19 @@ test("archived versions stay for the retention, and each goes when its own time 
   expect([found[0], ...found.slice(14)]).toEqual(["SNAPSHOT_TOO_OLD", ...filesOf(15, 30)]);
 });
 
+test("history starts at any version, archived or not", async () => {
+  const { log } = await busyTable();
+  const head = await log.latest();
+  const versionsFrom = async (latest?: bigint) => {
+    const versions = [];
+    for await (const { version } of log.history(head, latest)) versions.push(version);
+    return versions;
+  };
+  const all = await versionsFrom();
+  expect(all.length).toBeGreaterThan(head.state.metadata.snapshots.length);
+  for (const [index, version] of all.entries()) expect(await versionsFrom(version)).toEqual(all.slice(index));
+});
+
 test("an archive that is cut short costs only its own versions", async () => {
   const table = await busyTable();
   const [first] = await archivesOf(table);

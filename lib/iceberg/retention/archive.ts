@@ -152,6 +152,17 @@ export class Archives {
     }
   }
 
+  /** The snapshot of a version that was on `main` when it was archived. */
+  async archivedAt(version: bigint): Promise<SnapshotJson | undefined> {
+    for (const entry of await this.list(version)) {
+      if (entry.lowest > version || entry.highest < version) continue;
+      const { snapshots, offMain } = await this.read(entry);
+      const found = snapshots.find((each) => versionOf(each) === version);
+      if (found && !offMain?.ids.includes(found["snapshot-id"])) return found;
+    }
+    return undefined;
+  }
+
   async archivedParent(child: SnapshotJson): Promise<{ parent: SnapshotJson; archive: Archive } | undefined> {
     const { "snapshot-id": id, "parent-snapshot-id": stated } = child;
     const version = versionOf(child);
