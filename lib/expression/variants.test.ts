@@ -42,6 +42,18 @@ test.each([
   expect(await resultOf(toSql(parseExpression(text, { target })))).toBe(expected),
 );
 
+test("deep types and long chains are planned in time", async () => {
+  const [type, json] = [
+    `${"struct<a:".repeat(40)}${"array<".repeat(8)}int${">".repeat(48)}`,
+    `${'{"a":'.repeat(40)}${"[".repeat(8)}7${"]".repeat(8)}${"}".repeat(40)}`,
+  ];
+  const sqlOf = (text: string) => toSql(parseExpression(text, { target }));
+  expect(await resultOf(sqlOf(`coalesce(missing, parse_json('${json}'))::${type}`))).toContain(
+    "[[[[[[[[7]]]]]]]]",
+  );
+  expect(await resultOf(sqlOf(`${"parse_json(".repeat(25)}text${")::string".repeat(25)}`))).toBe("[1]");
+});
+
 test("an assignment takes a string as JSON text", async () => {
   const value = toSql(parseAssignment("text", { target }, target[0].type));
   expect(await resultOf(`${value} = ${toSql(parseExpression("parse_json('[1]')", {}))}`)).toBe("true");

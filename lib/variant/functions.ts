@@ -69,7 +69,8 @@ const DEFINITIONS: { [Name in keyof Settings]: Definition<Name> } = {
     const entry = (key: string, part: Tree) =>
       structValue({ key: blobValue(Buffer.from(key, "latin1")), value: toValue(encode(part)) });
     if (of === "array" && Array.isArray(tree)) return listValue(tree.map((part) => entry("", part)));
-    if (of !== "array" && tree instanceof Map)
+    if (of === "struct" && tree instanceof Map) return listValue([]);
+    if (of === "map" && tree instanceof Map)
       return listValue(Array.from(sortedEntries(tree), ([key, part]) => entry(key, part)));
     return mayFail && !(tree instanceof Buffer && tree.equals(VARIANT_NULL))
       ? cannotCast(tree, `${of === "array" ? "an" : "a"} ${of}`)

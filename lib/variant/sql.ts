@@ -28,7 +28,7 @@ export interface Settings {
   part: { path: Path };
   /** Gives a binary's bytes, or UTF-8 that DuckDB casts to the type. */
   primitive: { path: Path; type: PrimitiveType; mayFail: boolean };
-  /** Gives a list of keys and variants. */
+  /** Gives a list of keys and variants, which for a struct is empty. */
   entries: { path: Path; of: "array" | "map" | "struct"; mayFail: boolean };
   /** Takes JSON text. Without a reason to fail with, what is not JSON gives NULL. */
   parsed: { reason?: "BAD_EXPRESSION" | "SCHEMA_MISMATCH"; column?: string | undefined };
@@ -57,29 +57,36 @@ export function toVariant(value: string, type: DataType): string {
 
 /** What lies at the path, as this type. Where it cannot be that, the query fails if it `mayFail`, or it is NULL. */
 export function variantGet(variant: string, path: Path, type: DataType, mayFail: boolean): string {
+  // DuckDB plans a lambda's body twice, so a struct's members share this one and do not each add their own.
+  return type.kind === "struct"
+    ? bind({ whole: variant }, partAs("whole", path, type, mayFail))
+    : partAs(variant, path, type, mayFail);
+}
+
+function partAs(variant: string, path: Path, type: DataType, mayFail: boolean): string {
   if (type.kind === "variant") return variantCall("part", variant, { path });
   if (isPrimitive(type)) {
     const bytes = variantCall("primitive", variant, { path, type, mayFail });
     return type.kind === "binary" ? bytes : `CAST(decode(${bytes}) AS ${sqlType(type)})`;
   }
   const entries = variantCall("entries", variant, { path, of: type.kind, mayFail });
-  const [key, value] = ["decode(struct_extract(entry, 'key'))", "struct_extract(entry, 'value')"];
-  if (type.kind === "array")
-    return `list_transform(${entries}, lambda entry: ${variantGet(value, [], type.element.type, mayFail)})`;
-  const asMap = (item: string): string =>
-    `map_from_entries(list_transform(${entries}, lambda entry: {'key': ${key}, 'value': ${item}}))`;
-  if (type.kind === "map") return asMap(variantGet(value, [], type.value.type, mayFail));
-  const members = type.fields.map(
-    ({ name, type }) =>
-      `${sqlIdentifier(name)} := ${variantGet(`map_extract_value(members, ${sqlString(name)})`, [], type, mayFail)}`,
+  if (type.kind === "struct") {
+    const members = type.fields.map(
+      ({ name, type }) => `${sqlIdentifier(name)} := ${partAs(variant, [...path, name], type, mayFail)}`,
+    );
+    return `CASE WHEN ${entries} IS NOT NULL THEN struct_pack(${members.join(", ")}) END`;
+  }
+  const item = partAs(
+    "struct_extract(entry, 'value')",
+    [],
+    (type.kind === "array" ? type.element : type.value).type,
+    mayFail,
   );
-  return bind(
-    { members: asMap(value) },
-    `CASE WHEN members IS NOT NULL THEN struct_pack(${members.join(", ")}) END`,
-  );
+  if (type.kind === "array") return `list_transform(${entries}, lambda entry: ${item})`;
+  return `map_from_entries(list_transform(${entries}, lambda entry: {'key': decode(struct_extract(entry, 'key')), 'value': ${item}}))`;
 }
 
-const FAILURE = /^Invalid Input Error: \[variant\] (\{.*\})/;
+const FAILURE = /^Invalid Input Error: \[variant\] (\{[^\n]*\})/;
 
 /** An error as the text that a function fails its query with. */
 export function failureText(error: unknown): string {

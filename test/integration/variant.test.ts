@@ -454,6 +454,7 @@ test("what would compare variants is refused, and so is text that is not JSON", 
     [() => optimize(table, { zorderBy: ["v"] }), /its type is variant/],
     [() => table.delete("v = parse_json('1')"), /^BAD_EXPRESSION.*a variant has no order/],
     [() => table.delete("v::int = 1"), /^BAD_EXPRESSION: the variant "x" cannot be cast to int/],
+    [() => table.delete(`parse_json('"}\u2028"')::int = 1`), /^BAD_EXPRESSION: the variant "}\u2028" cannot/],
     [() => table.update("true", { v: "parse_json('{')" }), /^BAD_EXPRESSION: not JSON/],
     [
       () => appendJson(table, [[2, "plain"]]),

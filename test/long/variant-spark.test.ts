@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { DELTA_COPY, DELTA_VECTORS, ICEBERG_VECTORS, refusal, type TestTable } from "../support/lake.ts";
@@ -271,15 +271,20 @@ test("Spark reads the change feed, and each reads the other's checkpoints with s
     "delta.checkpoint.writeStatsAsStruct": "true",
     "delta.checkpoint.writeStatsAsJson": "false",
   };
-  const { table, run } = await sparkTable(DELTA_COPY, `$options AS ${rowsFrom(0, 3)}`, properties);
-  await run(`INSERT INTO $t ${rowsFrom(10, 3)}`);
+  const settings = {
+    "spark.databricks.delta.variantShredding.collectVariantDataSkippingStats": "true",
+    "spark.databricks.delta.variantShredding.parseFooterForStats": "true",
+  };
+  const { table, run } = await sparkTable(DELTA_COPY, `$options AS ${rowsFrom(0, 3)}`, properties, settings);
+  await run(`INSERT INTO $t ${rowsFrom(10, 3)}`, settings);
+  const checkpointOf = (version: bigint) =>
+    join(table.location, "_delta_log", `${String(version).padStart(20, "0")}.checkpoint.parquet`);
+  const bounds = `SELECT schema_of_variant(add.stats_parsed.minValues.o) FROM parquet.\`${checkpointOf(1n)}\` WHERE add IS NOT NULL`;
+  expect((await sql(bounds)).flat()).toEqual([0, 1].map(() => expect.stringMatching(/^OBJECT</)));
   await lake.restart();
   expect((await table.files({ where: "id > 5" })).length).toBe(1);
   const { version } = await table.update("id = 1", { o: "parse_json('null')" });
-  const checkpoint = `${String(version).padStart(20, "0")}.checkpoint.parquet`;
-  await expect
-    .poll(() => readdirSync(join(table.location, "_delta_log")), { timeout: 30_000 })
-    .toContain(checkpoint);
+  await expect.poll(() => existsSync(checkpointOf(version)), { timeout: 30_000 }).toBe(true);
   await spark.run("spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()");
   expect(
     await run("SELECT id FROM $t WHERE o IS NOT NULL AND (is_variant_null(o) OR o:i::int = 11)"),
