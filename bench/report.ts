@@ -25,6 +25,18 @@ export function median(values: readonly number[]): number {
   return percentile(values, 0.5);
 }
 
+export function medianRun(runs: readonly Run[]): Run {
+  return {
+    wallMs: median(runs.map(({ wallMs }) => wallMs)),
+    cpuMs: median(runs.map(({ cpuMs }) => cpuMs)),
+    latenciesMs: [],
+  };
+}
+
+export function describeCost({ wallMs, cpuMs }: Run): string {
+  return `${figure(wallMs)} ms, ${figure(cpuMs)} ms CPU`;
+}
+
 export function perSecond({ latenciesMs, wallMs }: Run): number {
   return (latenciesMs.length / wallMs) * 1000;
 }

@@ -137,8 +137,20 @@ def open_and_list(root: str) -> Json:
     return {"wallMs": (time.perf_counter() - started) * 1000, "count": count}
 
 
+def orc_and_parquet(source: str) -> list[str]:
+    """The same rows in both formats, with Iceberg's default codecs, stripes of 64 MiB and one row group."""
+    import pyarrow.orc
+
+    rows, paths = pq.read_table(source), [f"{source}.orc", f"{source}.parquet"]
+    pyarrow.orc.write_table(
+        rows, paths[0], compression="zlib", compression_block_size=2**18, dictionary_key_size_threshold=0.8
+    )
+    pq.write_table(rows, paths[1], compression="zstd", row_group_size=len(rows), store_schema=False)
+    return paths
+
+
 COMMANDS: list[Callable[..., Any]] = [versions, check, commits, statements, many_files, open_and_list]
-COMMANDS += [delete_in_partitions, partitioned_files, partition_sums]
+COMMANDS += [delete_in_partitions, partitioned_files, partition_sums, orc_and_parquet]
 
 if __name__ == "__main__":
     command = next(each for each in COMMANDS if each.__name__ == sys.argv[1])

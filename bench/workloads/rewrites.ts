@@ -1,7 +1,7 @@
 import { rm, stat } from "node:fs/promises";
 import { readParquet } from "../../lib/duckdb/sql.ts";
 import { type Data, rowsOf } from "../data.ts";
-import { figure, median, type Row } from "../report.ts";
+import { describeCost, figure, medianRun, type Row } from "../report.ts";
 import { type Run, Server } from "../server.ts";
 import { onLakegate, onPeer, type Statement, type Workload } from "../statements.ts";
 import { UUID_NUMBER, WIDE, wideFiles } from "../wide-rows.ts";
@@ -13,11 +13,7 @@ const REPEATS = 3;
 async function medianOf(measure: () => Promise<Run>): Promise<Run> {
   const runs = [];
   for (let repeat = 0; repeat < REPEATS; repeat++) runs.push(await measure());
-  return {
-    wallMs: median(runs.map(({ wallMs }) => wallMs)),
-    cpuMs: median(runs.map(({ cpuMs }) => cpuMs)),
-    latenciesMs: [],
-  };
+  return medianRun(runs);
 }
 
 /** One statement on a new copy-on-write Delta table, beside delta-rs. */
@@ -34,11 +30,10 @@ async function race(
       onLakegate(server, await server.table("delta", workload.files, {}, schema), workload, 1),
     ),
   );
-  const describe = ({ wallMs, cpuMs }: Run): string => `${figure(wallMs)} ms, ${figure(cpuMs)} ms CPU`;
   return {
     workload: `Delta: ${name}`,
-    lakegate: describe(ours),
-    comparedWith: `delta-rs: ${describe(theirs)}`,
+    lakegate: describeCost(ours),
+    comparedWith: `delta-rs: ${describeCost(theirs)}`,
     result: `${figure(theirs.wallMs / ours.wallMs)}× as fast`,
     target: `${target}×`,
     isMet: theirs.wallMs >= target * ours.wallMs,
