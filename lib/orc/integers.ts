@@ -1,4 +1,4 @@
-import { check } from "../transcode/source.ts";
+import { check, Damage } from "../transcode/source.ts";
 import { Runs } from "./runs.ts";
 import type { Seek, Stream } from "./stream.ts";
 
@@ -42,7 +42,7 @@ export class Integers extends Runs<Int32Array> {
     const pairs = this.read(count);
     for (let index = 0; index < count; index++) {
       const low = pairs[2 * index] as number;
-      check(pairs[2 * index + 1] === low >> 31 && low >= lowest && low <= highest, problem);
+      if (pairs[2 * index + 1] !== low >> 31 || low < lowest || low > highest) throw new Damage(problem);
       pairs[index] = low;
     }
     return pairs;
@@ -155,9 +155,15 @@ function unpack(stream: Stream, width: number, count: number, pairs: Int32Array,
       pairs[at] = view.getInt32(from + (width >> 3) - 4);
       pairs[at + 1] = view.getInt32(from) >>> (64 - width);
     }
+  } else if (width === 8) {
+    for (let at = start, from = first; at < end; at += 2) {
+      pairs[at] = view.getUint8(from++);
+      pairs[at + 1] = 0;
+    }
   } else {
     for (let at = start, bit = 0; at < end; at += 2, bit += width) {
-      const [from, skipped] = [first + (bit >> 3), bit & 7];
+      const from = first + (bit >> 3);
+      const skipped = bit & 7;
       const word = (view.getInt32(from) << skipped) | (view.getUint8(from + 4) >> (8 - skipped));
       pairs[at] = word >>> (32 - width);
       pairs[at + 1] = 0;

@@ -44,29 +44,27 @@ const MAX_SNAPPY_GROWTH = 22;
 
 function unsnappy(stored: Uint8Array, maxBytes: number): Uint8Array {
   let at = 0;
-  const littleEndian = (count: number): number => {
-    let value = 0;
-    for (let index = 0, scale = 1; index < count; index++, scale *= 256) value += (stored[at++] ?? 0) * scale;
-    return value;
-  };
   let size = 0;
   for (let scale = 1, byte = 128; byte >= 128 && at < 5; scale *= 128) {
-    byte = littleEndian(1);
+    byte = stored[at++] ?? 0;
     size += (byte & 127) * scale;
   }
   check(size <= Math.min(maxBytes, MAX_SNAPPY_GROWTH * stored.length), UNDECODABLE);
   const plain = Buffer.allocUnsafe(size);
   let filled = 0;
   while (at < stored.length) {
-    const tag = stored[at++] as number;
-    const [kind, rest] = [tag & 3, tag >> 2];
+    const kind = (stored[at] as number) & 3;
+    const rest = (stored[at++] as number) >> 2;
+    // The bytes of a long literal's length, or of a copy's distance.
+    const width = kind === 0 ? Math.max(0, rest - 59) : kind === 3 ? 4 : kind;
+    let number = 0;
+    for (let index = 0; index < width; index++) number |= (stored[at++] ?? 0) << (8 * index);
     if (kind === 0) {
-      const length = 1 + (rest < 60 ? rest : littleEndian(rest - 59));
+      const length = 1 + (width === 0 ? rest : number >>> 0);
       filled = literal(stored, at, length, plain, filled);
       at += length;
-    } else if (kind === 1)
-      filled = repeat(plain, filled, ((rest >> 3) << 8) + littleEndian(1), 4 + (rest & 7));
-    else filled = repeat(plain, filled, littleEndian(kind === 2 ? 2 : 4), 1 + rest);
+    } else if (kind === 1) filled = repeat(plain, filled, ((rest >> 3) << 8) + number, 4 + (rest & 7));
+    else filled = repeat(plain, filled, number, 1 + rest);
   }
   check(at === stored.length && filled === size, UNDECODABLE);
   return plain;

@@ -1,13 +1,14 @@
 import { readSync } from "node:fs";
 import { open } from "node:fs/promises";
-import { AvroReader } from "../avro/reader.ts";
-import { OrcReader } from "../orc/reader.ts";
 import { localRangesOf } from "../storage/pieces.ts";
 import { PlainFile } from "./plain-file.ts";
 import { check, Damage, type LocalFile, type Selection, type Source } from "./source.ts";
 import type { SourceColumn } from "./source-column.ts";
 
-const READERS = { orc: OrcReader, avro: AvroReader };
+const READERS = {
+  orc: async () => (await import("../orc/reader.ts")).OrcReader,
+  avro: async () => (await import("../avro/reader.ts")).AvroReader,
+};
 const NAMES = { orc: "ORC", avro: "Avro" };
 
 export const ALL_ROWS: Selection = { takesAll: true, tested: [], takes: () => true };
@@ -36,7 +37,7 @@ export async function withSource<Result>(
         return bytes;
       },
     };
-    return await use(await READERS[encoding].open(file));
+    return await use(await (await READERS[encoding]()).open(file));
   } catch (error) {
     if (!(error instanceof Damage)) throw error;
     throw new Damage(`${localPath} is not a readable ${NAMES[encoding]} file: ${error.message}`);
