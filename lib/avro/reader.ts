@@ -6,8 +6,8 @@ import { type Container, openContainer } from "./container.ts";
 import { type Node, parseSchema } from "./schema.ts";
 import { Shredder } from "./shredder.ts";
 
-/** Rows wait in memory until they make a row group of this size. */
-const GROUP_BYTES = 8 * 2 ** 20;
+/** Rows wait in memory until they make a row group. Wide ones make larger groups, or the footer would outgrow them. */
+const GROUP_BYTES = { least: 8 * 2 ** 20, perLeaf: 64 * 1024, most: 64 * 2 ** 20 };
 /** About this much is decoded before the rest of the process gets a turn. */
 const TURN_BYTES = 256 * 1024;
 /** What to skip a block costs, counted as bytes. */
@@ -34,19 +34,22 @@ export class AvroReader implements Source {
 
   async copy(selection: Selection, target: PlainFile): Promise<number> {
     const shredder = new Shredder(this.#root, target);
+    const { least, perLeaf, most } = GROUP_BYTES;
+    const groupBytes = Math.min(most, Math.max(least, perLeaf * target.leaves.length));
     let [start, turnBytes] = [0, 0];
     const spend = async (bytes: number): Promise<void> => {
       turnBytes += bytes;
       if (turnBytes < TURN_BYTES) return;
       turnBytes = 0;
-      await (shredder.heldBytes >= GROUP_BYTES ? shredder.flush() : target.pause());
+      await (shredder.heldBytes >= groupBytes ? shredder.flush() : target.pause());
     };
     for (const block of this.#container.blocks()) {
       const { rowCount } = block;
       if (selection.takes({ start, rowCount }, [])) {
         const rows = block.rows();
         check(rowCount <= rows.length, "a block holds fewer rows than it says");
-        const rowBytes = rows.length / rowCount;
+        // One byte for a NULL struct gives an entry to each leaf below it.
+        const rowBytes = rows.length / rowCount + target.leaves.length;
         const step = Math.ceil(TURN_BYTES / rowBytes);
         shredder.begin(rows);
         for (let left = rowCount; left > 0; left -= step) {

@@ -4,7 +4,7 @@ import { ENCODING, type PlainFile } from "../transcode/plain-file.ts";
 import type { LocalFile, Selection, Source } from "../transcode/source.ts";
 import { isCollection, type Leaf, type SourceColumn } from "../transcode/source-column.ts";
 import { allNull, type Batch, rowsOf, split, withElements, withKeys, withNulls } from "./levels.ts";
-import { statisticsOf } from "./statistics.ts";
+import { statisticsOf, Tally } from "./statistics.ts";
 import { readDictionary } from "./strings.ts";
 import { type ColumnStreams, STREAM, Stripe } from "./stripe.ts";
 import { readTail, type Tail } from "./tail.ts";
@@ -44,6 +44,8 @@ export class OrcReader implements Source {
   }
 
   async copy(selection: Selection, target: PlainFile): Promise<number> {
+    const tallied = target.leaves.map((leaf) => ({ leaf, tally: new Tally(this.#tail, leaf) }));
+    let copied = 0;
     for (const place of this.#tail.stripes) {
       if (place.rowCount === 0) continue;
       const stripe = new Stripe(this.#tail, place);
@@ -52,10 +54,13 @@ export class OrcReader implements Source {
         await target.pause();
         continue;
       }
-      for (const leaf of target.leaves) await this.#copyLeaf(stripe, leaf, spans, target);
-      target.endGroup(sumBy(spans, ({ rowCount }) => rowCount));
+      for (const { leaf, tally } of tallied) await this.#copyLeaf(stripe, leaf, spans, target, tally);
+      const rowCount = sumBy(spans, (span) => span.rowCount);
+      target.endGroup(rowCount);
+      copied += rowCount;
     }
-    return this.#tail.rowCount;
+    if (copied === this.rowCount) for (const { tally } of tallied) tally.assertAsStated();
+    return this.rowCount;
   }
 
   sizes(): ColumnSizes {
@@ -73,7 +78,13 @@ export class OrcReader implements Source {
     return { rowCounts: stripes.map(({ rowCount }) => rowCount), largestDictionaryBytes: Infinity, columns };
   }
 
-  async #copyLeaf(stripe: Stripe, leaf: Leaf, spans: readonly Span[], target: PlainFile): Promise<void> {
+  async #copyLeaf(
+    stripe: Stripe,
+    leaf: Leaf,
+    spans: readonly Span[],
+    target: PlainFile,
+    tally: Tally,
+  ): Promise<void> {
     const { column, type } = leaf;
     const size = dictionarySizeOf(stripe, leaf);
     if (size !== undefined) {
@@ -97,6 +108,7 @@ export class OrcReader implements Source {
         }
         for (const page of read(batch.live)) {
           const [first, rest] = split(batch, page.count, leaf.defined);
+          tally.add(page);
           await target.page(first, page);
           batch = rest;
         }

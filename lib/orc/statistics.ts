@@ -1,15 +1,20 @@
 import { isUtf8 } from "node:buffer";
 import type { ColumnStatistics } from "../table/file.ts";
 import type { PrimitiveType } from "../table/schema.ts";
-import { isNanoseconds } from "../transcode/source.ts";
-import type { SourceColumn } from "../transcode/source-column.ts";
-import type { Message } from "./message.ts";
+import { check, isNanoseconds } from "../transcode/source.ts";
+import type { Leaf, SourceColumn } from "../transcode/source-column.ts";
+import { Message } from "./message.ts";
+import type { Page } from "./strings.ts";
 import type { Stripe } from "./stripe.ts";
+import type { Tail } from "./tail.ts";
+import type { Kind } from "./types.ts";
 import { isUtc } from "./zone.ts";
 
 const ENTRY_STATISTICS = 2;
-export const STATISTICS = { valueCount: 1, integers: 2, strings: 4, dates: 7, timestamps: 9 } as const;
+const STATISTICS = { valueCount: 1, integers: 2, strings: 4, dates: 7, timestamps: 9 } as const;
 const [MIN, MAX, MIN_UTC, MAX_UTC] = [1, 2, 3, 4];
+const SUM = 3;
+const INTEGERS: readonly (Kind | undefined)[] = ["byte", "short", "int", "long"];
 /** Earlier writers ordered strings otherwise than by their bytes. */
 const FIRST_ORDERLY_WRITER = 1;
 /** Bounds are in milliseconds, and before 1970 may be a second off. */
@@ -35,7 +40,7 @@ function boundsOf(
   statistics: Message,
 ): ColumnStatistics {
   const kind = tail.kinds[index];
-  if (kind === "byte" || kind === "short" || kind === "int" || kind === "long") {
+  if (INTEGERS.includes(kind)) {
     const bounds = statistics.message(STATISTICS.integers);
     return { min: bounds?.signed(MIN), max: bounds?.signed(MAX) };
   }
@@ -60,4 +65,44 @@ function boundsOf(
   if (min === undefined || max === undefined) return {};
   const ticks = isNanoseconds(type as PrimitiveType) ? 1_000_000n : 1000n;
   return { min: (min - TIMESTAMP_MARGIN_MS) * ticks, max: (max + TIMESTAMP_MARGIN_MS) * ticks };
+}
+
+/**
+ * ORC has no checksums, but its footer counts the values of each column and sums those of an integer. A whole column
+ * is held to both. Writers do not agree on what to count below the top level.
+ */
+export class Tally {
+  readonly #stated: Message | undefined;
+  /** The 32-bit words of each value, if they are summed. */
+  readonly #words: number;
+  #count = 0;
+  /** Its lowest 32 bits. */
+  #sum = 0;
+
+  constructor(tail: Tail, { path, column }: Leaf) {
+    const [bytes, kind] = [tail.statistics[column.index], tail.kinds[column.index]];
+    this.#stated = path.length === 1 && tail.stride > 0 && bytes ? new Message(bytes) : undefined;
+    this.#words = this.#stated && INTEGERS.includes(kind) ? 1 + Number(kind === "long") : 0;
+  }
+
+  add({ count, pieces: [bytes] }: Page): void {
+    this.#count += count;
+    const words = this.#words;
+    if (words === 0 || !bytes) return;
+    const numbers = new Int32Array(bytes.buffer, bytes.byteOffset, count * words);
+    let sum = this.#sum;
+    for (let at = 0; at < numbers.length; at += words) sum = (sum + (numbers[at] as number)) | 0;
+    this.#sum = sum;
+  }
+
+  assertAsStated(): void {
+    // Java's writer counts nothing where it makes no index.
+    if (!this.#stated?.count(STATISTICS.valueCount)) return;
+    const sum = this.#words > 0 ? this.#stated.message(STATISTICS.integers)?.signed(SUM) : undefined;
+    const isSummed = sum === undefined || BigInt.asIntN(32, sum) === BigInt(this.#sum);
+    check(
+      isSummed && this.#stated.count(STATISTICS.valueCount) === this.#count,
+      "a column does not match its statistics",
+    );
+  }
 }

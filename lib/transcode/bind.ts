@@ -105,8 +105,9 @@ export function isMeantAs({ encoding }: Source, stored: SourceType, wanted: Prim
   if (wanted.kind === "uuid")
     return stored.kind === "binary" || (stored.kind === "fixed" && stored.length === 16);
   if (wanted.kind === "fixed") return stored.kind === "binary";
-  // ORC stores every timestamp in nanoseconds.
-  return encoding === "orc" && isTimestamp(stored) && isTimestamp(wanted);
+  // ORC stores every timestamp in nanoseconds, and each decimal with a scale of its own.
+  if (encoding !== "orc") return false;
+  return wanted.kind === "decimal" ? stored.kind === "decimal" : isTimestamp(stored) && isTimestamp(wanted);
 }
 
 function isConverted(stored: SourceType, wanted: PrimitiveType): boolean {

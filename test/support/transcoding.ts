@@ -1,4 +1,4 @@
-import { mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, realpath, rm, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
@@ -12,6 +12,8 @@ import { ALL_ROWS, transcode, withSource } from "../../lib/transcode/transcode.t
 import { python } from "./python.ts";
 
 type Encoding = "orc" | "avro";
+
+const FOUND_BY_DUCKDB = /invalid string encoding|Map keys must be unique/i;
 
 /** Numbers from 0 up to 1, the same for one seed. */
 export function randomOf(seed: number): () => number {
@@ -104,7 +106,7 @@ export class Transcoding {
    */
   async fuzz(path: string, encoding: Encoding, seed: number, rounds: number): Promise<number> {
     const [original, random] = [await readFile(path), randomOf(seed)];
-    const [damaged, plain] = [join(this.folder, "damaged"), join(this.folder, "fuzzed.parquet")];
+    const [damaged, plain] = [join(this.folder, "damaged"), join(this.folder, "plain.parquet")];
     const below = (limit: number): number => Math.floor(random() * limit);
     let refused = 0;
     for (let round = 0; round < rounds; round++) {
@@ -124,10 +126,14 @@ export class Transcoding {
       await writeFile(damaged, bytes);
       const wanted = round % 3 ? ALL_ROWS : { takesAll: false, tested: [], takes: () => random() < 0.5 };
       try {
-        await this.#transcode(damaged, encoding, wanted, plain);
-        expect((await readFile(plain)).length).toBeLessThan(1000 * original.length);
+        await this.read(damaged, encoding, wanted);
+        expect((await stat(plain)).size).toBeLessThan(1000 * original.length);
       } catch (error) {
-        if (!(error instanceof Damage) && !hasReason(error, "UNSUPPORTED_FEATURE"))
+        if (
+          !(error instanceof Damage) &&
+          !FOUND_BY_DUCKDB.test(String(error)) &&
+          !hasReason(error, "UNSUPPORTED_FEATURE")
+        )
           throw new Error(`seed ${seed}, round ${round}`, { cause: error });
         refused++;
       }
