@@ -7,6 +7,12 @@ import { projectPath } from "./worker.ts";
 export const PLUGIN_JAR = projectPath("clients/spark/target/lakegate-spark.jar");
 const EXTENSION = "io.lakegate.spark.LakegateExtensions";
 
+/** The plug-in beside Delta's and Iceberg's own connectors. */
+export const BESIDE_FORMATS = {
+  "spark.driver.extraClassPath": `${FORMATS["spark.driver.extraClassPath"]}:${PLUGIN_JAR}`,
+  "spark.sql.extensions": `${FORMATS["spark.sql.extensions"]},${EXTENSION}`,
+};
+
 export type Settings = Record<string, string>;
 
 /** The settings of a catalog of the plug-in. */
@@ -30,11 +36,11 @@ export async function startPlugin(
     "spark.driver.extraClassPath": `${PLUGIN_JAR}:${projectPath(".tools/spark-s3-jars/*")}`,
     "spark.sql.extensions": EXTENSION,
   };
-  const beside = {
-    "spark.driver.extraClassPath": `${FORMATS["spark.driver.extraClassPath"]}:${PLUGIN_JAR}`,
-    "spark.sql.extensions": `${FORMATS["spark.sql.extensions"]},${EXTENSION}`,
+  const settings = {
+    ...(alone ? own : BESIDE_FORMATS),
+    ...catalogSettings("lake", lake.server.address),
+    ...conf,
   };
-  const settings = { ...(alone ? own : beside), ...catalogSettings("lake", lake.server.address), ...conf };
   return new Plugin(lake, await startSpark({ conf: settings, hasFormats: !alone }));
 }
 

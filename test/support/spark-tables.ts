@@ -5,6 +5,7 @@ import { optimize } from "./lifecycle.ts";
 import type { Row } from "./python.ts";
 import { restUri } from "./rest-catalog.ts";
 import { startSpark } from "./spark.ts";
+import { BESIDE_FORMATS, catalogSettings } from "./spark-plugin.ts";
 import { ROW_NUMBERS } from "./spark-values.ts";
 
 // Spark writes, Lakegate moves the rows to other files, and Spark says whether they changed.
@@ -20,8 +21,11 @@ export const LEGACY = {
 };
 export const storedAs = (type: string): Settings => ({ "spark.sql.parquet.outputTimestampType": type });
 
-/** A lake and a Spark session for the rest of a test file. Spark knows the lake's Iceberg tables as `lake`. */
-export async function startSparkTables() {
+/**
+ * A lake and a Spark session for the rest of a test file. Spark knows the lake's Iceberg tables as `lake`,
+ * and through the plug-in as `plugin`.
+ */
+export async function startSparkTables({ hasPlugin = false } = {}) {
   const lake = await Lake.start();
   const spark = await startSpark({
     conf: {
@@ -29,6 +33,7 @@ export async function startSparkTables() {
       "spark.sql.catalog.lake.type": "rest",
       "spark.sql.catalog.lake.uri": restUri(lake),
       "spark.sql.catalog.lake.cache-enabled": "false",
+      ...(hasPlugin && { ...BESIDE_FORMATS, ...catalogSettings("plugin", lake.server.address) }),
     },
   });
   afterAll(() => Promise.all([lake.stop(), spark.stop()]));

@@ -6,6 +6,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import lakegate.v1.TableOuterClass.FileFormat;
 import lakegate.v1.TableOuterClass.PlannedFile;
 import lakegate.v1.TableOuterClass.ResolvedFile;
 import org.apache.spark.sql.SparkSession;
@@ -20,6 +21,7 @@ import org.apache.spark.sql.execution.datasources.FilePartition;
  */
 record FileSlice(
     String path,
+    FileFormat format,
     long fileBytes,
     long start,
     long length,
@@ -27,6 +29,11 @@ record FileSlice(
     Map<Integer, String> constants,
     Long firstRowId)
     implements Serializable {
+
+  /** Some writers have stated a wrong size, so the last slice goes to the true end. */
+  boolean isLast() {
+    return start + length >= fileBytes;
+  }
 
   /** What one task reads. */
   record Group(List<FileSlice> slices) implements InputPartition {}
@@ -48,13 +55,16 @@ record FileSlice(
       byte[] deleted = resolved.getDeletedPositions().toByteArray();
       Long firstRowId = resolved.hasFirstRowId() ? resolved.getFirstRowId() : null;
       long size = file.getSizeBytes();
-      for (long start = 0; start < size; start += groupBytes) {
+      // Only reading an Avro file from its start tells a row's position.
+      long step = file.getFormat() == FileFormat.FILE_FORMAT_AVRO ? size : groupBytes;
+      for (long start = 0; start < size; start += step) {
         slices.add(
             new FileSlice(
                 file.getPath(),
+                file.getFormat(),
                 size,
                 start,
-                Math.min(groupBytes, size - start),
+                Math.min(step, size - start),
                 deleted,
                 constants,
                 firstRowId));

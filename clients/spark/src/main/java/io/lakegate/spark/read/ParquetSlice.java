@@ -49,11 +49,7 @@ final class ParquetSlice implements Closeable {
   ParquetSlice(JobConf conf, Path path, FileSlice slice) throws IOException {
     this.conf = conf;
     file = HadoopInputFile.fromPath(path, conf);
-    // Some writers have stated a wrong size, so the last slice goes to the true end.
-    long length =
-        slice.start() + slice.length() < slice.fileBytes()
-            ? slice.length()
-            : Math.max(file.getLength() - slice.start(), 0);
+    long length = slice.isLast() ? Math.max(file.getLength() - slice.start(), 0) : slice.length();
     split = new FileSplit(path, slice.start(), length, new String[0]);
     stream = file.newStream();
   }

@@ -2,9 +2,11 @@ package io.lakegate.spark.read;
 
 import io.lakegate.spark.table.FileLayout;
 import io.lakegate.spark.table.TableFiles;
+import java.io.Closeable;
 import java.io.IOException;
 import java.util.Iterator;
 import java.util.List;
+import lakegate.v1.TableOuterClass.FileFormat;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapred.JobConf;
 import org.apache.spark.rdd.InputFileBlockHolder;
@@ -40,13 +42,19 @@ record ReaderFactory(
         this, ((FileSlice.Group) partition).slices().iterator(), ParquetSlice.settingsFor(files));
   }
 
+  /** The live rows of one slice. */
+  interface Batches {
+    /** Null at the end. The batch is reused. */
+    ColumnarBatch next() throws IOException;
+  }
+
   /** Reads one slice after another. */
   private static final class GroupReader implements PartitionReader<ColumnarBatch> {
     private final ReaderFactory scan;
     private final Iterator<FileSlice> slices;
     private final JobConf conf;
-    private ParquetSlice file;
-    private SliceReader reader;
+    private Closeable file;
+    private Batches reader;
     private ColumnarBatch batch;
 
     GroupReader(ReaderFactory scan, Iterator<FileSlice> slices, JobConf conf) {
@@ -63,11 +71,24 @@ record ReaderFactory(
         FileSlice slice = slices.next();
         Path path = scan.files.resolve(slice.path());
         InputFileBlockHolder.set(path.toUri().toString(), slice.start(), slice.length());
-        file = new ParquetSlice(conf, path, slice);
-        reader = new SliceReader(scan, slice, file);
+        reader = open(path, slice);
         batch = reader.next();
       }
       return batch != null;
+    }
+
+    private Batches open(Path path, FileSlice slice) throws IOException {
+      if (slice.format() == FileFormat.FILE_FORMAT_UNSPECIFIED) {
+        ParquetSlice parquet = new ParquetSlice(conf, path, slice);
+        file = parquet;
+        return new SliceReader(scan, slice, parquet);
+      }
+      RowFile rows =
+          slice.format() == FileFormat.FILE_FORMAT_ORC
+              ? new OrcSlice(conf, path, slice)
+              : new AvroSlice(conf, path);
+      file = rows;
+      return new RowReader(scan, slice, rows);
     }
 
     @Override
@@ -77,7 +98,7 @@ record ReaderFactory(
 
     @Override
     public void close() throws IOException {
-      ParquetSlice open = file;
+      Closeable open = file;
       file = null;
       reader = null;
       if (open != null) {

@@ -27,7 +27,7 @@ import org.roaringbitmap.RoaringBitmap;
 import scala.PartialFunction;
 
 /** The live rows of one slice, in batches of the table's columns. */
-final class SliceReader {
+final class SliceReader implements ReaderFactory.Batches {
   private final FileLayout layout;
   private final FileSlice slice;
   private final StoredSchema schema;
@@ -75,8 +75,8 @@ final class SliceReader {
                 .toArray(ColumnVector[]::new));
   }
 
-  /** Null at the end. The batch is reused. */
-  ColumnarBatch next() throws IOException {
+  @Override
+  public ColumnarBatch next() throws IOException {
     while (reader.nextBatch()) {
       int count = reader.resultBatch().numRows();
       ColumnVector places = positions.get();

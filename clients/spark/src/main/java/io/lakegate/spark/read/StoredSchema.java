@@ -4,6 +4,7 @@ import io.lakegate.spark.table.TableField;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.BiPredicate;
+import java.util.function.Function;
 import org.apache.parquet.schema.GroupType;
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.parquet.schema.MessageType;
@@ -25,22 +26,24 @@ final class StoredSchema {
   }
 
   Optional<Type> member(GroupType struct, TableField field) {
-    if (goesByIds) {
-      return struct.getFields().stream()
-          .filter(each -> each.getId() != null && each.getId().intValue() == field.id())
-          .findFirst();
-    }
-    return named(struct, field, String::equals)
-        .or(() -> named(struct, field, String::equalsIgnoreCase));
+    return goesByIds
+        ? struct.getFields().stream()
+            .filter(each -> each.getId() != null && each.getId().intValue() == field.id())
+            .findFirst()
+        : named(struct.getFields(), Type::getName, field);
   }
 
-  private static Optional<Type> named(
-      GroupType struct, TableField field, BiPredicate<String, String> isSame) {
-    return struct.getFields().stream()
-        .filter(
-            each ->
-                field.storedNames().stream().anyMatch(name -> isSame.test(name, each.getName())))
-        .findFirst();
+  /** A name in the same case wins. */
+  static <T> Optional<T> named(List<T> stored, Function<T, String> nameOf, TableField field) {
+    Function<BiPredicate<String, String>, Optional<T>> find =
+        isSame ->
+            stored.stream()
+                .filter(
+                    each ->
+                        field.storedNames().stream()
+                            .anyMatch(name -> isSame.test(name, nameOf.apply(each))))
+                .findFirst();
+    return find.apply(String::equals).or(() -> find.apply(String::equalsIgnoreCase));
   }
 
   /** By Parquet's rules for the lists of old writers, which have fewer levels. */

@@ -165,7 +165,8 @@ final class TableScan implements Batch, SupportsReportStatistics, SupportsRuntim
             .setEngine(
                 ScanningEngine.newBuilder()
                     .setLayoutKey(snapshot.described().getKey())
-                    .setHasLocalTime(!isUtc))
+                    .setHasLocalTime(!isUtc)
+                    .setReadsOrcAndAvro(true))
             .build();
     return snapshot
         .server()
