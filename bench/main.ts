@@ -9,7 +9,7 @@ import { consoleHistory, consoleTables, storedConflicts } from "./workloads/cons
 import { contention, drawChart } from "./workloads/contention.ts";
 import { growth } from "./workloads/growth.ts";
 import { objectStore } from "./workloads/object-store.ts";
-import { orcDeletes } from "./workloads/orc.ts";
+import { largeOrc, orcDeletes } from "./workloads/orc.ts";
 import { onePartition } from "./workloads/partitions.ts";
 import { farBehind, hotRow, wideMerges } from "./workloads/read-versions.ts";
 import { largeFile, largeStatements, wideUpdate } from "./workloads/rewrites.ts";
@@ -37,6 +37,7 @@ const WORKLOADS = {
   longRows,
   variants,
   orcDeletes,
+  largeOrc,
   objectStore,
   manyFiles,
   onePartition,

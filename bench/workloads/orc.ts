@@ -1,5 +1,6 @@
-import { link } from "node:fs/promises";
-import { extname, join } from "node:path";
+import { link, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import type { Table } from "../../clients/typescript/index.ts";
 import { type Data, rowsOf } from "../data.ts";
 import { peer } from "../peer.ts";
 import { describeCost, figure, medianRun, type Row } from "../report.ts";
@@ -22,6 +23,11 @@ const DELETES = {
   "2%, by a string": "kind = 'kind 7'",
 };
 
+async function give(server: Server, table: Table, file: string): Promise<void> {
+  await link(file, join(table.location, basename(file)));
+  await server.add(table, basename(file));
+}
+
 /** A delete in one ORC file, beside the same in the same rows as Parquet. Both are stored as Iceberg does by default. */
 export async function* orcDeletes(data: Data): AsyncIterable<Row> {
   const files = await peer<[orc: string, parquet: string]>("orc_and_parquet", {
@@ -35,8 +41,7 @@ export async function* orcDeletes(data: Data): AsyncIterable<Row> {
         for (let repeat = 0; repeat < REPEATS; repeat++) {
           for (const [index, file] of files.entries()) {
             const table = await server.table("iceberg", [], properties, SCHEMA);
-            await link(file, join(table.location, `given${extname(file)}`));
-            await server.add(table, `given${extname(file)}`);
+            await give(server, table, file);
             const run = await server.measure([
               [() => server.client.statements.delete({ table: table.name, where })],
             ]);
@@ -56,4 +61,29 @@ export async function* orcDeletes(data: Data): AsyncIterable<Row> {
       };
     }
   }
+}
+
+export async function* largeOrc(data: Data): AsyncIterable<Row> {
+  const ids = `SELECT range AS id, 1::BIGINT AS val FROM range(${4 * ROWS})`;
+  const payload = [1, 2, 3, 4].map((salt) => `md5((id * 4 + ${salt})::VARCHAR)`).join(" || ");
+  const source = await data.file(`SELECT *, ${payload} AS payload FROM (${ids})`);
+  const [file] = await peer<[string]>("orc_and_parquet", { source });
+  const where = "id % 100 = 0";
+  const [run, { peakMb }] = await Server.during({ warehouse: await data.newFolder() }, async (server) => {
+    const table = await server.table("iceberg");
+    await give(server, table, file);
+    const cost = await server.measure([
+      [() => server.client.statements.delete({ table: table.name, where })],
+    ]);
+    await server.check(table, await data.checksum(`FROM (${ids}) WHERE NOT (${where})`));
+    return [cost, await server.usage()] as const;
+  });
+  yield {
+    workload: `Iceberg: rewrite of an ORC file of ${figure((await stat(file)).size / 1e6)} MB, with 1 GB of strings`,
+    lakegate: describeCost(run),
+    comparedWith: "",
+    result: `${figure(peakMb)} MiB resident at most`,
+    target: "1 GiB",
+    isMet: peakMb < 1024,
+  };
 }

@@ -46,12 +46,9 @@ function boundsOf(
   }
   if (kind === "string" && type.kind === "string" && tail.writerVersion >= FIRST_ORDERLY_WRITER) {
     const bounds = statistics.message(STATISTICS.strings);
-    const [min, max] = [MIN, MAX].map((id) =>
-      bounds
-        ?.bytes(id)
-        .find((bytes) => isUtf8(bytes))
-        ?.toString(),
-    );
+    // The C++ writer compares strings only up to a NUL.
+    const isSound = (bytes: Buffer) => isUtf8(bytes) && !bytes.includes(0);
+    const [min, max] = [MIN, MAX].map((id) => bounds?.bytes(id).find(isSound)?.toString());
     return { min, max };
   }
   if (tail.isProleptic) return {};

@@ -88,6 +88,35 @@ describe.each(["a.orc", "a.avro"])("%s", (path) => {
     expect(await table.rows()).toEqual(rowsOf([2]));
   });
 
+  test("as a job's rewrite of a file that has changed since, it is rebased by its rows", async () => {
+    const table = await lake.table(ICEBERG_COPY, [rowsOf([1, 2, 3])]);
+    const [[old], readVersion] = [await table.files(), await table.version()];
+    await writeAs(table, path, [[1, "job"], ...rowsOf([2, 3])]);
+    await table.delete("id = 3");
+    const fragments = [fragment.rewrite(old.path, [path])];
+    await table.commit({ readVersion, readSet: { predicates: ["id = 1"] }, fragments });
+    expect(await table.rows()).toEqual([[1, "job"], ...rowsOf([2])]);
+  });
+
+  test("a transaction across tables commits it in its own format", async () => {
+    const tables = [await lake.table(ICEBERG_COPY), await lake.table(ICEBERG_COPY)];
+    for (const table of tables) await writeAs(table, path, rowsOf([1, 2]));
+    await lake.client.transactions.transact({
+      tables: tables.map(({ name }) => ({
+        table: name,
+        steps: [{ kind: { case: "fragments", value: { fragments: [fragment.add(path)] } } }],
+      })),
+    });
+    for (const table of tables) expect(await table.scan()).toEqual(rowsOf([1, 2]));
+  });
+
+  test("an engine that does not say that it reads the format is refused by name", async () => {
+    const table = await lake.table(ICEBERG_COPY);
+    await addAs(table, path, rowsOf([1]));
+    expect(await messageOf(table.files({ engine: {} }))).toMatch(/^UNSUPPORTED_FEATURE: (ORC|Avro) files/);
+    expect(await table.files({ engine: { readsOrcAndAvro: true } })).toMatchObject([{ path }]);
+  });
+
   test("cut short, it fails a statement by its name, and a commit as a bad file", async () => {
     const table = await lake.table(ICEBERG_COPY);
     await addAs(table, path, rowsOf(range(200)));
@@ -218,6 +247,16 @@ test("a predicate that skips groups of an ORC file by their statistics loses no 
     expect((await table.scan({ where, columns: ["id"] })).flat(), where).toEqual(ids);
   await table.delete("id IN (33, 77)");
   expect((await table.rows()).map(([id]) => id)).toEqual(range(100).filter((id) => id !== 33 && id !== 77));
+});
+
+test("bounds that pyarrow took only up to a NUL hide no string", async () => {
+  const table = await lake.table(ICEBERG_COPY);
+  await addAs(
+    table,
+    "a.orc",
+    ["a\0b", "a\0a", "a\0c"].map((v, id) => [id, v]),
+  );
+  expect(await table.delete("v = 'a\0a' OR v = 'a\0c'")).toMatchObject({ rowsDeleted: 2n });
 });
 
 test("a file that Iceberg's readers could not read as the table's is refused at its commit", async () => {

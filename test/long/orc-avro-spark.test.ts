@@ -10,6 +10,7 @@ import {
   type TestTable,
 } from "../support/lake.ts";
 import { erase, NOTHING_OLD, optimize, range, vacuum } from "../support/lifecycle.ts";
+import { writeOrc } from "../support/orc-avro.ts";
 import { copyAs, deleteKeys, writePlain, writeStrings } from "../support/orc-avro-spark.ts";
 import type { Row } from "../support/python.ts";
 import { churn, edited, startSparkTables } from "../support/spark-tables.ts";
@@ -195,20 +196,31 @@ describe.each(["orc", "avro"] as const)("%s", (format) => {
       expect(await transcoding.fuzz(join(table.location, path), format, seed, 300)).toBeGreaterThan(120);
     }
   });
+});
 
-  test("a variant column is refused by name, and the others are read", async () => {
-    const v3 = { "format-version": "3" };
-    const model = await sparkTable(ICEBERG_COPY, "$options AS SELECT 1 AS id, parse_json('[1]') AS v", v3);
-    const { table } = await sparkTable(ICEBERG_COPY, "(id int, v variant) $options", v3);
-    await copyAs(spark, model.table, table, format);
-    await expect(sql(`SELECT string(v) FROM plugin.${table.name}`)).rejects.toThrow(
-      "UNSUPPORTED_FEATURE: variant in",
-    );
-    expect((await refusal(table.scan())).message).toMatch(
-      /^UNSUPPORTED_FEATURE: variant in (ORC|Avro) files/,
-    );
-    expect(await table.scan({ columns: ["id"] })).toEqual([[1]]);
+test("variants are read by the plug-in, and kept by a rewrite", async () => {
+  const { table, run } = await sparkTable(ICEBERG_COPY, "(id int, v variant) $options", {
+    "format-version": "3",
+    "write.format.default": "avro",
   });
+  await run(`INSERT INTO $t VALUES (1, parse_json('{"a":[1,null]}')), (2, NULL), (0, NULL)`);
+  // Iceberg's Java writer fails on a variant in ORC. This one has no keys, and is the 8-bit integer 7.
+  const rows = [
+    [3, { metadata: "010000", value: "0c07" }],
+    [4, null],
+    [0, null],
+  ];
+  await writeOrc(join(table.location, "a.orc"), "id int, v struct<metadata: binary, value: binary>", rows);
+  await table.commit({ fragments: [fragment.add("a.orc")] });
+  const expected = [
+    [1, '{"a":[1,null]}'],
+    [2, null],
+    [3, "7"],
+    [4, null],
+  ];
+  expect(await sql(`SELECT id, to_json(v) FROM plugin.${table.name} WHERE id > 0`)).toEqual(expected);
+  await table.delete("id = 0");
+  expect(await run("SELECT id, to_json(v) FROM $t")).toEqual(expected);
 });
 
 test.each(ICEBERG)(

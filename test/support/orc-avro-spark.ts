@@ -42,7 +42,9 @@ export async function copyAs(spark: Spark, from: TestTable, to: TestTable, forma
     `${PRELUDE}
 table, form = load(args[1]), iceberg.FileFormat.fromString(args[2])
 writer = factory(table, form).build().newDataWriter(output(table, form), table.spec(), None)
-writer.write(iceberg.data.IcebergGenerics.read(load(args[0])).build())
+records = iceberg.data.IcebergGenerics.read(load(args[0])).build().iterator()
+while records.hasNext():
+    writer.write(records.next())
 writer.close()
 table.newAppend().appendFile(writer.toDataFile()).commit()`,
     [from.name, to.name, format],

@@ -118,10 +118,10 @@ final class RowProjection {
         TableField member = TableField.named(field.children(), each.name()).orElseThrow();
         parts.add(copier(member, each.dataType(), member(stored.children(), member).orElse(null)));
       }
-      return (value, vector) -> {
-        vector.appendStruct(false);
-        appendParts(parts, value, vector);
-      };
+      return structOf(parts);
+    }
+    if (wanted instanceof VariantType && stored.kind() == Kind.STRUCT) {
+      return variantCopier(field, stored);
     }
     List<DataType> types;
     if (wanted instanceof ArrayType array && stored.kind() == Kind.ARRAY) {
@@ -138,6 +138,28 @@ final class RowProjection {
     return (value, vector) -> {
       vector.appendArray(((Collection<?>) value).size());
       ((Collection<?>) value).forEach(item -> appendParts(parts, item, vector));
+    };
+  }
+
+  /** Neither format shreds one. Spark's vector has the value first. */
+  private Copier variantCopier(TableField field, Column stored) {
+    List<Copier> parts = new ArrayList<>();
+    for (String name : List.of("value", "metadata")) {
+      Column part =
+          stored.children().stream()
+              .filter(each -> each.name().equals(name) && each.kind() == Kind.BYTES)
+              .findFirst()
+              .orElseThrow(() -> mismatch(field));
+      used.set(part.index());
+      parts.add((value, vector) -> appendPlain(part.valueIn().apply(value), vector));
+    }
+    return structOf(parts);
+  }
+
+  private static Copier structOf(List<Copier> parts) {
+    return (value, vector) -> {
+      vector.appendStruct(false);
+      appendParts(parts, value, vector);
     };
   }
 
@@ -174,10 +196,12 @@ final class RowProjection {
     } else if (stored == Kind.BYTES
         && (field.is("string") || field.is("binary") || field.is("fixed"))) {
       return value -> value;
-    } else if (field.is("variant")) {
-      throw LakegateException.unsupported("variant in ORC and Avro files", "cannot be read");
     }
-    throw new LakegateException(
+    throw mismatch(field);
+  }
+
+  private LakegateException mismatch(TableField field) {
+    return new LakegateException(
         "TABLE_CORRUPT",
         slice.path() + " stores " + field.name() + " in a type that is not " + field.type());
   }
