@@ -234,7 +234,7 @@ describe("commits", () => {
     const { metadataLocation } = await table.describe();
     const theirs = (await snapshotting(other.name)).updates[0].snapshot["manifest-list"];
     const listing = async (list) => (await snapshotting(table.name, { "manifest-list": list })).updates;
-    const variant = { ...SCHEMA, fields: [{ id: 9, name: "any", type: "variant", required: false }] };
+    const geometry = { ...SCHEMA, fields: [{ id: 9, name: "shape", type: "geometry", required: false }] };
     const cases = [
       [[setting({ "lakegate.2pc": "{}" })], /lakegate.2pc is not a property that can be set/],
       [[setting({ "lakegate.conflict.tier": "deep" })], /must be partition/],
@@ -247,10 +247,10 @@ describe("commits", () => {
       [
         [
           { action: "upgrade-format-version", "format-version": 3 },
-          { action: "add-schema", schema: variant },
+          { action: "add-schema", schema: geometry },
           { action: "set-current-schema", "schema-id": -1 },
         ],
-        /UNSUPPORTED_FEATURE: variant/,
+        /UNSUPPORTED_FEATURE: geometry/,
       ],
     ];
     for (const [updates, message] of cases) {
