@@ -23,7 +23,10 @@ function run(command, ...args) {
 function fingerprint(inputs) {
   const hash = createHash("sha256");
   const below = (path) => readdirSync(path, { recursive: true }).map((name) => join(path, name));
-  const paths = inputs.flatMap((path) => (statSync(path).isDirectory() ? below(path) : [path]));
+  // The image is built without the benchmarks.
+  const paths = inputs
+    .filter(existsSync)
+    .flatMap((path) => (statSync(path).isDirectory() ? below(path) : [path]));
   for (const path of paths.sort()) {
     if (statSync(path).isFile() && !path.endsWith(".test.ts")) hash.update(path).update(readFileSync(path));
   }

@@ -43,7 +43,12 @@ function inFull(table: string, health: GetTableHealthResponse): string[] {
     ({ step, effect, isPressing }) =>
       `${isPressing ? "Run" : "You could run"} \`lakegate ${step} ${table}\`. ${effect}`,
   );
-  return [...facts, "", ...(steps.length > 0 ? steps : ["No step would help."]), ...health.notes];
+  return [
+    ...facts,
+    "",
+    ...(steps.length > 0 || health.isDamaged ? steps : ["No step would help."]),
+    ...health.notes,
+  ];
 }
 
 function inOneLine(health: GetTableHealthResponse): string {
@@ -55,5 +60,6 @@ function inOneLine(health: GetTableHealthResponse): string {
     reclaimableBytes === undefined ? [] : `${formatBytes(reclaimableBytes)} reclaimable`,
   ];
   const steps = advice.map(({ step, isPressing }) => `${isPressing ? "needs" : "could use"} ${step}`);
+  if (health.isDamaged) steps.unshift("is damaged");
   return `${figures.flat().join(", ")}; ${steps.join(", ") || "no step would help"}`;
 }

@@ -1,4 +1,4 @@
-import { readdir, stat } from "node:fs/promises";
+import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vitest";
 import { Lakegate } from "../../clients/typescript/index.ts";
@@ -151,6 +151,14 @@ test("a table that forbids vacuum says so, and gives the other figures", async (
   expect(health.notes).toEqual([expect.stringMatching(/^Vacuum is refused .*gc\.enabled/)]);
 });
 
+test("a table that has lost a file is damaged, and the note names the file", async () => {
+  const table = await lake.table(DELTA_COPY, [fileOf(0)]);
+  const [{ path }] = await table.files();
+  expect((await healthOf(table)).isDamaged).toBe(false);
+  await rm(join(table.location, path));
+  expect(await healthOf(table)).toMatchObject({ isDamaged: true, notes: [expect.stringContaining(path)] });
+});
+
 test("a sample has live rows as exact text, and opens no more files than it needs", async () => {
   const schema = "id bigint, v string, price decimal(38,2), tags array<bigint>";
   const table = await lake.table(DELTA_VECTORS, [], { schema });
@@ -175,6 +183,15 @@ test("a sample has live rows as exact text, and opens no more files than it need
   expect(await sample({ version: 1n, where: "id > 2" })).toEqual([["3", "gone", undefined, undefined]]);
   expect(await sample({ version: 0n })).toEqual([]);
   expect((await refusal(sample({ limit: 201 }))).reason).toBe("LIMIT_EXCEEDED");
+
+  const documents = await lake.table(DELTA_COPY, [], { schema: "id bigint, v variant" });
+  await lake.client.statements.append({
+    table: documents.name,
+    rows: await table.input([[1, '{"a":[1.50,null]}']], "id bigint, v string"),
+  });
+  expect((await insight.sampleRows({ table: documents.name })).rows[0].cells[1].text).toMatch(
+    /^\{"a":\[1\.50?,null\]\}$/,
+  );
 
   const scattered = await lake.table(DELTA_COPY, [range(260).map((id) => [id, `v${id}`])], {
     partitionBy: ["v"],

@@ -5,7 +5,7 @@ import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vit
 import { systemEnvironment } from "../../lib/environment.ts";
 import { Faults, losesReply } from "../support/faults.ts";
 import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, VARIANTS } from "../support/lake.ts";
-import { alter, NOTHING_OLD, range, restore, vacuum } from "../support/lifecycle.ts";
+import { alter, erase, NOTHING_OLD, range, restore, vacuum } from "../support/lifecycle.ts";
 
 const HOUR_MS = 3_600_000;
 const SOON = { timeout: 20_000 };
@@ -143,13 +143,14 @@ test("coordinators see each other's conflicts, and count each once", async () =>
   expect(await totalsOf(table)).toEqual([3, 6, 1]);
 });
 
-test("no commit waits for the store, and a write whose reply is lost counts once", async () => {
+test("no commit and no reader waits for the store, and a write whose reply is lost counts once", async () => {
   const { table, lose } = await contested();
   const storing = faults.pause(STORING);
   await lose("first");
   await storing.reached;
   await lose("second");
   await table.delete("id = 2");
+  expect(await totalsOf(table)).toEqual([3, 2, 0]);
   faults.on(STORING, losesReply, 3);
   storing.resume();
   await lake.restart();
@@ -209,6 +210,61 @@ test("they follow a rename, go with a drop, and are not those of the name's next
   expect(await filesNaming("renamed-away")).toEqual([]);
   expect(await storedFiles()).toHaveLength(before.length - 1);
   expect([await conflictsOf(table), await totalsOf(table)]).toEqual([[], [0, 0, 0]]);
+});
+
+test.each([DELTA_COPY, ICEBERG_COPY])(
+  "$name: after an erasure no conflict leads to its value, not even one that it won",
+  async (variant) => {
+    // The partition tier stores a file's place and no row's, so that nothing need be read to name the file.
+    const properties = { "lakegate.conflict.tier": "partition" };
+    const table = await lake.table(
+      variant,
+      [
+        [
+          [1, SECRET],
+          [2, "b"],
+        ],
+      ],
+      { partitionBy: ["v"], properties },
+    );
+    const marking = faults.pause(
+      (method, location) =>
+        (method === "put" && location.includes("/_lakegate/vacuum/")) ||
+        (method === "create" && location.includes("/_lakegate/vacuum/")),
+    );
+    const erasing = erase(table, `v = '${SECRET}'`);
+    await marking.reached;
+    const { metadata } = await refusal(table.delete(`v = '${SECRET}'`, { readVersion: 1n }));
+    expect(metadata).toMatchObject({ winningVersion: "2", file: expect.stringContaining("kim") });
+    marking.resume();
+    await erasing;
+    for (const restarts of [false, true]) {
+      if (restarts) await lake.restart();
+      const [kept] = await conflictsOf(table);
+      expect(await explained(table, kept)).toMatchObject({
+        conflict: { predicate: "v = ?", file: "", row: "", message: expect.not.stringContaining("kim") },
+      });
+    }
+    expect(await filesNaming("kim")).toEqual([]);
+  },
+);
+
+test("a record of format version 1 is read", async () => {
+  const { table, lose } = await contested();
+  await lose("to-be-replaced");
+  await lake.restart();
+  await writeFile(
+    (await filesNaming("to-be-replaced"))[0],
+    `{"formatVersion":1,"batches":["b"],"periods":[{"startMs":${Date.now()},"commits":7,"conflicts":1,"avoided":2}],
+    "conflicts":[{"id":"c","timeMs":1000,"operation":"update","requestId":"r","writer":"","principal":"ops",
+    "readVersion":"1","reason":"CONCURRENT_DELETE_READ","winningVersion":"2","winningWriter":"w","tier":"row",
+    "shape":"id = ?","winner":"w","place":{"stamp":"of another commit","file":0,"row":{"position":0}}}]}`,
+  );
+  await lake.restart();
+  expect(await totalsOf(table)).toEqual([7, 1, 2]);
+  expect(await explained(table, { id: "c" })).toMatchObject({
+    conflict: { loser: "ops", winner: "w", predicate: "id = ?", time: { seconds: 1n }, row: "" },
+  });
 });
 
 test("a damaged record starts anew, and one of a later release is refused and left alone", async () => {

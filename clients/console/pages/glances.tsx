@@ -26,9 +26,13 @@ export function glanceOf(table: Table) {
   });
 }
 
-/** A step is pressing, or writers have conflicted within a day. */
+/** It is damaged, a step is pressing, or writers have conflicted within a day. */
 export function needsCare({ health, periods }: Awaited<ReturnType<typeof glanceAt>>): boolean {
-  return health.advice.some(({ isPressing }) => isPressing) || totalOf(periods, "conflicts") > 0;
+  return (
+    health.isDamaged ||
+    health.advice.some(({ isPressing }) => isPressing) ||
+    totalOf(periods, "conflicts") > 0
+  );
 }
 
 async function glanceAt(table: Table, signal: AbortSignal) {
@@ -101,6 +105,7 @@ function totalOf(periods: readonly ActivityPeriod[], field: "commits" | "conflic
 function Verdict({ health, error }: { health: GetTableHealthResponse | undefined; error: unknown }) {
   if (error) return <Badge tone="bad">{failureOf(error).reason ?? "No answer"}</Badge>;
   if (!health) return <span className="spinner" role="status" aria-label="Loading" />;
+  if (health.isDamaged) return <Badge tone="bad">Damaged</Badge>;
   const [first] = health.advice;
   if (first)
     return first.isPressing ? (

@@ -131,7 +131,12 @@ function Health({ health, isFinal }: { health: GetTableHealthResponse; isFinal: 
             {effect}
           </li>
         ))}
-        {isFinal && health.advice.length === 0 && (
+        {health.isDamaged && (
+          <li>
+            <Badge tone="bad">Damaged</Badge> A file that the table needs is missing or unreadable.
+          </li>
+        )}
+        {isFinal && !health.isDamaged && health.advice.length === 0 && (
           <li>
             <Badge tone="good">Healthy</Badge> No step would help.
           </li>

@@ -11,7 +11,7 @@ const CONFLICT_DELAY_MS = 100;
 const PAUSE_MS = 1_000;
 /** Counts alone are worth fewer writes. */
 const COUNTS_DELAY_MS = 30_000;
-const RETRY_MS = 5_000;
+const RETRY_MS = { first: 2_000, most: 60_000 };
 
 /** Stores a table's activity behind its commits, none of which waits for that or fails by it. */
 export class ActivityKeeper implements Extension {
@@ -23,6 +23,7 @@ export class ActivityKeeper implements Extension {
   #batch: Batch | undefined;
   #timer: { readonly dueMs: number; cancel(): void } | undefined;
   #pausesUntilMs = 0;
+  #failures = 0;
   #isClosed = false;
 
   constructor(table: OpenTable, registry: Registry, warehouse: string) {
@@ -34,13 +35,16 @@ export class ActivityKeeper implements Extension {
   }
 
   /** What is stored, with what this coordinator has yet to store. */
-  read(): Promise<Activity> {
-    return this.#flushes.run(undefined, async () => {
-      const stored = await this.#records.read();
-      const waiting = this.#batch && !stored?.batches.includes(this.#batch.id) ? [this.#batch] : [];
-      const { activity, context } = this.#table;
-      return merged([...(stored ? [stored] : []), ...waiting, activity.news], context.environment.now());
-    });
+  async read(): Promise<Activity> {
+    await this.#records.refresh();
+    // A batch is let go only once the known record has it, so a flush meanwhile neither hides nor doubles it.
+    const stored = this.#records.known;
+    const waiting = this.#batch && !stored?.batches.includes(this.#batch.id) ? this.#batch : undefined;
+    const { activity, context } = this.#table;
+    return merged(
+      [stored, waiting, activity.news].flatMap((part) => part ?? []),
+      context.environment.now(),
+    );
   }
 
   async close(): Promise<void> {
@@ -74,25 +78,29 @@ export class ActivityKeeper implements Extension {
           "the table's conflicts and counts could not be stored",
         );
       });
+      this.#failures = isStored ? 0 : this.#failures + 1;
       if (isStored) return;
-      this.#pausesUntilMs = context.environment.now() + RETRY_MS;
-      this.#flushWithin(RETRY_MS);
+      const waitMs = Math.min(RETRY_MS.first * 2 ** (this.#failures - 1), RETRY_MS.most);
+      this.#pausesUntilMs = context.environment.now() + waitMs;
+      this.#flushWithin(waitMs);
     });
   }
 
   async #store(): Promise<boolean> {
     const { activity, context } = this.#table;
-    if (!this.#batch && activity.news.periods.length === 0) return true;
-    if (this.#batch && !(await this.#records.add(this.#batch))) return false;
-    this.#batch =
-      activity.news.periods.length > 0
-        ? { ...activity.takeNews(), id: context.environment.uuid() }
-        : undefined;
-    if (this.#batch && !(await this.#records.add(this.#batch))) return false;
-    this.#batch = undefined;
+    const hasNews = (): boolean => activity.news.periods.length > 0;
+    if (!this.#batch && !hasNews()) return true;
+    if (!(await this.#storeBatch())) return false;
+    if (hasNews()) this.#batch = { ...activity.takeNews(), id: context.environment.uuid() };
+    if (!(await this.#storeBatch())) return false;
     // A drop frees the name and then removes the records. Asking after the write leaves none behind either way.
     if (await this.#isDropped()) await this.#records.remove();
     return true;
+  }
+
+  async #storeBatch(): Promise<boolean> {
+    if (this.#batch && (await this.#records.add(this.#batch))) this.#batch = undefined;
+    return this.#batch === undefined;
   }
 
   async #isDropped(): Promise<boolean> {

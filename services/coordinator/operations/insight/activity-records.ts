@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { sha256 } from "../../../../lib/sha256.ts";
 import { joinLocation } from "../../../../lib/storage/location.ts";
-import { type Link, RecordChain } from "../../../../lib/storage/record-chain.ts";
+import { type DamagedLink, type Link, RecordChain } from "../../../../lib/storage/record-chain.ts";
 import { type Activity, activitySchema, merged } from "../../engine/activity.ts";
 import type { Context } from "../../engine/context.ts";
 import type { TableEntry } from "../../tables/registry.ts";
@@ -37,16 +37,28 @@ export class ActivityRecords {
     this.#chain = new RecordChain(context.storage, this.#folder, recordSchema);
   }
 
-  /** Undefined if there is none, or it is damaged. */
-  async read(): Promise<ActivityRecord | undefined> {
-    return (await this.#latest())?.content;
+  /** The newest sound record that has been read or written here. */
+  get known(): ActivityRecord | undefined {
+    return this.#known?.content;
+  }
+
+  /** Gives the last record, which may be damaged. */
+  async refresh(): Promise<Link<ActivityRecord> | DamagedLink | undefined> {
+    const link = await this.#chain.latest(this.#known);
+    if (link?.content) this.#learn(link);
+    else if (link)
+      this.#context.logger.warn(
+        { err: link.damage },
+        "a table's stored conflicts are damaged, and start anew",
+      );
+    return link;
   }
 
   /** False if others kept coming first. */
   async add(batch: Batch): Promise<boolean> {
     // It is read again after each write: a stalled one may have taken the number of a record that was pruned.
     for (let tries = 0; tries < MAX_TRIES; tries++) {
-      const last = await this.#latest();
+      const last = await this.refresh();
       const { batches = [], conflicts = [], periods = [] } = last?.content ?? {};
       if (last && batches.includes(batch.id)) {
         for (const sequence of await this.#chain.sequences())
@@ -58,7 +70,7 @@ export class ActivityRecords {
         batches: [...batches, batch.id].slice(-BATCHES_NAMED),
         ...merged([{ conflicts, periods }, batch], this.#context.environment.now()),
       });
-      this.#known = written ?? this.#known;
+      if (written) this.#learn(written);
     }
     return false;
   }
@@ -67,14 +79,7 @@ export class ActivityRecords {
     return this.#context.storage.deleteFolder(this.#folder);
   }
 
-  async #latest() {
-    const link = await this.#chain.latest(this.#known);
-    if (link?.content) this.#known = link;
-    else if (link)
-      this.#context.logger.warn(
-        { err: link.damage },
-        "a table's stored conflicts are damaged, and start anew",
-      );
-    return link;
+  #learn(link: Link<ActivityRecord>): void {
+    if (link.sequence > (this.#known?.sequence ?? 0)) this.#known = link;
   }
 }

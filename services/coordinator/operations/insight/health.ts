@@ -48,12 +48,15 @@ export async function tableHealth(
   const notes = isFull
     ? []
     : ["A quick look at a large table leaves out its metadata and what a vacuum would free."];
+  let isDamaged = false;
   // The refusal's own words may name a neighbouring table, which the caller need not be allowed to see.
   const unlessRefused = <Result>(what: string, work: Promise<Result>): Promise<Result | undefined> =>
     work.catch((thrown: unknown) => {
-      const { status, reason, metadata } = toLakegateError(thrown);
+      const { status, reason, detail, metadata } = toLakegateError(thrown);
       if (!REFUSALS.has(status)) throw thrown;
-      notes.push(`${what} is refused with ${reason}${metadata.feature ? ` (${metadata.feature})` : ""}.`);
+      isDamaged ||= status === "DATA_LOSS";
+      const cause = status === "DATA_LOSS" ? detail : metadata.feature;
+      notes.push(`${what} is refused with ${reason}${cause ? ` (${cause})` : ""}.`);
       return undefined;
     });
 
@@ -64,7 +67,13 @@ export async function tableHealth(
       ? await unlessRefused("Optimize", rehearseOptimize(table, create(OptimizeRequestSchema), call))
       : estimateOf(packedBins(snapshot.redirect || snapshot.maintainedUnder ? [] : small, target), target);
   const rehearsal = create(VacuumRequestSchema, { dryRun: true });
-  const freed = isFull ? await unlessRefused("Vacuum", vacuum(catalog, table, rehearsal, call)) : undefined;
+  let listing: ObjectInfo[] | undefined;
+  const keep = (objects: ObjectInfo[]): void => {
+    listing = objects;
+  };
+  const freed = isFull
+    ? await unlessRefused("Vacuum", vacuum(catalog, table, rehearsal, call, keep))
+    : undefined;
   const health = create(GetTableHealthResponseSchema, {
     version,
     files: BigInt(files.length),
@@ -83,10 +92,11 @@ export async function tableHealth(
   Object.assign(
     health,
     await unlessRefused("Counting rows", rowsOf(table, snapshot, files, isFull, call)),
-    isFull && (await unlessRefused("Listing the folder", folderOf(table, files, freed?.bytesDeleted))),
+    isFull &&
+      (await unlessRefused("Listing the folder", folderOf(table, listing, files, freed?.bytesDeleted))),
   );
   const advice = adviceOn(health, packing);
-  return Object.assign(health, { advice, step: advice[0]?.step ?? "none", notes });
+  return Object.assign(health, { advice, step: advice[0]?.step ?? "none", notes, isDamaged });
 }
 
 function sizeOf(objects: readonly { sizeBytes: number }[]): bigint {
@@ -119,10 +129,11 @@ async function rowsOf(
 
 async function folderOf(
   { context, location, entry, log }: OpenTable,
+  listing: readonly ObjectInfo[] | undefined,
   files: readonly DataFile[],
   reclaimableBytes: bigint | undefined,
 ): Promise<Figures> {
-  const objects = await context.storage.list(location, { recursive: true });
+  const objects = listing ?? (await context.storage.list(location, { recursive: true }));
   const nested = nestedTables(objects, entry.format, "a listing");
   const live = new Set(files.flatMap(pathsOf));
   const others = objects.filter(

@@ -21,10 +21,12 @@ export async function collectableFiles(
   table: OpenTable,
   head: Snapshot,
   signal: AbortSignal,
+  onListed?: (objects: ObjectInfo[]) => void,
 ): Promise<ObjectInfo[]> {
   const { entry, log, location } = table;
   await assertUnusedFromAbove(catalog, location, "vacuum");
   const objects = await table.context.storage.list(location, { recursive: true });
+  onListed?.(objects);
   const nested = ["_lakegate/", ...nestedTables(objects, entry.format, "vacuum")];
   await assertListed(table, head, objects, signal);
   const lent = await catalog.borrowers.filesIn(location);

@@ -27,11 +27,13 @@ const MAX_PATHS_IN_REPLY = 10_000;
 /** A list outlives its files by this much, for the transactions that saw them before they went. */
 const LIST_LIFETIME_MS = 24 * HOUR_MS;
 
+/** `onListed` hears of all that the table's folder holds. */
 export async function vacuum(
   catalog: Catalog,
   table: OpenTable,
   request: VacuumRequest,
   call: Call,
+  onListed?: (objects: ObjectInfo[]) => void,
 ): Promise<Omit<VacuumResponse, "$typeName">> {
   const { context, sequencer } = table;
   const { dryRun } = request;
@@ -39,7 +41,7 @@ export async function vacuum(
   const head = await sequencer.newest();
   assertVacuumable(head);
   const sinceMs = context.environment.now() - retentionOf(table.log.retention.durationMs(head), request);
-  const files = await collectableFiles(catalog, table, head, call.signal);
+  const files = await collectableFiles(catalog, table, head, call.signal, onListed);
   const old = files.filter(({ modifiedMs }) => modifiedMs <= sinceMs);
   const unused = await unneededOf(table, old, sinceMs, call.signal);
   const listed = unused.slice(0, MAX_FILES_PER_VACUUM);
