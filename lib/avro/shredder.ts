@@ -29,8 +29,8 @@ class Entries {
 }
 
 /**
- * Takes rows apart into the target's leaves. Values go from bytes to bytes: a library's objects would cost many times
- * as much, replace what is not UTF-8, and reorder a map's keys.
+ * Takes rows apart into the target's leaves. Values go from bytes to bytes: a library's objects would take longer,
+ * replace what is not UTF-8, and reorder a map's keys.
  */
 export class Shredder {
   readonly #target: PlainFile;

@@ -63,9 +63,9 @@ export class OrcReader implements Source {
     return this.rowCount;
   }
 
-  sizes(): ColumnSizes {
+  sizes(named: readonly SourceColumn[]): ColumnSizes {
     const { kinds, stripes } = this.#tail;
-    const columns = this.columns.map(({ name, id, index }) => ({ name, id, index, bytes: [] as number[] }));
+    const columns = named.map(({ name, id, index }) => ({ name, id, index, bytes: [] as number[] }));
     for (const place of stripes) {
       const { streams } = new Stripe(this.#tail, place);
       for (const [at, { index: first, bytes }] of columns.entries()) {

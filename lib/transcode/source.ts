@@ -28,8 +28,8 @@ export interface Source {
   /** Set if its writer may have meant other days, before October 1582, than Iceberg's readers see. */
   readonly calendarHazard: Hazard | undefined;
   readonly columns: readonly SourceColumn[];
-  /** Absent where columns are not stored apart. */
-  sizes?(): ColumnSizes;
+  /** `named` are its own columns, under any names. Absent where columns are not stored apart. */
+  sizes?(named: readonly SourceColumn[]): ColumnSizes;
   /** Writes the selected rows, in the target's columns, which `bind` made from its own. Gives how many rows it has. */
   copy(selection: Selection, target: PlainFile): Promise<number>;
 }

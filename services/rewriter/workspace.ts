@@ -36,6 +36,7 @@ export class Workspace {
   readonly signal: AbortSignal;
   /** No later task gets them: a name may then stand for another file, and these decide which bytes are read. */
   readonly contents = new LRUCache<string, Contents>({ max: 8 });
+  /** Runs one piece of work at a time. */
   readonly inTurn = pLimit(1);
   readonly #session: Session;
   readonly #made = new Map<string, Promise<string>>();

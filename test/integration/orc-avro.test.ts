@@ -1,7 +1,7 @@
-import { copyFile, mkdir, readdir, readFile, truncate, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readdir, readFile, truncate, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { FileFormat } from "../../clients/typescript/index.ts";
+import { FileFormat, TableFormat } from "../../clients/typescript/index.ts";
 import {
   DELTA_COPY,
   fragment,
@@ -10,6 +10,7 @@ import {
   ICEBERG_VECTORS,
   Lake,
   refusal,
+  TestTable,
 } from "../support/lake.ts";
 import { alter, changes, erase, NOTHING_OLD, optimize, range, revert, vacuum } from "../support/lifecycle.ts";
 import { AVRO_ID_AND_V, addAs, writeAs, writeAvro, writeOrc } from "../support/orc-avro.ts";
@@ -159,6 +160,19 @@ test("an erasure takes the ORC and Avro files that hold the row, named or not, a
   expect(await table.scan()).toEqual(rowsOf([0, 0, 10, 11, 20, 21]));
   await vacuum(table, NOTHING_OLD);
   expect(await kept()).toEqual(["clean.avro", "clean.orc", ...manifests]);
+});
+
+test("vacuum leaves an Avro file that is older than the table in its given folder", async () => {
+  const [name, location] = ["test.given_avro", join(lake.warehouse, "given-avro")];
+  const schema = "id bigint, v string";
+  await lake.client.tables.createTable({ table: name, format: TableFormat.ICEBERG, schema, location });
+  const table = new TestTable(lake, ICEBERG_COPY, name, location, schema);
+  await writeAs(table, "theirs.avro", rowsOf([1]));
+  await utimes(join(location, "theirs.avro"), 1000, 1000);
+  await table.append(rowsOf([2]));
+  await writeAs(table, "orphan.avro", rowsOf([3]));
+  await vacuum(table, NOTHING_OLD);
+  expect((await table.filesOnDisk()).filter((path) => path.endsWith(".avro"))).toEqual(["theirs.avro"]);
 });
 
 test("every type that pyarrow writes comes through a rewrite", async () => {

@@ -6,6 +6,7 @@ import { type FileReference, isParquet } from "../../../lib/table/file.ts";
 import { toArray } from "../../../lib/table/positions.ts";
 import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
+import { namedColumns } from "../../../lib/transcode/bind.ts";
 import type { Workspace } from "../workspace.ts";
 import { fetchFooter, footerKey } from "./contents.ts";
 import type { Slice } from "./slice.ts";
@@ -37,7 +38,8 @@ async function parquetSizes(workspace: Workspace, layout: Layout, file: FileRefe
 
 async function otherSizes(workspace: Workspace, layout: Layout, file: FileReference): Promise<ColumnSizes> {
   const sizes =
-    file.encoding === "orc" && (await withOpen(workspace, layout, file, (source) => source.sizes?.()));
+    file.encoding === "orc" &&
+    (await withOpen(workspace, layout, file, (source) => source.sizes?.(namedColumns(source, layout))));
   return sizes || { rowCounts: [file.rowCount ?? 0], largestDictionaryBytes: Infinity, columns: [] };
 }
 

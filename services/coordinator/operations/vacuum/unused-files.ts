@@ -40,7 +40,12 @@ export async function collectableFiles(
   const mayBeOrphan = (file: ObjectInfo): boolean => DATA_FILE.test(file.name) && isNew(file);
   if (files.every(mayBeOrphan)) return files;
   const committed = await log.retention.neededPaths(head, 0);
-  const strays = files.filter((file) => isNew(file) && !committed.has(file.name));
+  // Not every release has counted Avro files among those that a given folder held.
+  const isGiven = !entry.ownsFolder && entry.isCreated !== false;
+  const sinceMs = isGiven ? (entry.namedMs ?? Infinity) : -Infinity;
+  const strays = files.filter(
+    (file) => isNew(file) && file.modifiedMs > sinceMs && !committed.has(file.name),
+  );
   const avro = await avroDataAmong(table, strays, signal);
   return files.filter((file) => mayBeOrphan(file) || committed.has(file.name) || avro.has(file.name));
 }
