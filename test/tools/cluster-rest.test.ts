@@ -67,6 +67,11 @@ test("any coordinator's console shows the owner's conflicts and running work, an
   const { conflicts } = await ask("CommitService/ListConflicts", { table: table.name });
   expect(conflicts).toMatchObject([{ predicate: "id = 1", row: '{"id":1,"v":"a"}' }]);
 
+  // An owner of an earlier release would not know the field, and would act.
+  const before = await forwarded(other, "answered");
+  const plan = await ask("MaintenanceService/Restore", { table: table.name, version: "1", dryRun: true });
+  expect([plan.rowsAfter, await forwarded(other, "answered")]).toEqual(["1", before]);
+
   const publishing = owner.faults.pause(PUBLISH);
   const deleting = table.delete("id = 1", { writer: "slow" });
   await publishing.reached;
