@@ -163,6 +163,12 @@ describe("other writers' files", () => {
       [3, null],
       [5, Object.values(OBJECT)],
     ]);
+    // delta-rs gives a variant as its binaries.
+    expect(await table.rows()).toEqual([
+      [2, wide],
+      [3, null],
+      [5, OBJECT],
+    ]);
   });
 
   test("shredded values are put together, and a number whose scale shredding changed cancels", async () => {
