@@ -1,5 +1,5 @@
 # A whole cluster on one machine, for trying Lakegate. It has no authentication and well-known passwords, so its
-# ports are published on loopback only.
+# ports are published on loopback only. The console is at http://127.0.0.1:8181/.
 name: lakegate
 
 x-lakegate: &lakegate

@@ -111,7 +111,6 @@ tracing:
 service:
   type: ClusterIP
   grpcPort: 50051
-  # Probes, metrics and the Iceberg REST catalog.
   # The console, the REST catalog, probes and metrics. Any replica answers, so an Ingress needs no sticky sessions.
   httpPort: 8181
   annotations: {}

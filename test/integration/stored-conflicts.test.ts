@@ -5,7 +5,7 @@ import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vit
 import { systemEnvironment } from "../../lib/environment.ts";
 import { Faults, losesReply } from "../support/faults.ts";
 import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, VARIANTS } from "../support/lake.ts";
-import { alter, erase, NOTHING_OLD, range, restore, vacuum } from "../support/lifecycle.ts";
+import { alter, erase, NOTHING_OLD, range, restore, revert, vacuum } from "../support/lifecycle.ts";
 
 const HOUR_MS = 3_600_000;
 const SOON = { timeout: 20_000 };
@@ -248,6 +248,18 @@ test.each([DELTA_COPY, ICEBERG_COPY])(
     expect(await filesNaming("kim")).toEqual([]);
   },
 );
+
+test("a revert that is refused keeps the place of the row that had changed again", async () => {
+  const { table } = await contested();
+  await table.update("id = 1", { v: "'y'" });
+  await refusal(revert(table, 2n));
+  await lake.restart();
+  const { conflict } = await explained(table, (await conflictsOf(table))[0]);
+  expect(conflict).toMatchObject({
+    row: '{"id":1,"v":"x"}',
+    advice: expect.stringContaining("Revert the later change"),
+  });
+});
 
 test("a record of format version 1 is read", async () => {
   const { table, lose } = await contested();

@@ -62,6 +62,12 @@ export function stampOf({ record, timestampMs }: CommitSummary): string {
   return record?.commitId ?? String(timestampMs);
 }
 
+/** A position is of use only in a file that the winner changed. */
+export function placeIn(winner: Commit, path: string, at: RowPlace | undefined): Trace["place"] {
+  const file = changedPaths(winner).indexOf(path);
+  return { stamp: stampOf(winner), file, row: file >= 0 || (at && "rank" in at) ? at : undefined };
+}
+
 const REASONS = {
   "own-row-removed": "CONCURRENT_DELETE_DELETE",
   removed: "CONCURRENT_DELETE_READ",
@@ -94,7 +100,7 @@ export function conflictError(
     `, in ${path}${doubt}`,
     {
       shape: read && shapeOf(read),
-      place: { stamp: stampOf(winner), file: changedPaths(winner).indexOf(path), row: at },
+      place: placeIn(winner, path, at),
     },
   );
 }

@@ -1,6 +1,6 @@
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import { quoting } from "../../../../lib/quoting.ts";
-import type { CommitSummary } from "../../../../lib/table/change.ts";
+import type { Commit } from "../../../../lib/table/change.ts";
 import type { FileChange } from "../../../../lib/table/file.ts";
 import { mayHoldMatch } from "../../../../lib/table/file-search.ts";
 import { positionsOf } from "../../../../lib/table/positions.ts";
@@ -8,7 +8,7 @@ import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { type FileRows, type ImagePair, NO_ROWS, type TableRows } from "../../../../lib/tasks/rows.ts";
 import type { Checked } from "../../../../lib/tasks/tasks.ts";
 import type { Job } from "../../engine/table.ts";
-import { conflictWith } from "../../rules/conflicts.ts";
+import { conflictWith, placeIn } from "../../rules/conflicts.ts";
 import { SETTINGS, settingOf } from "../../rules/settings.ts";
 import { sidesOf } from "../../rules/tiers.ts";
 import { holds } from "../../rules/transaction.ts";
@@ -61,7 +61,7 @@ export async function assertNotChangedAgain(job: Job, head: Snapshot, reversal: 
   const shared = { reverting: String(version), stage: "rows" };
   const finding = findings.find(Boolean);
   if (finding) {
-    const { winner, path, position, row } = finding;
+    const { winner, path, position, row, at } = finding;
     const way = present(WAYS[winner], "a way");
     const file = winners[winner]?.changes.find(({ before }) => before?.path === path)?.before;
     const place = {
@@ -72,7 +72,7 @@ export async function assertNotChangedAgain(job: Job, head: Snapshot, reversal: 
     const what = `${way.deed} a row that it ${way.undone}`;
     const facts = { ...shared, tier: "row", file: path, row };
     const { reason, detail, metadata } = by
-      ? conflictWith(way.reason, what, by, facts)
+      ? conflictWith(way.reason, what, by, facts, "", { place: placeIn(by, path, at) })
       : new LakegateError(way.reason, `a later version ${what}`, { metadata: facts });
     const refusal = `version ${version} cannot be reverted, since ${detail}`;
     throw quoting(new LakegateError(reason, `${refusal}: ${row}`, { metadata }), refusal);
@@ -111,8 +111,8 @@ async function lastToChange(
   { target, layout, read, against }: Reversal,
   { facing }: Way,
   place: FileRows,
-): Promise<CommitSummary | undefined> {
-  const suspects: { commit: CommitSummary; changes: ImagePair[] }[] = [];
+): Promise<Commit | undefined> {
+  const suspects: { commit: Commit; changes: ImagePair[] }[] = [];
   let earlier = target.snapshot.layout;
   for await (const { steps } of table.runsAfter(target.snapshot)) {
     for (const { commit, snapshot } of steps) {
