@@ -12,6 +12,8 @@ export const CHANGE_COLUMNS = {
   unchanged: "_lakegate_unchanged",
   /** A list of keys. The first that is stored gives the unchanged values. Without it, the row's own key does. */
   donors: "_lakegate_donors",
+  /** True of the one pending row that takes the place of the stored rows with its key. */
+  replaces: "_lakegate_replaces",
   /** True where the column at this place of `PendingRows.unchanged` is to get its stored value. */
   keeps: (index: number): string => `_lakegate_keeps_${index}`,
 } as const;
@@ -84,6 +86,8 @@ export interface WriterTasks {
       rows: InputRows;
       set: readonly Assignment[];
       keys: readonly Key[];
+      /** The target's columns that come from the row which a change `replaces`, and never from a donor. */
+      inherited: readonly Field[];
       files: readonly FileReference[];
     };
     output: NewFile[];
@@ -103,8 +107,8 @@ export interface WriterTasks {
       /** The source column that lists each row's unchanged columns. */
       unchanged?: Field | undefined;
       donors?: Field | undefined;
-      /** Rows that lack stored values wait in `folder`. With `takesAll`, every row does. */
-      pending?: { folder: string; takesAll: boolean; columns: readonly Field[] };
+      /** Rows that lack stored values wait in `folder`. With `takesAll`, every row does. `inherits` adds `replaces`. */
+      pending?: { folder: string; takesAll: boolean; inherits: boolean; columns: readonly Field[] };
     };
     /** `counts` are of the changes as they were sent. */
     output: {

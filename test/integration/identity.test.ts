@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, afterEach, describe, expect, onTestFinished, test } from "vitest";
 import { Lakegate, MergeAction, MergeCase } from "../../clients/typescript/index.ts";
 import { deferred } from "../../lib/deferred.ts";
+import { event, UNAVAILABLE } from "../support/change-events.ts";
 import { runCli } from "../support/cli.ts";
 import { Faults, losesReply, PUBLISH, task } from "../support/faults.ts";
 import {
@@ -17,7 +18,7 @@ import {
 import { alter, optimize, range, restore, revert } from "../support/lifecycle.ts";
 import { python } from "../support/python.ts";
 import { fromTable, preview, SOLE_WRITER, step, transact } from "../support/transactions.ts";
-import { Holder } from "./writer-support.ts";
+import { deltaActions, Holder } from "./writer-support.ts";
 
 const faults = new Faults();
 const lake = await Lake.start({ logLevel: "silent" }, faults.seams);
@@ -227,13 +228,17 @@ test("a prepared epoch keeps its values across other inserts and a restart", asy
   ]);
 });
 
-test("a keyed writer's row keeps the identity of the row that it replaces", async () => {
+async function keyed(insertsAreNew = false) {
   const schema = "id bigint generated always as identity, k int, v string";
   const made = await lake.table(DELTA_COPY, [], { schema });
-  const holder = await Holder.open(
-    new TestTable(lake, DELTA_COPY, made.name, made.location, "k int, v string"),
-    ["k"],
-  );
+  const table = new TestTable(lake, DELTA_COPY, made.name, made.location, "k int, v string");
+  const opening = { table: table.name, writer: "job", keyColumns: ["k"], insertsAreNew };
+  const { fence } = await lake.client.writers.openWriter(opening);
+  return { made, holder: new Holder(table, "job", fence) };
+}
+
+test("a keyed writer's row keeps the identity of the row that it replaces", async () => {
+  const { made, holder } = await keyed();
   await holder.write(1, [
     [7, "a"],
     [8, "b"],
@@ -246,6 +251,72 @@ test("a keyed writer's row keeps the identity of the row that it replaces", asyn
     [1, 7, "A"],
     [2, 8, "b"],
     [3, 9, "c"],
+  ]);
+});
+
+test("an insert that replaces no row does not share the identity of one with its key", async () => {
+  const { made, holder } = await keyed(true);
+  await holder.write(1, [
+    [7, "a"],
+    [8, "b"],
+    [9, "c"],
+  ]);
+  const changes = [
+    ["u", 7, "A"],
+    ["c", 7, "again"],
+    ["c", 8, "again"],
+    ["u", 9, "C"],
+  ];
+  const rows = await made.input(changes, "op string, k int, v string");
+  await holder.prepare(2, { rows, operationColumn: "op" });
+  await holder.commit(2);
+  expect(await made.rows()).toEqual([
+    [1, 7, "A"],
+    [2, 8, "b"],
+    [3, 9, "C"],
+    [5, 7, "again"],
+    [6, 8, "again"],
+  ]);
+});
+
+test("a mirrored row's identity goes with its key, wherever its unchanged values come from", async () => {
+  const { made, holder } = await keyed();
+  const mirror = async (epoch: number, ...debeziumEvents: string[]) => {
+    await holder.prepare(epoch, { debeziumEvents });
+    await holder.commit(epoch);
+    return made.rows();
+  };
+  await mirror(1, event("c", { k: 7, v: "a" }), event("c", { k: 8, v: "b" }));
+  expect(await mirror(2, event("u", { k: 7, v: "A" }), event("u", { k: 8, v: UNAVAILABLE }))).toEqual([
+    [1, 7, "A"],
+    [2, 8, "b"],
+  ]);
+  const moved = await mirror(
+    3,
+    event("u", { k: 9, v: UNAVAILABLE }, { before: { k: 7 } }),
+    event("c", { k: 7, v: "new" }),
+  );
+  expect(moved).toEqual([
+    [1, 7, "new"],
+    [2, 8, "b"],
+    [expect.toBeOneOf([5, 6]), 9, "A"],
+  ]);
+});
+
+test("a mapping mode without its table feature does not keep the mark from moving", async () => {
+  const table = await numbered();
+  const first = join(table.location, "_delta_log", `${"0".repeat(20)}.json`);
+  const { metaData } = (await deltaActions(table, 0n)).find((each) => each.metaData);
+  const actions = [
+    { protocol: { minReaderVersion: 1, minWriterVersion: 7, writerFeatures: ["identityColumns"] } },
+    { metaData: { ...metaData, configuration: { "delta.columnMapping.mode": "name" } } },
+  ];
+  await writeFile(first.replace("0.json", "1.json"), actions.map((each) => JSON.stringify(each)).join("\n"));
+  expect(await table.version()).toBe(1n);
+  for (const v of ["a", "b"]) await table.append([[v]]);
+  expect(await table.scan()).toEqual([
+    [1, "a"],
+    [2, "b"],
   ]);
 });
 

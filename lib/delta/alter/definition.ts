@@ -55,7 +55,7 @@ export function nextDefinition(
   if (mayTidy && !base.rules.features.has("columnMapping") && draft.mappingMode !== "none") {
     draft.properties.delete(MAPPING_MODE);
   }
-  setMarks(draft, marks);
+  setMarks(draft, marks, base.rules.features.has("columnMapping"));
   for (const alteration of alterations) apply(draft, alteration);
 
   const protocol = changedProtocol(present(base.state.protocol, "a protocol"), draft.needed, draft.ended);

@@ -67,9 +67,10 @@ function furthestIn(field: IdentityField, files: readonly DataFile[]): bigint | 
   return furthest;
 }
 
-export function setMarks(draft: Draft, marks: IdentityMarks): void {
+export function setMarks(draft: Draft, marks: IdentityMarks, hasMappingFeature: boolean): void {
+  const isMapped = hasMappingFeature && draft.mappingMode !== "none";
   for (const column of draft.columns) {
-    const stored = draft.mappingMode === "none" ? column.name : column.metadata?.[PHYSICAL_NAME_KEY];
+    const stored = isMapped ? column.metadata?.[PHYSICAL_NAME_KEY] : column.name;
     const mark = marks.get(String(stored));
     if (mark !== undefined && column.metadata?.[IDENTITY_START_KEY] !== undefined)
       annotate(column, IDENTITY_MARK_KEY, new LosslessNumber(String(mark)));

@@ -32,20 +32,21 @@ export async function keepPending(
   kept: readonly KeptColumn[],
 ): Promise<PendingRows | undefined> {
   const { layout, set, donors, rows } = input;
-  const { folder, columns } = present(input.pending, "a folder for pending rows");
+  const { folder, inherits, columns } = present(input.pending, "a folder for pending rows");
   const flags = kept.map(({ flag }) => flag);
   const stored = withTypes(distinctFields([...columns, ...kept.map(({ field }) => field)]));
   const items = [
     ...stored.map((field) => `${columnName(field)} AS ${sqlIdentifier(field.name)}`),
     ...flags.map((flag, index) => `${flag} AS ${CHANGE_COLUMNS.keeps(index)}`),
     ...(donors ? [`${sourceName(donors)} AS ${CHANGE_COLUMNS.donors}`] : []),
+    ...(inherits ? [`_deletes AS ${CHANGE_COLUMNS.replaces}`] : []),
   ];
   const local = workspace.scratchPath(".parquet");
   const [[rowCount] = []] = await workspace.rows(`
     COPY (
       SELECT ${items.join(", ")} FROM (
         SELECT *, ${valuesFor(layout, set).join(", ")}
-        FROM (SELECT ${[...rows.fields.map(sourceName), ...flags].join(", ")} FROM ${changes}))
+        FROM (SELECT ${[...rows.fields.map(sourceName), ...flags, "_deletes"].join(", ")} FROM ${changes}))
       WHERE ${earlyGuards(input, kept).join(" AND ")}
     ) TO ${sqlString(local)} (FORMAT parquet, ROW_GROUP_SIZE_BYTES '8MB', WRITE_BLOOM_FILTER false)`);
   if (!rowCount) return undefined;
@@ -84,23 +85,35 @@ function earlyGuards({ layout, checks }: TaskInput<"foldChanges">, kept: readonl
 
 export async function completeChanges(
   workspace: Workspace,
-  { layout, checks, rows, set, keys, files }: TaskInput<"completeChanges">,
+  { layout, checks, rows, set, keys, inherited, files }: TaskInput<"completeChanges">,
 ): Promise<NewFile[]> {
   const changes = await readInput(workspace, rows, "file_row_number AS _change");
   const ownKeys = keys.flatMap(({ value }) => referencedFields(value, "source"));
   const donors = findField(rows.fields, CHANGE_COLUMNS.donors);
-  const wanted = donors
+  const own = `SELECT _change, 1 AS _rank, ${ownKeys.map(sourceName).join(", ")} FROM ${changes}`;
+  const giving = donors
     ? `SELECT _change, _rank, ${ownKeys.map((key) => `${memberOf("_donor", key.name)} AS ${sourceName(key)}`).join(", ")}
        FROM (SELECT _change, unnest(${sourceName(donors)}) AS _donor, generate_subscripts(${sourceName(donors)}, 1) AS _rank FROM ${changes})`
-    : `SELECT _change, 1 AS _rank, ${ownKeys.map(sourceName).join(", ")} FROM ${changes}`;
-  const kept = distinctFields(set.flatMap(({ value }) => referencedFields(value, "target")));
-  const read = distinctFields([...keys.map(({ column }) => leafOf(column)), ...kept]);
-  const found = await workspace.table(`
-    SELECT _change, _rank, ${columnList(kept)}
-    FROM ${await readLive(workspace, layout, files, read)} JOIN (${wanted}) ON ${keysEqual({ keys, nullsMatch: false })}`);
-  const best = `(FROM ${found} WHERE rowid IN (SELECT arg_min(rowid, _rank) FROM ${found} GROUP BY _change))`;
+    : own;
+  /** Gives each change these columns of the first stored row that has one of its `wanted` keys. */
+  const joining = async (fields: readonly Field[], wanted: string): Promise<string> => {
+    const read = distinctFields([...keys.map(({ column }) => leafOf(column)), ...fields]);
+    const found = await workspace.table(`
+      SELECT _change, _rank, ${columnList(fields)}
+      FROM ${await readLive(workspace, layout, files, read)} JOIN (${wanted}) ON ${keysEqual({ keys, nullsMatch: false })}`);
+    const best = `FROM ${found} WHERE rowid IN (SELECT arg_min(rowid, _rank) FROM ${found} GROUP BY _change)`;
+    return `LEFT JOIN (SELECT * EXCLUDE (_rank) ${best}) USING (_change)`;
+  };
+  const kept = distinctFields(set.flatMap(({ value }) => referencedFields(value, "target"))).filter(
+    ({ id }) => !inherited.some((field) => field.id === id),
+  );
+  const joins = kept.length > 0 ? [await joining(kept, giving)] : [];
+  if (inherited.length > 0) {
+    const replaces = present(findField(rows.fields, CHANGE_COLUMNS.replaces), "a flag for rows that replace");
+    joins.push(await joining(inherited, `${own} WHERE ${sourceName(replaces)}`));
+  }
   const whole = `(
-    FROM (SELECT ${valuesFor(layout, set).join(", ")} FROM ${changes} LEFT JOIN ${best} USING (_change))
+    FROM (SELECT ${valuesFor(layout, set).join(", ")} FROM ${changes} ${joins.join(" ")})
     WHERE ${guard(layout, checks, "true")})`;
   return writeDataFiles(workspace, layout, whole, { keepsLineage: false });
 }

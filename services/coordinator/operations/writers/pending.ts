@@ -32,10 +32,15 @@ export async function completePending(
       present(findField(rows.fields, CHANGE_COLUMNS.keeps(index)), "a flag for each unchanged column"),
     ]),
   );
-  const control = new Set([...flags.values(), findField(rows.fields, CHANGE_COLUMNS.donors)]);
+  const control = new Set([
+    ...flags.values(),
+    ...[CHANGE_COLUMNS.donors, CHANGE_COLUMNS.replaces].map((name) => findField(rows.fields, name)),
+  ]);
   const stored = rows.fields.filter((field) => !control.has(field));
   assertNoExtraColumns(stored, layout.fields);
-  const inherited = new Set(keys && pending.inherited?.map((name) => findField(layout.fields, name)));
+  const inherited = new Set(
+    keys && pending.inherited?.flatMap((name) => findField(layout.fields, name) ?? []),
+  );
   const given = assignByName(stored, layout.fields).map((each) =>
     inherited.has(leafOf(each.column))
       ? unlessStored(each)
@@ -63,7 +68,13 @@ export async function completePending(
     rows.fields,
   );
   return {
-    added: written(await tasks.run("completeChanges", { ...input, keys: matching, files }, job.signal)),
+    added: written(
+      await tasks.run(
+        "completeChanges",
+        { ...input, keys: matching, inherited: [...inherited], files },
+        job.signal,
+      ),
+    ),
     read,
   };
 }

@@ -98,6 +98,7 @@ export async function stageRows(job: Job, base: Snapshot, changes: Changes): Pro
     pending: {
       folder,
       takesAll: alterations !== undefined || inherited.length > 0,
+      inherits: inherited.length > 0,
       columns: given.map(({ column }) => leafOf(column)),
     },
   };
