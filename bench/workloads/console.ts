@@ -137,37 +137,34 @@ async function longTable(server: Server, data: Data, format: FormatName, version
   return table;
 }
 
-/** Each pass of commits is long enough for several writes of a full record. */
+/** Two tables take turns, so that whatever else the machine does meets both. A turn spans a few writes of the record. */
 export async function* storedConflicts(data: Data): AsyncIterable<Row> {
+  const [turns, commitsPerTurn] = [9, 1_000];
   const rates = await Server.during({ warehouse: await data.newFolder() }, async (server) => {
     const { statements, tables, commits } = server.client;
-    const rateOf = async (meetsConflicts: boolean): Promise<number> => {
-      const table = await server.table("delta");
-      const definition = "note string";
-      await tables.alterTable({
-        table: table.name,
-        alterations: [{ kind: { case: "addColumn", value: { definition } } }],
-      });
-      const lose = (): Promise<unknown> =>
-        statements.delete({ table: table.name, where: "id < 0", readVersion: 0n }).catch((error: unknown) => {
+    const [calm, contested] = [await server.table("delta"), await server.table("delta")];
+    const alterations = [{ kind: { case: "addColumn", value: { definition: "note string" } } } as const];
+    for (const { name } of [calm, contested]) await tables.alterTable({ table: name, alterations });
+    const lose = (): Promise<unknown> =>
+      statements
+        .delete({ table: contested.name, where: "id < 0", readVersion: 0n })
+        .catch((error: unknown) => {
           if (!(error instanceof ConflictError)) throw error;
         });
-      const calls = await commitCalls(server, table, await smallFile(data), 4_000);
-      if (meetsConflicts) await server.measure(deal(Array(1_000).fill(lose), 16));
-      const timer = meetsConflicts ? setInterval(lose, 200) : undefined;
-      const run = await server.measure(deal(calls, 4)).finally(() => clearInterval(timer));
-      strictEqual(
-        (await commits.listConflicts({ table: table.name })).conflicts.length,
-        meetsConflicts ? 1_000 : 0,
-      );
-      return perSecond(run);
-    };
-    const [calm, storing] = [[] as number[], [] as number[]];
-    while (calm.length < 3) {
-      calm.push(await rateOf(false));
-      storing.push(await rateOf(true));
+    await server.measure(deal(Array(1_000).fill(lose), 16));
+    strictEqual((await commits.listConflicts({ table: contested.name })).conflicts.length, 1_000);
+    const file = await smallFile(data);
+    const calmCalls = await commitCalls(server, calm, file, turns * commitsPerTurn);
+    const contestedCalls = await commitCalls(server, contested, file, turns * commitsPerTurn);
+    const rateOf = async (calls: (() => Promise<unknown>)[]): Promise<number> =>
+      perSecond(await server.measure(deal(calls.splice(0, commitsPerTurn), 4)));
+    const [without, storing] = [[] as number[], [] as number[]];
+    while (without.length < turns) {
+      without.push(await rateOf(calmCalls));
+      const timer = setInterval(lose, 500);
+      storing.push(await rateOf(contestedCalls).finally(() => clearInterval(timer)));
     }
-    return { calm: median(calm), storing: median(storing) };
+    return { calm: median(without), storing: median(storing) };
   });
   yield {
     workload: "Delta, 4 writers, while a record of 1,000 conflicts is stored every second",
