@@ -9,7 +9,7 @@ const MAX_FILES_PER_BIN = 1_000;
 /** A file under this share of the target size is merged with others. */
 export const SMALL_SHARE = 0.75;
 /** A larger partition is clustered in several bins, each by itself. */
-export const MAX_CLUSTERED_BYTES = 2 * 2 ** 30;
+const MAX_CLUSTERED_BYTES = 2 * 2 ** 30;
 
 export function byPartition(files: Iterable<DataFile>): DataFile[][] {
   return [...groupBy(files, (file) => mixingKey(file.partition)).values()];
@@ -32,10 +32,11 @@ export function isWorthPacking(bin: Bin): boolean {
 
 /** Bins that are as large as they may be, since rows are clustered only within one. */
 export function clusteredBins(files: Iterable<DataFile>, targetBytes: number): Bin[] {
-  return binsUpTo(
-    files,
-    Math.max(targetBytes, Math.min(MAX_CLUSTERED_BYTES, MAX_FILES_PER_BIN * targetBytes)),
-  );
+  return binsUpTo(files, clusteredBinBytes(targetBytes));
+}
+
+export function clusteredBinBytes(targetBytes: number): number {
+  return Math.max(targetBytes, Math.min(MAX_CLUSTERED_BYTES, MAX_FILES_PER_BIN * targetBytes));
 }
 
 /** How many files of the target size the bin's rows fill. */

@@ -1,16 +1,22 @@
 import { expect, test } from "vitest";
-import { filesToOrder } from "./ordering.ts";
+import { binsToOrder } from "./ordering.ts";
 
 const TARGET = 100;
 const partition = { spec: { id: 0, fields: [] }, values: [] };
 const ordering = { runOf: ({ path }) => (path === "new" ? undefined : path) };
 
 /** Each file is named after its run. */
-const due = (runs: Record<string, number[]>) => {
+const due = (runs: Record<string, number[]>, target = TARGET) => {
   const files = Object.entries(runs).flatMap(([path, sizes]) =>
     sizes.map((sizeBytes) => ({ path, sizeBytes, partition, deletes: [] })),
   );
-  return [...new Set(filesToOrder(files, ordering, TARGET, new Set()).map(({ path }) => path))];
+  return [
+    ...new Set(
+      binsToOrder(files, ordering, target, new Set())
+        .flat()
+        .map(({ path }) => path),
+    ),
+  ];
 };
 
 test.each([
@@ -29,3 +35,9 @@ test.each([
     [],
   ],
 ])("%s", (_, runs, expected) => expect(due(runs)).toEqual(expected));
+
+test("runs that could not share a bin are left, however small or large the target", () => {
+  const half = Array(500).fill(TARGET);
+  expect(due({ a: half, b: half, c: half, d: half })).toEqual([]);
+  expect(due({ a: [2.5 * 2 ** 30], b: [2.5 * 2 ** 30] }, 4 * 2 ** 30)).toEqual([]);
+});

@@ -1,5 +1,5 @@
 import { groupBy, sumBy } from "../collections.ts";
-import { byPartition, liveBytes, MAX_CLUSTERED_BYTES, SMALL_SHARE } from "./bins.ts";
+import { type Bin, byPartition, clusteredBinBytes, clusteredBins, liveBytes, SMALL_SHARE } from "./bins.ts";
 import type { DataFile } from "./file.ts";
 import type { Transform } from "./partition.ts";
 import type { ColumnPath } from "./schema.ts";
@@ -33,26 +33,30 @@ const RUNS_PER_MERGE = 4;
 const SCATTERED_SHARE = 1 / 4;
 
 /** The files that need to be ordered. Those that are `worn` need a rewrite in any case. */
-export function filesToOrder(
+export function binsToOrder(
   files: readonly DataFile[],
   ordering: Ordering,
   targetBytes: number,
   worn: ReadonlySet<DataFile>,
-): DataFile[] {
-  return byPartition(files.filter((file) => !ordering.isForeign?.(file))).flatMap((partition) => {
-    const runs = groupBy(partition, (file) => (worn.has(file) ? undefined : ordering.runOf(file)));
+): Bin[] {
+  const runOf = (file: DataFile): string | undefined => (worn.has(file) ? undefined : ordering.runOf(file));
+  const chosen = byPartition(files.filter((file) => !ordering.isForeign?.(file))).flatMap((partition) => {
+    const runs = groupBy(partition, runOf);
     const loose = runs.get(undefined) ?? [];
     runs.delete(undefined);
-    const due = dueRuns([...runs.values()], targetBytes).flat();
-    return loose.length > 0 || due.length > 1 ? [...loose, ...due] : [];
+    return [...loose, ...dueRuns([...runs.values()], targetBytes).flat()];
   });
+  // An ordered file that shares its bin with no other would come out as it went in.
+  return clusteredBins(chosen, targetBytes).filter(
+    (bin) => bin.length > 1 || bin.some((file) => runOf(file) === undefined),
+  );
 }
 
 function dueRuns(runs: readonly DataFile[][], targetBytes: number): DataFile[][] {
   const tierOf = (run: readonly DataFile[]): number | "small" | "full" => {
     const bytes = sumBy(run, liveBytes);
     if (bytes < targetBytes * Math.max(SMALL_SHARE, run.length * SCATTERED_SHARE)) return "small";
-    if (bytes * RUNS_PER_MERGE > MAX_CLUSTERED_BYTES) return "full";
+    if (bytes * RUNS_PER_MERGE > clusteredBinBytes(targetBytes)) return "full";
     return Math.floor(Math.log(bytes / (SMALL_SHARE * targetBytes)) / Math.log(RUNS_PER_MERGE));
   };
   return [...groupBy(runs, tierOf)].flatMap(([tier, alike]) =>

@@ -161,3 +161,13 @@ result = [len(keys), keys == sorted(keys), file.sort_order_id == t.sort_order().
   );
   expect(found).toEqual([600_000, true, true]);
 });
+
+test("a quick look at a large table without row counts advises what the dry run plans", async () => {
+  const table = await lake.table(DELTA_VECTORS, [], SCHEMA);
+  await clusterBy(table, "x");
+  const add = { partitionValues: {}, size: 2 ** 30, modificationTime: 0, dataChange: true };
+  await commit(table, ...range(2_001).map((n) => ({ add: { ...add, path: `${n}.parquet` } })));
+  const { advice } = await lake.client.insight.getTableHealth({ table: table.name, quick: true });
+  expect(await optimize(table, { dryRun: true })).toMatchObject({ filesRemoved: 2_001n });
+  expect(advice).toMatchObject([{ effect: expect.stringMatching(/^Rewrites 2,?001 files/) }]);
+});

@@ -11,7 +11,7 @@ import {
   VacuumRequestSchema,
 } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
-import { packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
+import { SMALL_SHARE } from "../../../../lib/table/bins.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
@@ -20,6 +20,7 @@ import type { Call } from "../../engine/context.ts";
 import { pathsOf } from "../../rules/updates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
+import { binsOf } from "../optimize/optimize.ts";
 import { estimateOf, rehearseOptimize } from "../optimize/rehearse.ts";
 import { upkeepOf } from "../upkeep/table-upkeep.ts";
 import { vacuum } from "../vacuum/vacuum.ts";
@@ -65,7 +66,10 @@ export async function tableHealth(
   const packing =
     isFull || files.every(isStated)
       ? await unlessRefused("Optimize", rehearseOptimize(table, create(OptimizeRequestSchema), call))
-      : estimateOf(packedBins(snapshot.redirect || snapshot.maintainedUnder ? [] : small, target), target);
+      : estimateOf(
+          binsOf(snapshot, snapshot.redirect || snapshot.maintainedUnder ? [] : files, target, []),
+          target,
+        );
   const rehearsal = create(VacuumRequestSchema, { dryRun: true });
   let listing: ObjectInfo[] | undefined;
   const keep = (objects: ObjectInfo[]): void => {

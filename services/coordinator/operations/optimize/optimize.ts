@@ -4,12 +4,12 @@ import { LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
 import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { OptimizeRequest, OptimizeResponse } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
-import { clusteredBins, packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
+import { type Bin, clusteredBins, packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
 import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
-import { filesToOrder } from "../../../../lib/table/ordering.ts";
+import { binsToOrder } from "../../../../lib/table/ordering.ts";
 import { countOf } from "../../../../lib/table/positions.ts";
 import { formatType, isPrimitive, leafOf, pathName } from "../../../../lib/table/schema.ts";
-import type { Layout } from "../../../../lib/table/snapshot.ts";
+import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
@@ -100,17 +100,30 @@ export async function planOptimize(
   if (zorderBy.length > 0)
     return { snapshot, targetBytes, zorderBy, bins: clusteredBins(files, targetBytes) };
 
-  const isSmall = (file: DataFile): boolean => file.sizeBytes < SMALL_SHARE * targetBytes;
-  const masked = files.filter((file) => !isSmall(file) && file.deletes.length > 0);
-  const worn = new Set(options.purgeDeletes ? masked : await wornOf(table, layout, masked, call));
+  const masked = files.filter((file) => !isSmall(file, targetBytes) && file.deletes.length > 0);
+  const worn = options.purgeDeletes ? masked : await wornOf(table, layout, masked, call);
+  return { snapshot, targetBytes, zorderBy, bins: binsOf(snapshot, files, targetBytes, worn) };
+}
+
+/** The bins of an optimize without a Z-order. `worn` are the large files that are to lose their deleted rows. */
+export function binsOf(
+  snapshot: Snapshot,
+  files: readonly DataFile[],
+  targetBytes: number,
+  worn: readonly DataFile[],
+): Bin[] {
+  const small = files.filter((file) => isSmall(file, targetBytes));
+  const purged = new Set([...worn, ...small.filter(({ deletes }) => deletes.length > 0)]);
   const ordering = snapshot.ordering();
-  if (ordering) {
-    for (const file of files) if (isSmall(file) && file.deletes.length > 0) worn.add(file);
-    const due = filesToOrder(files, ordering, targetBytes, worn);
-    return { snapshot, targetBytes, zorderBy, bins: clusteredBins(due, targetBytes) };
-  }
-  const chosen = files.filter((file) => isSmall(file) || worn.has(file));
-  return { snapshot, targetBytes, zorderBy, bins: packedBins(chosen, targetBytes) };
+  if (ordering) return binsToOrder(files, ordering, targetBytes, purged);
+  return packedBins(
+    files.filter((file) => isSmall(file, targetBytes) || purged.has(file)),
+    targetBytes,
+  );
+}
+
+function isSmall(file: DataFile, targetBytes: number): boolean {
+  return file.sizeBytes < SMALL_SHARE * targetBytes;
 }
 
 /** Those of the files that have lost enough rows to be worth a rewrite. */
