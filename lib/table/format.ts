@@ -136,6 +136,9 @@ export interface Overwrites {
   replay(base: Snapshot, versions: readonly bigint[]): Promise<Snapshot>;
 }
 
+/** A table's writers give each column a field id. A file without them may be an export, or have nothing to do with it. */
+export type AvroRows = "a table's" | "anyone's";
+
 /**
  * What vacuum needs of a format. A version is retained if it was the newest at `sinceMs` or later, or a branch
  * or tag keeps it. Paths are as a `DataFile` holds them.
@@ -145,8 +148,8 @@ export interface Retention {
   durationMs(head: Snapshot): number;
   /** Whether vacuum may ever delete the path: no log or hidden file, whose life the format manages itself. */
   isCollectable(path: string): boolean;
-  /** Whether an Avro file that no version names has rows of a table, where the format's own metadata is Avro too. */
-  holdsRows?(path: string): Promise<boolean>;
+  /** What an Avro file that no version names holds. Undefined if no rows: the format's own metadata is Avro too. */
+  avroRows?(path: string): Promise<AvroRows | undefined>;
   /** Every collectable file that a retained version needs. Throws rather than give too few. */
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>>;
   /** Gives up the history that is not retained, as far as the table's properties allow. Gives how many versions. */

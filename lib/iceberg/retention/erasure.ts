@@ -26,6 +26,7 @@ import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { asIceberg } from "../snapshot/snapshot.ts";
 import { describeCommit, RECORD_KEY } from "../snapshot/summary.ts";
 import { ARCHIVE_FOLDER } from "./archive.ts";
+import { avroRowsIn } from "./avro-data.ts";
 import { DEPARTURES_FOLDER, DepartureRecords } from "./departures.ts";
 import { Inventory } from "./inventory.ts";
 import type { Removal } from "./retention.ts";
@@ -62,6 +63,9 @@ export class IcebergErasure implements Erasure {
       }
     });
     await callForEach(after === undefined ? inventory.unusedBeside(all, uses) : [], signal, async (path) => {
+      // `write.data.path` may put data files among the manifests.
+      if (await avroRowsIn(this.#place.storage, this.#place.root, path))
+        return visitor({ path, kind: "rows", version: NO_VERSION });
       for (const entry of (await inventory.entriesOfUnused(path)) ?? [])
         visitor({ ...inventory.namingOf(entry), version: NO_VERSION });
     });
@@ -130,13 +134,14 @@ export class IcebergErasure implements Erasure {
     const { uses } = await inventory.manifestsOf(snapshots, signal);
     const unused = inventory.unusedBeside(snapshots, uses);
     const lists: string[] = [];
+    const { storage, root } = this.#place;
     await callForEach(unused, signal, async (path) => {
+      if (await avroRowsIn(storage, root, path)) return;
       const entries = await inventory.entriesOfUnused(path);
       if (!entries) lists.push(path);
       else if (entries.some((entry) => paths.has(entry.path))) await this.#remove(path);
     });
     // A list has the range of each manifest's partitions. A later commit may not have written its manifests yet.
-    const { storage, root } = this.#place;
     const last = inventory.heads.metadata["last-sequence-number"];
     await callForEach(lists, signal, async (path) => {
       for (const listed of (await inventory.manifestsOfUnused(path)) ?? []) {

@@ -2,7 +2,13 @@ import pLimit from "p-limit";
 import { allFinished } from "../../collections.ts";
 import { confine, joinLocation } from "../../storage/location.ts";
 import { callForEach } from "../../storage/parallel.ts";
-import type { ExpiryOptions, PendingCommit, PublishOutcome, Retention } from "../../table/format.ts";
+import type {
+  AvroRows,
+  ExpiryOptions,
+  PendingCommit,
+  PublishOutcome,
+  Retention,
+} from "../../table/format.ts";
 import type { Snapshot } from "../../table/snapshot.ts";
 import type { TableState } from "../catalog/catalog.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
@@ -16,7 +22,7 @@ import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { asIceberg } from "../snapshot/snapshot.ts";
 import { RECORD_KEY } from "../snapshot/summary.ts";
 import { type ArchiveEntry, Archives, lastUses } from "./archive.ts";
-import { isAvroData } from "./avro-data.ts";
+import { avroRowsIn } from "./avro-data.ts";
 import { DepartureRecords, ifSwept, removedBy } from "./departures.ts";
 import { planExpiry, snapshotsThrough, unretainedSnapshots } from "./expiry.ts";
 import { DEFAULT_RETENTION_MS, deletionRefusal, statedAgeMs } from "./policy.ts";
@@ -60,9 +66,9 @@ export class IcebergRetention implements Retention {
     return !isHidden && !path.startsWith(`${METADATA_FOLDER}/`) && !METADATA_FILE.test(path);
   }
 
-  async holdsRows(path: string): Promise<boolean> {
+  async avroRows(path: string): Promise<AvroRows | undefined> {
     const { storage, root } = this.#options;
-    return this.isCollectable(path) && isAvroData(storage, (await confine(storage, root, path)).location);
+    return this.isCollectable(path) ? avroRowsIn(storage, root, path) : undefined;
   }
 
   neededPaths(head: Snapshot, sinceMs: number): Promise<Set<string>> {

@@ -4,6 +4,7 @@ import { isAbsolute, joinLocation, normalizeLocation, relativeTo } from "../../.
 import { callForEach } from "../../../../lib/storage/parallel.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
 import type { DataFile } from "../../../../lib/table/file.ts";
+import type { AvroRows } from "../../../../lib/table/format.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { pathsOf } from "../../rules/updates.ts";
@@ -47,18 +48,20 @@ export async function collectableFiles(
     (file) => isNew(file) && file.modifiedMs > sinceMs && !committed.has(file.name),
   );
   const avro = await avroDataAmong(table, strays, signal);
-  return files.filter((file) => mayBeOrphan(file) || committed.has(file.name) || avro.has(file.name));
+  return files.filter(
+    (file) => mayBeOrphan(file) || committed.has(file.name) || avro.get(file.name) === "a table's",
+  );
 }
 
-/** The paths of the Avro files that hold rows. A name cannot tell one from a manifest. */
+/** The Avro files that hold rows, by path. A name cannot tell one from a manifest. */
 export async function avroDataAmong(
   { log }: OpenTable,
   objects: readonly ObjectInfo[],
   signal: AbortSignal,
-): Promise<Set<string>> {
+): Promise<Map<string, AvroRows>> {
   const paths = objects.flatMap(({ name }) => (/\.avro$/i.test(name) ? name : []));
-  const holdsRows = await callForEach(paths, signal, async (path) => log.retention.holdsRows?.(path));
-  return new Set(paths.filter((_, index) => holdsRows[index]));
+  const rows = await callForEach(paths, signal, async (path) => log.retention.avroRows?.(path));
+  return new Map(paths.flatMap((path, index) => (rows[index] ? [[path, rows[index]]] : [])));
 }
 
 /**
