@@ -143,7 +143,7 @@ test("a sort order's transforms, directions and NULLs hold through a large file,
   );
   const path = join(table.location, "rows.parquet");
   await python.run(
-    `ids = range(600_000)
+    `ids = range(1_500_000)
 pq.write_table(pa.table({"id": ids, "x": pa.array([None if i % 50 == 0 else i * 7919 % 1000 for i in ids], pa.int32()),
     "y": pa.array([None if i % 70 == 0 else i * 104729 % 9973 for i in ids], pa.int32())}), args)`,
     path,
@@ -159,7 +159,7 @@ keys = [(x is not None, -((x or 0) // 100), y is None, y or 0) for x, y in zip(d
 result = [len(keys), keys == sorted(keys), file.sort_order_id == t.sort_order().order_id]`,
     { name: table.name },
   );
-  expect(found).toEqual([600_000, true, true]);
+  expect(found).toEqual([1_500_000, true, true]);
 });
 
 test("a quick look at a large table without row counts advises what the dry run plans", async () => {

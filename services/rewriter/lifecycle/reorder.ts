@@ -38,7 +38,14 @@ export async function reorder(workspace: Workspace, input: TaskInput<"reorder">)
     FROM ${query} JOIN ${places} USING (_slice, _position) ORDER BY _place`);
   const rowCount = Number((await workspace.rows(`SELECT count(*) FROM ${sorted}`))[0]?.[0]);
 
-  const options = { partition, sourceFiles, keepsLineage: true, orderBy: "_place" };
+  // A sort order's label promises the order of every row. A curve's promises only narrow bounds.
+  const options = {
+    partition,
+    sourceFiles,
+    keepsLineage: true,
+    orderBy: "_place",
+    isOneFile: order.kind === "sort",
+  };
   // Pieces are sized by an estimate. One that comes out a little large should not spill into a tiny file.
   const roomy = { ...layout, targetFileSizeBytes: 2 * layout.targetFileSizeBytes };
   const rowsPerPiece = Math.ceil(rowCount / input.pieces);

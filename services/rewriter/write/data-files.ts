@@ -27,8 +27,10 @@ export interface WriteOptions {
   readonly keepsEmptyFile?: boolean;
   /** Further options of COPY. */
   readonly copyOptions?: readonly string[];
-  /** SQL to sort by. */
+  /** SQL to sort by. Threads may shuffle the row groups, unless it `isOneFile`. */
   readonly orderBy?: string | undefined;
+  /** Rows of one partition are not split by size, since DuckDB keeps their order only then. */
+  readonly isOneFile?: boolean;
 }
 
 /** Writes a query's rows into the table's folder, split by partition and size. No rows, no file. */
@@ -56,7 +58,8 @@ export async function writeDataFiles(
   ];
   const settings = [
     ...formatOptions(layout, fields, lineage),
-    `RETURN_STATS, ${ROW_GROUP_OPTION}, FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`,
+    `RETURN_STATS, ${ROW_GROUP_OPTION}`,
+    ...(options.isOneFile && !isSplit ? [] : [`FILE_SIZE_BYTES ${layout.targetFileSizeBytes}`]),
     ...(options.copyOptions ?? []),
     // A folder for each partition would double what a small file costs.
     ...(isSplit
