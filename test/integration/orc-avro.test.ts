@@ -1,4 +1,4 @@
-import { copyFile, mkdir, readdir, readFile, truncate, utimes, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readdir, readFile, stat, truncate, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { FileFormat, TableFormat } from "../../clients/typescript/index.ts";
@@ -15,6 +15,7 @@ import {
 import { alter, changes, erase, NOTHING_OLD, optimize, range, revert, vacuum } from "../support/lifecycle.ts";
 import { AVRO_ID_AND_V, addAs, writeAs, writeAvro, writeOrc } from "../support/orc-avro.ts";
 import { python, sortRows } from "../support/python.ts";
+import { restUri } from "../support/rest-catalog.ts";
 import { Holder } from "./writer-support.ts";
 
 let lake: Lake;
@@ -173,6 +174,31 @@ test("vacuum leaves an Avro file that is older than the table in its given folde
   await writeAs(table, "orphan.avro", rowsOf([3]));
   await vacuum(table, NOTHING_OLD);
   expect((await table.filesOnDisk()).filter((path) => path.endsWith(".avro"))).toEqual(["theirs.avro"]);
+});
+
+test("a file that was imported without a count is changed, and gets no row ids until it is rewritten", async () => {
+  const table = await lake.table(ICEBERG_POSITIONS, [rowsOf(range(5))]);
+  const { size } = await stat(join(table.location, await writeAs(table, "a.avro", rowsOf(range(5, 5)))));
+  await python.run(
+    `
+    from pyiceberg.catalog.rest import RestCatalog
+    from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+    from pyiceberg.typedef import Record
+    found = RestCatalog("lake", uri=args[0]).load_table(args[1])
+    file = DataFile.from_args(content=DataFileContent.DATA, file_path=found.location() + "/a.avro",
+        file_format=FileFormat.AVRO, partition=Record(), record_count=-1, file_size_in_bytes=args[2])
+    file.spec_id = 0
+    with found.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        append.append_data_file(file)`,
+    [restUri(lake), table.name, size],
+  );
+  const upgrade = () => alter(table, [{ setProperty: { key: "format-version", value: "3" } }]);
+  expect(await messageOf(upgrade())).toMatch(/^UNSUPPORTED_FEATURE: row lineage cannot number .* a.avro/);
+  await table.delete("id = 9");
+  await optimize(table, { purgeDeletes: true });
+  await upgrade();
+  await table.append(rowsOf([9]));
+  expect(await table.rows()).toEqual(rowsOf(range(10)));
 });
 
 test("every type that pyarrow writes comes through a rewrite", async () => {

@@ -1,4 +1,5 @@
 import type { Environment } from "../../environment.ts";
+import { unsupported } from "../../errors.ts";
 import { METADATA_FOLDER } from "../catalog/metadata-files.ts";
 import { type Manifest, manifestOf, RowIds } from "../manifest/manifest.ts";
 import { type EntryEdits, planManifests } from "../manifest/plan.ts";
@@ -66,6 +67,11 @@ function assignRowIds(unassigned: Manifest[], firstRowId: bigint | undefined) {
     const numbered = { ...record, first_row_id: next };
     const rowIds = new RowIds(numbered);
     const assigned = manifestOf(numbered, entries.chunks, rowIds);
+    if (rowIds.uncounted !== undefined)
+      throw unsupported(
+        "row lineage",
+        `cannot number the rows of ${rowIds.uncounted}, which the table has no count of; rewrite that file first`,
+      );
     next = rowIds.next ?? next;
     return assigned;
   });

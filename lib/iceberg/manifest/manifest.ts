@@ -60,6 +60,8 @@ export class EntryCounts {
 export class RowIds {
   /** Undefined if the manifest gives none. */
   next: bigint | undefined;
+  /** A file that took no ids, since its entry counts no rows: old imports of Avro files state -1. */
+  uncounted: string | undefined;
 
   constructor({ content = DATA, first_row_id: first }: ListedManifest) {
     this.next = content === DATA ? (first ?? undefined) : undefined;
@@ -68,6 +70,7 @@ export class RowIds {
   assign(entry: Entry): Entry {
     const firstRowId = this.next;
     if (firstRowId === undefined || entry.firstRowId !== undefined) return entry;
+    if (entry.file.record_count < 0n) this.uncounted = entry.path;
     this.next = firstRowId + entry.file.record_count;
     return { ...entry, firstRowId };
   }
