@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { readdir, writeFile } from "node:fs/promises";
+import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Page } from "playwright-core";
@@ -292,7 +293,22 @@ test("a token signs in, and each caller sees and may do what the API allows", as
     await refusal(root.statements.delete({ table, where: "id = 1", readVersion: 0n }));
   }
 
-  const page = await open(urlOf(secured, "tables/shop.orders/conflicts"));
+  // A proxy that serves it under a path, and changes the Host header.
+  const proxy = createServer((incoming, outgoing) => {
+    const { httpAddress: host } = secured.server;
+    const options = { method: incoming.method, headers: { ...incoming.headers, host }, agent: false };
+    const onward = request(`http://${host}${incoming.url.replace(/^\/lake\//, "/")}`, options, (reply) =>
+      reply.pipe(
+        outgoing.writeHead(incoming.url.startsWith("/lake/") ? reply.statusCode : 404, reply.headers),
+      ),
+    );
+    incoming.pipe(onward).on("error", () => outgoing.destroy());
+  }).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  onTestFinished(() => void proxy.close());
+  const proxied = (hash: string) => `http://127.0.0.1:${proxy.address().port}/lake/#/${hash}`;
+
+  const page = await open(proxied("tables/shop.orders/conflicts"));
   const signIn = async (principal: string) => {
     await page.getByLabel("Token").fill(tokenOf(principal));
     await page.keyboard.press("Enter");
@@ -305,7 +321,7 @@ test("a token signs in, and each caller sees and may do what the API allows", as
     page.url(),
     await page.context().cookies(),
     await page.evaluate(() => localStorage.length),
-  ]).toEqual([urlOf(secured, "tables/shop.orders/conflicts"), [], 0]);
+  ]).toEqual([proxied("tables/shop.orders/conflicts"), [], 0]);
   await follow(page, "Overview");
   await page.getByTitle("That takes the admin right").and(page.locator(":disabled")).waitFor();
   await page.getByTitle("That takes the write right").and(page.locator(":disabled")).waitFor();
@@ -318,12 +334,12 @@ test("a token signs in, and each caller sees and may do what the API allows", as
   await signIn("writer");
   await textOf(card(page, "Tables")).toContain("There are no tables that you may read");
   for (const tab of ["conflicts", "rows"]) {
-    await page.goto(urlOf(secured, `tables/shop.orders/${tab}`));
+    await page.goto(proxied(`tables/shop.orders/${tab}`));
     await textOf(page.getByRole("main")).toMatch(/writer has no read right on shop.orders Try again$/);
   }
   expect((await Promise.all(replies)).join()).not.toContain("private");
 
-  await page.goto(urlOf(secured, "work"));
+  await page.goto(proxied("work"));
   await textOf(page.getByRole("main")).toContain("Nothing is running");
   await allow(["root"]);
   await page.getByRole("heading", { name: "Sign in to Lakegate" }).waitFor();

@@ -1,5 +1,6 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import type { InsightService } from "../../../lib/gen/lakegate/v1/insight_pb.ts";
+import { OneAtATime } from "../../../lib/deferred.ts";
+import type { GetTableHealthResponse, InsightService } from "../../../lib/gen/lakegate/v1/insight_pb.ts";
 import type { RunningWork } from "../engine/work.ts";
 import type { Catalog } from "../operations/catalog.ts";
 import { getConflict } from "../operations/insight/conflicts.ts";
@@ -12,10 +13,17 @@ import { MAX_WORK_LISTED } from "./work-layer.ts";
 
 export function insightService(catalog: Catalog): Handlers<typeof InsightService> {
   const { tables, work } = catalog;
+  // A listing cannot be stopped, so those of callers who keep asking and leaving would pile up.
+  const examining = new OneAtATime<string>();
   return {
-    // A look at every table of a warehouse must not push those that are in use out of memory.
-    getTableHealth: (request, call) =>
-      tables.glance(request, (table) => tableHealth(catalog, table, request.quick, call)),
+    getTableHealth(request, call) {
+      const examine = (): Promise<GetTableHealthResponse> => {
+        call.signal.throwIfAborted();
+        // A look at every table of a warehouse must not push those that are in use out of memory.
+        return tables.glance(request, (table) => tableHealth(catalog, table, request.quick, call));
+      };
+      return request.quick ? examine() : examining.run(request.table, examine);
+    },
     getActivity: (request) => tables.glance(request, (table) => getActivity(table, request.span)),
     getConflict: (request, call) => tables.use(request, (table) => getConflict(table, request.id, call)),
     sampleRows: (request, call) =>

@@ -82,7 +82,7 @@ const FALLBACKS: Record<Fallback, string> = {
 };
 
 const MAX_WRITERS_NAMED = 3;
-const MAX_SHAPE_CHARACTERS = 300;
+const MAX_STORED_CHARACTERS = 300;
 
 export function conflictError(
   winner: Commit,
@@ -114,7 +114,7 @@ function shapeOf(read: Read): string {
       : "all rows";
   return shorten(
     read.within ? `${keys} where ${formatShape(read.within.condition)}` : keys,
-    MAX_SHAPE_CHARACTERS,
+    MAX_STORED_CHARACTERS,
   );
 }
 
@@ -136,9 +136,11 @@ export function conflictWith(
       0,
       MAX_WRITERS_NAMED,
     );
-  const winningWriter = namesBy("requestId").join(", ") || winner.engine || "unknown";
+  // Another engine's name is stored with the conflict, and may be of any length.
+  const engine = shorten(winner.engine ?? "", MAX_STORED_CHARACTERS);
+  const winningWriter = namesBy("requestId").join(", ") || engine || "unknown";
   // Request ids would make every conflict a pair of its own.
-  const name = winner.record ? namesBy("principal").sort().join(", ") : shorten(winner.engine ?? "");
+  const name = winner.record ? namesBy("principal").sort().join(", ") : engine;
   const given = Object.entries(facts).filter((fact): fact is [string, string] => fact[1] !== undefined);
   return new LakegateError(reason, `version ${winner.version} ${what} (written by ${winningWriter}${more})`, {
     metadata: {

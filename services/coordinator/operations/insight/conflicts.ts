@@ -64,7 +64,14 @@ function describe(table: OpenTable, kept: KeptConflict): Conflict {
   const winner =
     winningVersion === undefined ? "" : ` by version ${winningVersion} (written by ${winningWriter})`;
   return {
-    ...{ id, reason, operation, requestId, writer, winningWriter, tier, fallback },
+    id,
+    reason,
+    operation,
+    requestId,
+    writer,
+    winningWriter,
+    tier,
+    fallback,
     time: timestampFromMs(kept.timeMs),
     readVersion: BigInt(kept.readVersion),
     winningVersion: winningVersion === undefined ? undefined : BigInt(winningVersion),
@@ -89,9 +96,10 @@ async function readAgain(
   const { commit, snapshot } = step;
   const file = changedPaths(commit)[place.file];
   if (!place.row) return { file };
-  const changes = commit.changes.filter(
-    ({ before, after }) => "rank" in (place.row ?? {}) || (before ?? after)?.path === file,
-  );
+  const changes =
+    "rank" in place.row
+      ? commit.changes
+      : commit.changes.filter(({ before, after }) => (before ?? after)?.path === file);
   const { layout } = await table.log.past.asCommitted(snapshot);
   const row = await table.context.tasks.run(
     "changedRow",
