@@ -12,7 +12,7 @@ import { assertMayFollow } from "./limits.ts";
 
 type Outcome = CommitOutcome<NewVersion>;
 
-/** Whoever has a staged file ratified by the catalog has committed. */
+/** Whoever has a staged file ratified by the catalog has committed. The file of a lost race is left behind. */
 export class CatalogCommitter implements DeltaCommitter {
   readonly #folder: ManagedFolder;
   readonly #catalog: ManagingCatalog;

@@ -66,6 +66,7 @@ function parseBound(
   const isTimestamp = type.kind === "timestamp" || type.kind === "timestamp_ntz";
   // Until 1972 some zones' offsets had seconds, which Spark long left out.
   const room = type.kind === "timestamp" && text < "1973" && !text.endsWith("Z") ? MINUTE_TICKS : 0n;
+  // Writers cut a timestamp to milliseconds, which can put a maximum below its row.
   return isTimestamp && side === "max" ? value + MILLISECOND_TICKS + room : value - room;
 }
 

@@ -70,6 +70,7 @@ export class S3Store implements RemoteStore {
         Bucket,
         Prefix: prefix + (options.prefix ?? ""),
         Delimiter: options.recursive ? undefined : "/",
+        // Directory buckets cannot start at a name, and so are not supported.
         StartAfter: options.after ? prefix + options.after : undefined,
         ContinuationToken: token,
         // XML cannot carry every character that a key can.

@@ -33,6 +33,7 @@ export function decodeInput({ formatVersion }: Ticket, bytes: Uint8Array): unkno
   );
 }
 
+/** V8's format can change with Node's major version, so a cluster runs one. */
 export function encodeInput(input: unknown): Buffer {
   return serialize(input);
 }

@@ -10,7 +10,10 @@ import type { Formats } from "./formats.ts";
 import { OpenTable } from "./open-table.ts";
 import { type Binding, type Registry, splitName } from "./registry.ts";
 
-/** How long a name is taken to mean the same table without asking storage. Dropping one waits this out. */
+/**
+ * How long a name is taken to mean the same table without asking storage. Dropping one waits this out. If that clock
+ * failed, a commit could reach a table that has just lost its name.
+ */
 export const BINDING_TRUST_MS = 250;
 
 export interface TableName {

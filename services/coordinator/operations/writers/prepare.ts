@@ -254,6 +254,7 @@ function assertFollows(base: Snapshot, newest: Snapshot): void {
   if (!isCompatible(base, newest)) throw definitionConflict(base, newest);
 }
 
+/** A Prepare that is cut short here can leave an epoch that its commit refuses. Only one that succeeded is a promise. */
 async function confirmOrTakeBack(draft: Draft, epoch: Epoch): Promise<void> {
   const { writer, base, content, transaction } = draft;
   try {
