@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { ICEBERG_COPY, ICEBERG_POSITIONS, ICEBERG_VECTORS, Lake, refusal } from "../support/lake.ts";
 import { kitCommand, restUri, startJavaCatalog, withPyIceberg } from "../support/rest-catalog.ts";
 
-/** The kit's tests that Lakegate does not pass, with their causes. docs/rest-catalog.md lists them. */
+/** The kit's tests that Lakegate does not pass, with their causes. */
 const NOT_SUPPORTED = {
   testCompleteReplaceTransaction: expect.stringContaining("UNSUPPORTED_FEATURE: set-location"),
   testCompleteCreateOrReplaceTransactionReplace: expect.stringContaining("UNSUPPORTED_FEATURE: set-location"),
