@@ -14,8 +14,12 @@ const ROW_CHECK = {
     rule: "weights are summed for each distinct row value",
     activities: "transaction,job",
     edits: [
-      [SUMS, /AS _sum, _key\$\{tested\},/, "AS _sum, any_value(COLUMNS('^(_key|c[0-9]+)$')),"],
-      [SUMS, /GROUP BY _winner, _key\$\{tested\}/, "GROUP BY _winner"],
+      [
+        SUMS,
+        /AS _sum,\n.*AS _own_key.*/,
+        "AS _sum, any_value(_key) AS _own_key, any_value(COLUMNS('^(_key|c[0-9]+)$')),",
+      ],
+      [SUMS, /GROUP BY \S+"_winner", "_key".* HAVING/, "GROUP BY _winner HAVING"],
     ],
   },
   "no-added-side": {
