@@ -119,7 +119,9 @@ test("the example job and its server are killed at random moments, and each tabl
   }
 
   const writers = (...args: string[]) => runCli(["writers", "shop.mirror0", ...args, "--server", address]);
-  expect((await writers()).stdout).toMatch(/^change-stream +stream +\d+ +\d+ +no +\{"offset":\d+\}$/m);
+  expect((await writers()).stdout).toMatch(
+    /^change-stream +stream +\d+ +\d+ +\d+ (s|min) +no +\{"offset":\d+\}$/m,
+  );
   expect(JSON.parse((await writers("change-stream", "--json")).stdout).status.keyColumns).toEqual(["id"]);
   expect((await writers("change-stream", "--abort")).stdout).toMatch(/discarded 0 prepared epochs/);
   expect([(await writers("--drop")).code, (await writers("nobody", "--abort")).code]).toEqual([2, 1]);
