@@ -10,6 +10,7 @@ import {
   type PrimitiveType,
 } from "../../lib/table/schema.ts";
 import type { Scalar } from "../../lib/table/value.ts";
+import { isLong } from "../../lib/table/value.ts";
 import { parseJson } from "../../lib/variant/parse-json.ts";
 import { parseExactly } from "./exact.ts";
 import { Cell, isObject, quote, type Raw, type RawObject, scalarText } from "./records.ts";
@@ -114,8 +115,7 @@ function toDuckDBValue(value: Scalar, type: PrimitiveType): duckdb.DuckDBValue {
   if (typeof value !== "bigint") return value;
   if (type.kind === "decimal") return duckdb.decimalValue(value, type.precision, type.scale);
   if (type.kind === "date") return duckdb.dateValue(Number(value));
-  if (BigInt.asIntN(64, value) !== value)
-    throw new ValueError(`the year is out of the range of ${formatType(type)}`);
+  if (!isLong(value)) throw new ValueError(`the year is out of the range of ${formatType(type)}`);
   const Ticks = IN_TICKS[type.kind];
   return Ticks ? new Ticks(value) : type.kind === "long" ? value : Number(value);
 }

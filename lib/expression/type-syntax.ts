@@ -1,4 +1,5 @@
 import { type DataType, type Field, holdsVariant, type Identity, type SimpleKind } from "../table/schema.ts";
+import { isLong } from "../table/value.ts";
 import { shorten } from "./inspect.ts";
 import type { Tokens } from "./tokens.ts";
 import { decimal, MAX_PRECISION } from "./types.ts";
@@ -93,7 +94,7 @@ function readLong(tokens: Tokens, mayBeZero: boolean): string {
   const sign = tokens.accept("-") ? -1n : 1n;
   const { kind, text } = tokens.current;
   const value = kind === "number" && /^\d{1,19}$/.test(text) ? sign * BigInt(text) : undefined;
-  if (value === undefined || BigInt.asIntN(64, value) !== value || (value === 0n && !mayBeZero))
+  if (value === undefined || !isLong(value) || (value === 0n && !mayBeZero))
     throw tokens.unexpected(mayBeZero ? "a bigint" : "a bigint other than 0");
   tokens.next();
   return String(value);

@@ -11,6 +11,10 @@ export const SMALL_SHARE = 0.75;
 /** A larger partition is clustered in several bins, each by itself. */
 const MAX_CLUSTERED_BYTES = 2 * 2 ** 30;
 
+export function isSmall(file: DataFile, targetBytes: number): boolean {
+  return file.sizeBytes < SMALL_SHARE * targetBytes;
+}
+
 export function byPartition(files: Iterable<DataFile>): DataFile[][] {
   return [...groupBy(files, (file) => mixingKey(file.partition)).values()];
 }

@@ -1,5 +1,6 @@
 import { LakegateError } from "../errors.ts";
 import type { Field, Identity } from "./schema.ts";
+import { isLong } from "./value.ts";
 
 export type IdentityField = Field & { readonly identity: Identity };
 
@@ -18,10 +19,6 @@ export function markAfter(field: IdentityField, mark: bigint | undefined, count:
   if (isLong(next)) return next;
   const detail = `the identity column ${field.name} has run out of values: ${count} more would not fit a bigint`;
   throw new LakegateError("CONSTRAINT_VIOLATED", detail);
-}
-
-export function isLong(value: bigint): boolean {
-  return BigInt.asIntN(64, value) === value;
 }
 
 /** The last of the column's own values that does not pass `value`. Undefined if that lies before its start. */

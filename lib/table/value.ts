@@ -48,3 +48,8 @@ export function floorDivide(dividend: bigint, divisor: bigint): bigint {
   const quotient = dividend / divisor;
   return dividend % divisor < 0n ? quotient - 1n : quotient;
 }
+
+/** Whether it fits a signed 64-bit integer. */
+export function isLong(value: bigint): boolean {
+  return BigInt.asIntN(64, value) === value;
+}

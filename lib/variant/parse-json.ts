@@ -2,6 +2,7 @@ import { assertWithin, LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
 import { shorten } from "../expression/inspect.ts";
 import { DOUBLE, MAX_PRECISION } from "../expression/types.ts";
+import { isLong } from "../table/value.ts";
 import {
   assertDepth,
   assertPartCount,
@@ -167,9 +168,7 @@ function exactNumber(digits: string, scale: number): Buffer | undefined {
   const count = digits.length - (digits[0] === "-" ? 2 : 1) - Math.min(scale, 0);
   if (count > MAX_PRECISION || scale > MAX_PRECISION) return undefined;
   const value = scale < 0 ? BigInt(digits) * 10n ** BigInt(-scale) : BigInt(digits);
-  return scale <= 0 && BigInt.asIntN(64, value) === value
-    ? writeWhole(value)
-    : writeDecimal(value, Math.max(scale, 0));
+  return scale <= 0 && isLong(value) ? writeWhole(value) : writeDecimal(value, Math.max(scale, 0));
 }
 
 /** Undefined if the text has more digits than a double is ever printed with, or lies outside its range. */

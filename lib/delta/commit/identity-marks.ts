@@ -7,11 +7,11 @@ import {
   type IdentityMarks,
   identityFields,
   isBeyond,
-  isLong,
   lastValueThrough,
   markAfter,
 } from "../../table/identity.ts";
 import { physicalName } from "../../table/schema.ts";
+import { isLong } from "../../table/value.ts";
 import { annotate, type Draft } from "../alter/draft.ts";
 import { IDENTITY_MARK_KEY, IDENTITY_START_KEY } from "../schema/identity.ts";
 import { PHYSICAL_NAME_KEY } from "../schema/schema.ts";

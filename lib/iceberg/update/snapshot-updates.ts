@@ -1,3 +1,4 @@
+import { isLong } from "../../table/value.ts";
 import { findReference, findSnapshot, versionOf } from "../metadata/lookup.ts";
 import type { SnapshotJson, TableMetadata } from "../metadata/shapes.ts";
 import { invalid, stale, type UpdateOf } from "./request.ts";
@@ -10,7 +11,7 @@ export function addSnapshot(metadata: TableMetadata, snapshot: SnapshotJson): Ta
     versionOf(snapshot),
     (snapshot["first-row-id"] ?? 0n) + (snapshot["added-rows"] ?? 0n),
   ];
-  if (numbers.some((number) => BigInt.asIntN(64, number) !== number)) {
+  if (!numbers.every(isLong)) {
     throw invalid(`a number of snapshot ${id} does not fit 64 bits`);
   }
   const next = { ...metadata, snapshots: [...metadata.snapshots, snapshot] };

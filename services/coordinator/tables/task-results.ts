@@ -1,10 +1,14 @@
+import { runsOf } from "../../../lib/collections.ts";
 import { LakegateError, present } from "../../../lib/errors.ts";
-import type { FileReference } from "../../../lib/table/file.ts";
+import { type FileReference, referenceTo } from "../../../lib/table/file.ts";
+import { countOf } from "../../../lib/table/positions.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import type { Part } from "../../../lib/tasks/rows.ts";
 import type { TaskOutput } from "../../../lib/tasks/tasks.ts";
 import type { Job, Table } from "../engine/table.ts";
 import { TemporaryFiles } from "../engine/temporary-files.ts";
+
+const FILES_PER_LIVENESS_TASK = 64;
 
 /** The content of a task's parts, which are deleted afterwards. */
 export async function* bytesOf(
@@ -36,4 +40,19 @@ export async function livenessOf(
 ): Promise<Map<string, TaskOutput<"liveness">[number]>> {
   const states = files.length > 0 ? await table.context.tasks.run("liveness", { layout, files }, signal) : [];
   return new Map(files.map(({ path }, index) => [path, present(states[index], "a state for each file")]));
+}
+
+/** Each file's physical and deleted rows. It asks for a few files at a time, so any number will do. */
+export async function* rowCountsOf<File extends FileReference>(
+  job: Pick<Job, "table" | "signal">,
+  layout: Layout,
+  files: readonly File[],
+): AsyncIterable<{ file: File; physical: number; deleted: number }> {
+  for (const run of runsOf(files, FILES_PER_LIVENESS_TASK)) {
+    const states = await livenessOf(job, layout, run.map(referenceTo));
+    for (const file of run) {
+      const { rowCount, deleted } = present(states.get(file.path), "a state for each file");
+      yield { file, physical: rowCount, deleted: countOf(deleted) };
+    }
+  }
 }

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { runsOf, sumBy } from "../../../../lib/collections.ts";
+import { sumBy } from "../../../../lib/collections.ts";
 import { toLakegateError } from "../../../../lib/errors.ts";
 import { TRUE } from "../../../../lib/expression/build.ts";
 import {
@@ -11,14 +11,14 @@ import {
   VacuumRequestSchema,
 } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
 import type { ObjectInfo } from "../../../../lib/storage/storage.ts";
-import { SMALL_SHARE } from "../../../../lib/table/bins.ts";
-import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
+import { isSmall } from "../../../../lib/table/bins.ts";
+import { type DataFile, deletedRowCount } from "../../../../lib/table/file.ts";
 import { nestedTables } from "../../../../lib/table/nested-tables.ts";
-import { countOf } from "../../../../lib/table/positions.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { pathsOf } from "../../rules/updates.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
+import { rowCountsOf } from "../../tables/task-results.ts";
 import type { Catalog } from "../catalog.ts";
 import { binsOf } from "../optimize/optimize.ts";
 import { estimateOf, rehearseOptimize } from "../optimize/rehearse.ts";
@@ -28,7 +28,6 @@ import { adviceOn } from "./health-advice.ts";
 
 /** Up to this many files and versions together, a table is examined in full even when the caller is in a hurry. */
 const SMALL_TABLE = 2_000;
-const FILES_PER_TASK = 64;
 /** Statuses that say that a step cannot be taken on this table, and not that the call went wrong. */
 const REFUSALS = new Set(["FAILED_PRECONDITION", "INVALID_ARGUMENT", "PERMISSION_DENIED", "DATA_LOSS"]);
 
@@ -44,7 +43,7 @@ export async function tableHealth(
   const snapshot = await table.sequencer.newest();
   const { version, layout } = snapshot;
   const files = await snapshot.files.listInTurns(TRUE, table.context.environment, call.signal);
-  const small = files.filter(({ sizeBytes }) => sizeBytes < SMALL_SHARE * layout.targetFileSizeBytes);
+  const small = files.filter((file) => isSmall(file, layout.targetFileSizeBytes));
   const isFull = !isQuick || files.length + Number(version) <= SMALL_TABLE;
   const notes = isFull
     ? []
@@ -123,10 +122,9 @@ async function rowsOf(
   if (uncounted.length > 0 && !mayRead) return {};
   let physical = sumBy(stated, ({ rowCount = 0 }) => rowCount);
   let deleted = sumBy(stated, (file) => deletedRowCount(file) ?? 0);
-  for (const run of runsOf(uncounted, FILES_PER_TASK)) {
-    const states = await table.context.tasks.run("liveness", { layout, files: run.map(referenceTo) }, signal);
-    physical += sumBy(states, ({ rowCount }) => rowCount);
-    deleted += sumBy(states, (state) => countOf(state.deleted));
+  for await (const counts of rowCountsOf({ table, signal }, layout, uncounted)) {
+    physical += counts.physical;
+    deleted += counts.deleted;
   }
   return { rows: BigInt(physical - deleted), deletedRows: BigInt(deleted) };
 }

@@ -1,18 +1,18 @@
-import { runsOf, sumBy } from "../../../../lib/collections.ts";
+import { sumBy } from "../../../../lib/collections.ts";
 import { assertWithin } from "../../../../lib/config/limits.ts";
 import { LakegateError, unsupported } from "../../../../lib/errors.ts";
 import { parseColumnPath } from "../../../../lib/expression/parse.ts";
 import { whereOf } from "../../../../lib/expression/selection.ts";
 import type { OptimizeRequest, OptimizeResponse } from "../../../../lib/gen/lakegate/v1/maintenance_pb.ts";
-import { type Bin, clusteredBins, packedBins, SMALL_SHARE } from "../../../../lib/table/bins.ts";
-import { type DataFile, deletedRowCount, referenceTo } from "../../../../lib/table/file.ts";
+import { type Bin, clusteredBins, isSmall, packedBins } from "../../../../lib/table/bins.ts";
+import { type DataFile, deletedRowCount } from "../../../../lib/table/file.ts";
 import { binsToOrder } from "../../../../lib/table/ordering.ts";
-import { countOf } from "../../../../lib/table/positions.ts";
 import { formatType, isPrimitive, leafOf, pathName } from "../../../../lib/table/schema.ts";
 import type { Layout, Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { Call } from "../../engine/context.ts";
 import { assertAllowed } from "../../rules/definition.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
+import { rowCountsOf } from "../../tables/task-results.ts";
 import { type OptimizePlan, type RewrittenBin, rewriteBin } from "./rewrite-bin.ts";
 
 export type OptimizeOptions = Pick<
@@ -29,7 +29,6 @@ const MIN_TARGET_BYTES = 2n ** 10n;
 const MAX_TARGET_BYTES = 2n ** 34n;
 /** A file that is large enough is still rewritten once this share of its rows is deleted. */
 const WORN_SHARE = 0.05;
-const FILES_PER_LIVENESS_TASK = 64;
 
 /** Gives the totals once the bins are planned, and again after each bin. */
 export async function* optimize(
@@ -122,10 +121,6 @@ export function binsOf(
   );
 }
 
-function isSmall(file: DataFile, targetBytes: number): boolean {
-  return file.sizeBytes < SMALL_SHARE * targetBytes;
-}
-
 /** Those of the files that have lost enough rows to be worth a rewrite. */
 export async function wornOf(
   table: OpenTable,
@@ -137,11 +132,8 @@ export async function wornOf(
     (deletedRowCount(file) ?? Number.NaN) / (file.rowCount ?? Number.NaN);
   const worn = files.filter((file) => shareOf(file) >= WORN_SHARE);
   const uncounted = files.filter((file) => Number.isNaN(shareOf(file)));
-  for (const run of runsOf(uncounted, FILES_PER_LIVENESS_TASK)) {
-    const states = await table.context.tasks.run("liveness", { layout, files: run.map(referenceTo) }, signal);
-    const shares = states.map(({ deleted, rowCount }) => countOf(deleted) / rowCount);
-    worn.push(...run.filter((_, index) => (shares[index] ?? 0) >= WORN_SHARE));
-  }
+  for await (const { file, physical, deleted } of rowCountsOf({ table, signal }, layout, uncounted))
+    if (deleted / physical >= WORN_SHARE) worn.push(file);
   return worn;
 }
 
