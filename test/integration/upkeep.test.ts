@@ -20,6 +20,7 @@ import {
   HOUR_MS,
   MINUTE_MS,
   namesIn,
+  notedIn,
   retentionOf,
   SkippingClock,
   visitedSince,
@@ -42,7 +43,7 @@ async function start(upkeep = true) {
     const sinceMs = clock.now() - 1_000;
     for (const table of tables) await visitedSince(table, sinceMs);
   };
-  const noted = () => namesIn(lake.warehouse, "_lakegate", "upkeep");
+  const noted = () => notedIn(lake.warehouse);
   return { lake, clock, faults, options, pass, noted };
 }
 
@@ -244,7 +245,7 @@ test("a visit that fails is counted and tried again, and neither it nor a damage
 });
 
 test("a visit ends when its table is dropped", async () => {
-  const { lake, faults, pass } = await start();
+  const { lake, faults, pass, noted } = await start();
   const table = await lake.table(DELTA_COPY, oneRowEach(2));
   const rewrite = faults.pause((method, kind) => method === "run" && kind === "rewrite");
   await pass(HOUR_MS);
@@ -252,6 +253,6 @@ test("a visit ends when its table is dropped", async () => {
   await lake.client.tables.dropTable({ table: table.name });
   rewrite.resume();
   await pass(HOUR_MS);
-  await eventually(async () => expect(await namesIn(lake.warehouse, "_lakegate", "upkeep")).toEqual([]));
+  await eventually(async () => expect(await noted()).toEqual([]));
   expect(await table.filesOnDisk()).toHaveLength(2);
 });

@@ -2,6 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { vi } from "vitest";
 import { type Environment, systemEnvironment } from "../../lib/environment.ts";
+import { LocalStorage } from "../../lib/storage/local.ts";
 import type { TestTable } from "./lake.ts";
 
 export const MINUTE_MS = 60_000;
@@ -55,6 +56,11 @@ export function visitedSince(table: TestTable, sinceMs: number): Promise<unknown
     });
     if (seconds * 1000 < sinceMs) throw new Error(`${table.name} has had no upkeep since ${sinceMs}`);
   });
+}
+
+/** The tables that have a note of upkeep. The gauges run ahead of the notes, so one may be half written. */
+export async function notedIn(warehouse: string): Promise<string[]> {
+  return (await new LocalStorage().list(join(warehouse, "_lakegate", "upkeep"))).map(({ name }) => name);
 }
 
 /** The files in a folder, at any depth. */

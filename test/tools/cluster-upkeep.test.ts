@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { testCluster } from "../support/cluster.ts";
 import { DELTA_COPY, Lake } from "../support/lake.ts";
 import { range } from "../support/lifecycle.ts";
-import { eventually, namesIn } from "../support/upkeep.ts";
+import { eventually, notedIn } from "../support/upkeep.ts";
 
 test("of two coordinators that start on idle tables, one looks after each", async () => {
   const cluster = await testCluster();
@@ -44,5 +44,5 @@ test("a coordinator leaves a table to its owner, although it has had no upkeep",
   );
   const wasVisited = ({ location }) => other.faults.calls.includes(`list ${location}`);
   expect([unowned, owned].map(wasVisited)).toEqual([true, false]);
-  expect(await namesIn(cluster.warehouse, "_lakegate", "upkeep")).toEqual(["zone.last"]);
+  expect(await notedIn(cluster.warehouse)).toEqual(["zone.last"]);
 });
