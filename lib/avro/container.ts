@@ -1,21 +1,14 @@
-import { crc32 } from "node:zlib";
-import { unsupported } from "../errors.ts";
-import { type Codec, loadCodec } from "../transcode/codecs.ts";
-import { check, Damage, type LocalFile, MAX_PIECE_BYTES } from "../transcode/source.ts";
+import { check, Damage } from "../codecs/damage.js";
+import { type LocalFile, MAX_PIECE_BYTES } from "../transcode/source.ts";
+import { blockDecoderOf, MAX_EMPTY_BLOCK_BYTES } from "./codec.ts";
 import { CUT_SHORT, Cursor } from "./cursor.ts";
 
 const MAGIC = Buffer.from("Obj\x01", "latin1");
 const SYNC_BYTES = 16;
-const CHECKSUM_BYTES = 4;
 /** Holds a block's two numbers. */
 const BLOCK_HEAD_BYTES = 20;
 const FIRST_READ_BYTES = 16 * 1024;
 const MAX_HEADER_BYTES = 64 * 2 ** 20;
-const CODECS = new Map<string, Codec>([
-  ["deflate", "deflate"],
-  ["snappy", "snappy"],
-  ["zstandard", "zstd"],
-]);
 
 export interface Block {
   readonly rowCount: number;
@@ -30,7 +23,7 @@ export interface Container {
 
 export async function openContainer(file: LocalFile): Promise<Container> {
   const { properties, sync, end } = readHeader(file);
-  const decode = await decoderOf(properties.get("avro.codec") ?? "null");
+  const decode = await blockDecoderOf(properties.get("avro.codec"));
   function* blocks(): Iterable<Block> {
     for (let offset = end; offset < file.sizeBytes; ) {
       const head = new Cursor(file.read(offset, Math.min(BLOCK_HEAD_BYTES, file.sizeBytes - offset)));
@@ -41,6 +34,7 @@ export async function openContainer(file: LocalFile): Promise<Container> {
       check(offset <= file.sizeBytes, CUT_SHORT);
       check(sync.equals(file.read(start + length, SYNC_BYTES)), "a block has the wrong marker");
       check(length <= MAX_PIECE_BYTES, "a block is over 256 MiB");
+      check(rowCount > 0 || length <= MAX_EMPTY_BLOCK_BYTES, "a block holds more than its rows");
       if (rowCount > 0) yield { rowCount, rows: () => decode(file.read(start, length)) };
     }
   }
@@ -64,18 +58,4 @@ export function readHeader(file: LocalFile): { properties: Map<string, string>; 
       if (!mayGoOn || length >= Math.min(file.sizeBytes, MAX_HEADER_BYTES)) throw error;
     }
   }
-}
-
-async function decoderOf(name: string): Promise<(stored: Buffer) => Uint8Array> {
-  if (name === "null") return (stored) => stored;
-  const codec = CODECS.get(name);
-  if (!codec) throw unsupported(`the Avro codec ${name.slice(0, 100)}`);
-  const decompress = await loadCodec(codec);
-  if (codec !== "snappy") return (stored) => decompress(stored, MAX_PIECE_BYTES);
-  return (stored) => {
-    check(stored.length > CHECKSUM_BYTES, CUT_SHORT);
-    const plain = decompress(stored.subarray(0, -CHECKSUM_BYTES), MAX_PIECE_BYTES);
-    check(crc32(plain) === stored.readUInt32BE(stored.length - CHECKSUM_BYTES), "a block fails its checksum");
-    return plain;
-  };
 }

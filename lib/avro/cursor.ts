@@ -1,4 +1,4 @@
-import { check } from "../transcode/source.ts";
+import { check } from "../codecs/damage.js";
 
 const MAX_VARINT_BYTES = 10;
 export const CUT_SHORT = "it is cut short";

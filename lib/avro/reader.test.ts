@@ -1,4 +1,4 @@
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import avro from "avsc";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -136,6 +136,15 @@ test.each([
 ])("%j as %j is refused", async (type, bytes, problem) => {
   await writeRow([type], bytes);
   await expect(read()).rejects.toThrow(problem);
+});
+
+test("a block whose count has become 0 is refused", async () => {
+  const row = [...long(30), ...Buffer.alloc(30, "a")];
+  await writeRow(["string"], row);
+  const bytes = await readFile(path);
+  bytes[bytes.indexOf(Buffer.from(row)) - 2] = 0;
+  await writeFile(path, bytes);
+  await expect(read()).rejects.toThrow("more than its rows");
 });
 
 test("damaged files are refused as such", async () => {

@@ -1,6 +1,7 @@
+import { check } from "../codecs/damage.js";
 import { legacyCalendarOf } from "../parquet/calendar.ts";
 import type { PlainFile } from "../transcode/plain-file.ts";
-import { check, type LocalFile, type Selection, type Source } from "../transcode/source.ts";
+import type { LocalFile, Selection, Source } from "../transcode/source.ts";
 import type { SourceColumn } from "../transcode/source-column.ts";
 import { type Container, openContainer } from "./container.ts";
 import { type Node, parseSchema } from "./schema.ts";

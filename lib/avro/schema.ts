@@ -1,5 +1,5 @@
+import { check, Damage } from "../codecs/damage.js";
 import { unsupported } from "../errors.ts";
-import { check, Damage } from "../transcode/source.ts";
 import { MAX_DEPTH, type SourceColumn, type SourceType } from "../transcode/source-column.ts";
 
 const PLAIN_TYPES = {

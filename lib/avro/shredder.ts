@@ -1,8 +1,8 @@
+import { check } from "../codecs/damage.js";
 import { sumBy } from "../collections.ts";
 import { present } from "../errors.ts";
 import { Bytes, packFlags } from "../transcode/bytes.ts";
 import { ENCODING, type PlainFile } from "../transcode/plain-file.ts";
-import { check } from "../transcode/source.ts";
 import type { Leaf, SourceColumn } from "../transcode/source-column.ts";
 import { Cursor } from "./cursor.ts";
 import type { Node } from "./schema.ts";

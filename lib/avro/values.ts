@@ -1,7 +1,8 @@
+import { check } from "../codecs/damage.js";
 import type { PrimitiveType } from "../table/schema.ts";
 import type { Bytes } from "../transcode/bytes.ts";
 import { MAX_LONG_DIGITS } from "../transcode/plain-schema.ts";
-import { check, MICROSECONDS_PER_DAY } from "../transcode/source.ts";
+import { MICROSECONDS_PER_DAY } from "../transcode/source.ts";
 import type { Cursor } from "./cursor.ts";
 import type { Node } from "./schema.ts";
 

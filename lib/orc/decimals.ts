@@ -1,5 +1,5 @@
+import { check } from "../codecs/damage.js";
 import { MAX_LONG_DIGITS } from "../transcode/plain-schema.ts";
-import { check } from "../transcode/source.ts";
 import { type Integers, TWO_32 } from "./integers.ts";
 import type { Stream } from "./stream.ts";
 

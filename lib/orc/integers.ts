@@ -1,4 +1,4 @@
-import { check, Damage } from "../transcode/source.ts";
+import { check, Damage } from "../codecs/damage.js";
 import { Runs } from "./runs.ts";
 import type { Seek, Stream } from "./stream.ts";
 

@@ -1,5 +1,5 @@
+import { check } from "../codecs/damage.js";
 import type { Levels } from "../transcode/plain-file.ts";
-import { check } from "../transcode/source.ts";
 import type { Integers } from "./integers.ts";
 import type { Flags } from "./runs.ts";
 

@@ -1,6 +1,6 @@
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { check, Damage } from "../codecs/damage.js";
 import { messageOf } from "../errors.ts";
-import { check, Damage } from "../transcode/source.ts";
 
 /** A protobuf message, by the field numbers of orc_proto.proto. The messages inside it are decoded when asked for. */
 export class Message {

@@ -1,5 +1,5 @@
-import { copyBytes } from "../transcode/bytes.ts";
-import { check } from "../transcode/source.ts";
+import { copyBytes } from "../codecs/copy-bytes.js";
+import { check } from "../codecs/damage.js";
 import { nextOf, type Seek, type Stream } from "./stream.ts";
 
 /** The most values in one run, of any kind. */

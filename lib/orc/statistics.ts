@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
+import { check } from "../codecs/damage.js";
 import type { ColumnStatistics } from "../table/file.ts";
 import type { PrimitiveType } from "../table/schema.ts";
-import { check, isNanoseconds } from "../transcode/source.ts";
+import { isNanoseconds } from "../transcode/source.ts";
 import type { Leaf, SourceColumn } from "../transcode/source-column.ts";
 import { Message } from "./message.ts";
 import type { Page } from "./strings.ts";

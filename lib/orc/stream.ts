@@ -1,5 +1,6 @@
-import type { Decompress } from "../transcode/codecs.ts";
-import { check, type LocalFile } from "../transcode/source.ts";
+import { check } from "../codecs/damage.js";
+import type { Decompress } from "../codecs/decompress.js";
+import type { LocalFile } from "../transcode/source.ts";
 
 const HEADER_BYTES = 3;
 const PLAIN_READ_BYTES = 128 * 1024;

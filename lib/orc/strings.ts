@@ -1,7 +1,8 @@
+import { check } from "../codecs/damage.js";
 import { encodeVarint } from "../parquet/thrift.ts";
 import { Bytes, bytesOf } from "../transcode/bytes.ts";
 import { ENCODING, type Values } from "../transcode/plain-file.ts";
-import { check, MAX_PIECE_BYTES } from "../transcode/source.ts";
+import { MAX_PIECE_BYTES } from "../transcode/source.ts";
 import type { Integers } from "./integers.ts";
 import { BATCH } from "./levels.ts";
 import type { Stream } from "./stream.ts";

@@ -1,4 +1,4 @@
-import { check } from "../transcode/source.ts";
+import { check } from "../codecs/damage.js";
 import { Integers } from "./integers.ts";
 import type { Message } from "./message.ts";
 import { ByteRuns, type Decoder, Flags } from "./runs.ts";

@@ -1,7 +1,8 @@
+import { check } from "../codecs/damage.js";
+import { type Codec, loadCodec } from "../codecs/decompress.js";
 import { sumBy } from "../collections.ts";
 import { unsupported } from "../errors.ts";
-import { type Codec, loadCodec } from "../transcode/codecs.ts";
-import { check, type LocalFile, type RowRange } from "../transcode/source.ts";
+import type { LocalFile, RowRange } from "../transcode/source.ts";
 import { Message } from "./message.ts";
 import { type Compression, type Extent, Stream } from "./stream.ts";
 import { parseTypes, type Types } from "./types.ts";

@@ -1,6 +1,6 @@
+import { check } from "../codecs/damage.js";
 import { unsupported } from "../errors.ts";
 import { civilDate } from "../table/calendar.ts";
-import { check } from "../transcode/source.ts";
 import { add, numberAt, setNumber, TWO_32 } from "./integers.ts";
 import { isUtc, type Offsets, offsetsOf } from "./zone.ts";
 

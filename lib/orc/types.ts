@@ -1,5 +1,5 @@
+import { check } from "../codecs/damage.js";
 import { unsupported } from "../errors.ts";
-import { check } from "../transcode/source.ts";
 import { MAX_DEPTH, type SourceColumn, type SourceType } from "../transcode/source-column.ts";
 import type { Message } from "./message.ts";
 

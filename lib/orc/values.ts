@@ -1,7 +1,8 @@
+import { check } from "../codecs/damage.js";
 import type { PrimitiveType } from "../table/schema.ts";
 import { bytesOf, packFlags } from "../transcode/bytes.ts";
 import { ENCODING } from "../transcode/plain-file.ts";
-import { check, isNanoseconds, MICROSECONDS_PER_DAY } from "../transcode/source.ts";
+import { isNanoseconds, MICROSECONDS_PER_DAY } from "../transcode/source.ts";
 import type { Leaf } from "../transcode/source-column.ts";
 import { readDecimals } from "./decimals.ts";
 import { numberAt } from "./integers.ts";

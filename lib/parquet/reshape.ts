@@ -1,8 +1,8 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { promisify } from "node:util";
 import { constants, gunzip, gzip } from "node:zlib";
-import { decompress as unzstd } from "fzstd";
 import snappy from "snappyjs";
+import { loadCodec } from "../codecs/decompress.js";
 import { invariant, LakegateError, present } from "../errors.ts";
 import {
   CHUNK,
@@ -195,7 +195,11 @@ async function writePages(
   for (const pages = new Decoder(stored); pages.offset < stored.length; ) {
     signal.throwIfAborted();
     const header = pages.struct();
-    const before = await decompress(pages.take(numberOf(header, PAGE.storedBytes)), codec);
+    const before = await decompress(
+      pages.take(numberOf(header, PAGE.storedBytes)),
+      codec,
+      numberOf(header, PAGE.plainBytes),
+    );
     const isDictionary = header.fields.has(PAGE.dictionary);
     const plain = isDictionary
       ? withoutLengths(before, change.fixedLength)
@@ -259,10 +263,12 @@ function withLength(bytes: Uint8Array): Buffer {
   return Buffer.concat([length, bytes]);
 }
 
-async function decompress(bytes: Uint8Array, codec: number): Promise<Buffer> {
+async function decompress(bytes: Uint8Array, codec: number, plainBytes: number): Promise<Buffer> {
+  if (plainBytes === 0) return Buffer.alloc(0);
   if (codec === CODEC.gzip) return promisify(gunzip)(bytes);
-  if (codec === CODEC.snappy) return snappy.uncompress(Buffer.from(bytes));
-  return Buffer.from(codec === CODEC.zstd ? unzstd(bytes) : bytes);
+  if (codec === CODEC.none) return Buffer.from(bytes);
+  const plain = (await loadCodec(codec === CODEC.zstd ? "zstd" : "snappy"))(bytes, plainBytes);
+  return Buffer.from(plain.buffer, plain.byteOffset, plain.length);
 }
 
 async function compress(bytes: Buffer, codec: number): Promise<Uint8Array> {

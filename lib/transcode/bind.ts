@@ -1,3 +1,4 @@
+import { Damage } from "../codecs/damage.js";
 import { unsupported } from "../errors.ts";
 import { byName, type Lookup, lookupFor } from "../parquet/lookup.ts";
 import {
@@ -9,7 +10,7 @@ import {
   type PrimitiveType,
 } from "../table/schema.ts";
 import type { Layout } from "../table/snapshot.ts";
-import { Damage, type Source } from "./source.ts";
+import type { Source } from "./source.ts";
 import { PLACEHOLDER, type SourceColumn, type SourceType } from "./source-column.ts";
 
 const TIMESTAMPS = ["timestamp", "timestamp_ntz", "timestamp_ns", "timestamp_ntz_ns"] as const;

@@ -1,3 +1,5 @@
+import { copyBytes } from "../codecs/copy-bytes.js";
+
 /** Bytes that grow at their end. */
 export class Bytes {
   buffer = Buffer.allocUnsafeSlow(256);
@@ -33,21 +35,6 @@ export class Bytes {
   view(): Buffer {
     return this.buffer.subarray(0, this.length);
   }
-}
-
-/** Up to this length, a loop is quicker than the view that a native copy needs. */
-const MAX_LOOPED_BYTES = 48;
-
-export function copyBytes(
-  source: Uint8Array,
-  from: number,
-  to: number,
-  target: Uint8Array,
-  at: number,
-): void {
-  if (to - from > MAX_LOOPED_BYTES)
-    target.set(new Uint8Array(source.buffer, source.byteOffset + from, to - from), at);
-  else for (let index = from, next = at; index < to; index++) target[next++] = source[index] as number;
 }
 
 /** The memory of the first `count` numbers, which is in Parquet's order on every machine that DuckDB runs on. */

@@ -41,13 +41,6 @@ export interface LocalFile {
   read(offset: number, length: number): Buffer;
 }
 
-/** Its message goes on from "the file is damaged:". It never quotes a value. */
-export class Damage extends Error {}
-
-export function check(condition: unknown, problem: string): asserts condition {
-  if (!condition) throw new Damage(problem);
-}
-
 /** The most bytes in one string, one dictionary or one block of rows. */
 export const MAX_PIECE_BYTES = 256 * 2 ** 20;
 

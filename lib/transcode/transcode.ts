@@ -1,8 +1,9 @@
 import { readSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { check, Damage } from "../codecs/damage.js";
 import { localRangesOf } from "../storage/pieces.ts";
 import { PlainFile } from "./plain-file.ts";
-import { check, Damage, type LocalFile, type Selection, type Source } from "./source.ts";
+import type { LocalFile, Selection, Source } from "./source.ts";
 import type { SourceColumn } from "./source-column.ts";
 
 const READERS = {

@@ -1,7 +1,7 @@
+import { Damage } from "../../lib/codecs/damage.js";
 import { sqlString } from "../../lib/duckdb/sql.ts";
 import { LakegateError, messageOf, type Reason, toLakegateError, unsupported } from "../../lib/errors.ts";
 import { quoting } from "../../lib/quoting.ts";
-import { Damage } from "../../lib/transcode/source.ts";
 import { variantFailure } from "../../lib/variant/sql.ts";
 import type { Workspace } from "./workspace.ts";
 

@@ -2,11 +2,12 @@ import { mkdtemp, readFile, realpath, rm, stat, writeFile } from "node:fs/promis
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { Damage } from "../../lib/codecs/damage.js";
 import { Database } from "../../lib/duckdb/database.ts";
 import { readParquet, sqlString } from "../../lib/duckdb/sql.ts";
 import { hasReason } from "../../lib/errors.ts";
 import { NotedSelection } from "../../lib/transcode/selection.ts";
-import { Damage, type Selection } from "../../lib/transcode/source.ts";
+import type { Selection } from "../../lib/transcode/source.ts";
 import type { SourceColumn } from "../../lib/transcode/source-column.ts";
 import { ALL_ROWS, transcode, withSource } from "../../lib/transcode/transcode.ts";
 import { python } from "./python.ts";

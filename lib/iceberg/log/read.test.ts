@@ -64,6 +64,12 @@ test.each(["gzip", "snappy", "zstd", "null"])("manifests compressed with %s are 
   ]);
 });
 
+test.each(["gzip", "zstandard"])("a list of no manifests is read under %s", async (codec) => {
+  const table = await foreignTable("t.append(data())", { "write.avro.compression-codec": codec });
+  const { version, files } = await table.log.latest();
+  expect([version, [...files.values()]]).toEqual([1n, []]);
+});
+
 test("a registered table continues as vN and gains a name mapping", async () => {
   const table = await foreignTable(append(1));
   expect(await table.format.discover(table.metadataLocation)).toEqual(table.address);

@@ -1,9 +1,8 @@
-import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
+import { deflateRawSync } from "node:zlib";
 import avro from "avsc";
-import { decompress as decompressZstd } from "fzstd";
-import snappy from "snappyjs";
+import { type BlockDecoder, blockDecoderOf, MAX_EMPTY_BLOCK_BYTES } from "../../avro/codec.ts";
 import { runsOf, sumBy } from "../../collections.ts";
-import { LakegateError, messageOf, unsupported } from "../../errors.ts";
+import { LakegateError, messageOf } from "../../errors.ts";
 import { corrupt } from "../metadata/lookup.ts";
 import { exactLong } from "./avro-long.ts";
 
@@ -16,7 +15,6 @@ const BLOCK_BYTES = 1 << 20;
 const MIN_COMPRESSED_BYTES = 8 << 10;
 /** Blocks are many and small, and a compressor with larger tables takes longer to set up than to run. */
 const DEFLATE_OPTIONS = { level: 1, windowBits: 14, memLevel: 5 };
-const MAX_BLOCK_BYTES = 256 << 20;
 
 const headerType = avro.Type.forSchema({ type: "map", values: "bytes" });
 const blockType = avro.Type.forSchema({
@@ -92,11 +90,11 @@ export interface AvroFile<Row> {
 }
 
 /** `typeOf` compiles the schema that the file's header holds. */
-export function openAvroFile<Row>(
+export async function openAvroFile<Row>(
   file: Uint8Array,
   source: string,
   typeOf: (schemaText: string) => AvroType,
-): AvroFile<Row> {
+): Promise<AvroFile<Row>> {
   const invalid = (error: unknown): Error =>
     error instanceof LakegateError ? error : corrupt(`${source} is not valid Avro: ${messageOf(error)}`);
   function* checked(rows: Iterable<Row>): Iterable<Row> {
@@ -112,22 +110,23 @@ export function openAvroFile<Row>(
     const { value: header, offset } = take(headerType, bytes, MAGIC.length);
     if (offset + SYNC_BYTES > bytes.length) throw new Error("it is cut short");
     const type = typeOf(String(header["avro.schema"]));
-    return {
-      header,
-      rows: checked(rowsOf(bytes.subarray(offset), type, String(header["avro.codec"] ?? "null"))),
-    };
+    const decode = await blockDecoderOf(header["avro.codec"]?.toString());
+    return { header, rows: checked(rowsOf(bytes.subarray(offset), type, decode)) };
   } catch (error) {
     throw invalid(error);
   }
 }
 
 /** `bytes` start with the marker that ends each block. */
-function* rowsOf<Row>(bytes: Buffer, type: AvroType, codec: string): Iterable<Row> {
+function* rowsOf<Row>(bytes: Buffer, type: AvroType, decode: BlockDecoder): Iterable<Row> {
   const sync = bytes.subarray(0, SYNC_BYTES);
   for (let position = SYNC_BYTES; position < bytes.length; ) {
     const { value: block, offset } = take(blockType, bytes, position);
     if (!sync.equals(block.sync)) throw new Error("a block has the wrong marker");
-    const data = decompress(codec, block.data);
+    position = offset;
+    if (block.count === 0 && block.data.length <= MAX_EMPTY_BLOCK_BYTES) continue;
+    const plain = decode(block.data);
+    const data = Buffer.from(plain.buffer, plain.byteOffset, plain.length);
     let start = 0;
     for (let index = 0; index < block.count; index++) {
       const row = take(type, data, start);
@@ -135,7 +134,6 @@ function* rowsOf<Row>(bytes: Buffer, type: AvroType, codec: string): Iterable<Ro
       start = row.offset;
     }
     if (start !== data.length) throw new Error("a block holds more than its rows");
-    position = offset;
   }
 }
 
@@ -143,16 +141,6 @@ function take(type: AvroType, bytes: Buffer, position: number): ReturnType<AvroT
   const result = type.decode(bytes, position);
   if (result.offset <= position) throw new Error("it is cut short");
   return result;
-}
-
-function decompress(codec: string, data: Buffer): Buffer {
-  if (codec === "null") return data;
-  if (codec === "deflate") return inflateRawSync(data, { maxOutputLength: MAX_BLOCK_BYTES });
-  if (codec === "zstandard") return Buffer.from(decompressZstd(data));
-  if (codec !== "snappy") throw unsupported(`the Avro codec ${codec}`);
-  const plain = snappy.uncompress(data.subarray(0, -4), MAX_BLOCK_BYTES);
-  if (crc32(plain) !== data.readUInt32BE(data.length - 4)) throw new Error("a block fails its checksum");
-  return plain;
 }
 
 /** Encoded rows, compressed together. */

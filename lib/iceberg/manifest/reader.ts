@@ -56,7 +56,8 @@ export class ManifestReader {
       if (!manifests) throw corrupt(`snapshot ${id} has no manifest list`);
       return manifests.map((path) => ({ manifest_path: path }));
     }
-    const rows = [...openAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema).rows];
+    const file = await openAvroFile<ListedManifest>(await this.#read(uri), uri, typeOfSchema);
+    const rows = [...file.rows];
     if (rows.some((row) => typeof row?.manifest_path !== "string"))
       throw corrupt(`${uri} is no manifest list`);
     if (rows.length === 0 && Number(snapshot.summary?.["added-data-files"]) > 0) {
@@ -91,8 +92,8 @@ export class ManifestReader {
     const decodeWith = async (typeOf: typeof typeOfSchema): Promise<Manifest> => {
       wanted.rows?.splice(0);
       const complete = { ...listed, manifest_length: BigInt(bytes.length) };
-      return this.#decoding(() =>
-        this.#manifestIn(openAvroFile(bytes, uri, typeOf), complete, schema, wanted),
+      return this.#decoding(async () =>
+        this.#manifestIn(await openAvroFile(bytes, uri, typeOf), complete, schema, wanted),
       );
     };
     return decodeWith(typeOfSchema).catch((error: unknown) =>

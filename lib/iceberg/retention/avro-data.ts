@@ -1,10 +1,10 @@
 import { readHeader } from "../../avro/container.ts";
 import { parseSchema } from "../../avro/schema.ts";
+import { Damage } from "../../codecs/damage.js";
 import { hasReason } from "../../errors.ts";
 import { confine } from "../../storage/location.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { AvroRows } from "../../table/format.ts";
-import { Damage } from "../../transcode/source.ts";
 
 /** Holds the schema of a table with thousands of columns. */
 const MAX_HEADER_BYTES = 2 ** 20;

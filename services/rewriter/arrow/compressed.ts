@@ -1,6 +1,6 @@
 import type { FlatTable } from "../../../lib/parquet/flat-table.ts";
 
-const CODECS = ["lz4", "zstd"] as const;
+const CODECS = ["lz4-frame", "zstd"] as const;
 const BUFFER_STRUCT_BYTES = 16;
 /** Each compressed buffer starts with its true length, or with −1 if it was stored as it is. */
 const PREFIX_BYTES = 8;

@@ -1,20 +1,19 @@
 // JavaScript, because Node 20 starts a thread only from a file that it can run as it stands.
 import { closeSync, openSync, readSync, writeFileSync } from "node:fs";
 import { parentPort } from "node:worker_threads";
-import { Decompress } from "fzstd";
-import lz4 from "lz4js";
 import { Compression, Table, WriterPropertiesBuilder, writeParquet } from "parquet-wasm";
+import { loadCodec } from "../../../lib/codecs/decompress.js";
 import { needsOtherTypes, withWritableTypes } from "./writable-types.js";
 
 /** Small enough that a reader can spread one file over its threads. */
 const ROW_GROUP_ROWS = 122_880;
 
 // Replies with why the data was refused, or with nothing. A fault of the disk is thrown, to end the thread.
-parentPort?.on("message", (/** @type {import("./converter.ts").Job} */ job) => {
+parentPort?.on("message", async (/** @type {import("./converter.ts").Job} */ job) => {
   const { stream, compressed } = gather(job);
   let parquet;
   try {
-    for (const { codec, stored, target } of compressed) inflate(codec, stored, target);
+    for (const { codec, stored, target } of compressed) await inflate(codec, stored, target);
     parquet = toParquet(stream);
   } catch (error) {
     const isTrap = error instanceof Error && error.name === "RuntimeError";
@@ -60,20 +59,12 @@ function gather({ source, messages }) {
   }
 }
 
-/**
- * Fills `target` exactly, and stops at its end whatever the data holds.
- * @param {"lz4" | "zstd"} codec @param {Uint8Array} stored @param {Uint8Array} target
- */
-function inflate(codec, stored, target) {
-  let length = 0;
-  if (codec === "lz4") length = lz4.decompressFrame(stored, target);
-  else {
-    new Decompress((chunk) => {
-      target.set(chunk, length);
-      length += chunk.length;
-    }).push(stored, true);
-  }
-  if (length !== target.length) throw new Error(`a buffer in ${codec} has not the length that it states`);
+/** @param {"lz4-frame" | "zstd"} codec @param {Uint8Array} stored @param {Uint8Array} target */
+async function inflate(codec, stored, target) {
+  const plain = (await loadCodec(codec))(stored, target.length);
+  if (plain.length !== target.length)
+    throw new Error("a compressed buffer has not the length that it states");
+  target.set(plain);
 }
 
 /** @param {Uint8Array} stream */

@@ -1,3 +1,4 @@
+import { check } from "../../../lib/codecs/damage.js";
 import { countLeading, sumBy } from "../../../lib/collections.ts";
 import { LakegateError } from "../../../lib/errors.ts";
 import { referencedFields } from "../../../lib/expression/inspect.ts";
@@ -10,7 +11,7 @@ import type { Field } from "../../../lib/table/schema.ts";
 import type { Layout } from "../../../lib/table/snapshot.ts";
 import { bind } from "../../../lib/transcode/bind.ts";
 import { NotedSelection } from "../../../lib/transcode/selection.ts";
-import { check, type Selection, type Source } from "../../../lib/transcode/source.ts";
+import type { Selection, Source } from "../../../lib/transcode/source.ts";
 import type { SourceColumn } from "../../../lib/transcode/source-column.ts";
 import { ALL_ROWS, transcode, withSource } from "../../../lib/transcode/transcode.ts";
 import type { Workspace } from "../workspace.ts";

@@ -41,32 +41,37 @@ function encode(rows: readonly object[]): Buffer {
   return encodeAvroFile({ "avro.schema": schemaText }, encoded, "00000000-0000-4000-8000-000000000001");
 }
 
-const decode = (bytes: Uint8Array) => [...openAvroFile(bytes, "a list", typeOfSchema).rows];
+const decode = async (bytes: Uint8Array) => [...(await openAvroFile(bytes, "a list", typeOfSchema)).rows];
 
-test("a manifest list keeps every 64-bit value, here and for another decoder", () => {
-  const property = fc.property(lists, (rows) => {
-    expect(decode(encode(rows))).toMatchObject(rows);
+test("a manifest list keeps every 64-bit value, here and for another decoder", async () => {
+  const property = fc.asyncProperty(lists, async (rows) => {
+    expect(await decode(encode(rows))).toMatchObject(rows);
     expect(readAvro(encode(rows))).toMatchObject(rows);
   });
-  fc.assert(property, { seed: SEED, numRuns: 15 });
+  await fc.assert(property, { seed: SEED, numRuns: 15 });
 });
 
-test("a list that is cut inside a block is refused, and damage gives no other kind of error", () => {
+test("a list that is cut inside a block is refused, and damage gives no other kind of error", async () => {
   const files = fc
     .sample(
       lists.filter(({ length }) => length > 0),
       { seed: SEED, numRuns: 6 },
     )
     .map(encode);
-  const property = fc.property(fc.constantFrom(...files), fc.nat(), fc.nat(255), (file, place, byte) => {
-    expect(() => decode(file.subarray(0, -1 - (place % 40)))).toThrow(/^TABLE_CORRUPT/);
-    const damaged = Buffer.from(file);
-    damaged[place % file.length] = byte;
-    try {
-      decode(damaged);
-    } catch (error) {
-      expect(error).toBeInstanceOf(LakegateError);
-    }
-  });
-  fc.assert(property, { seed: SEED, numRuns: 150 });
+  const property = fc.asyncProperty(
+    fc.constantFrom(...files),
+    fc.nat(),
+    fc.nat(255),
+    async (file, place, byte) => {
+      await expect(decode(file.subarray(0, -1 - (place % 40)))).rejects.toThrow(/^TABLE_CORRUPT/);
+      const damaged = Buffer.from(file);
+      damaged[place % file.length] = byte;
+      try {
+        await decode(damaged);
+      } catch (error) {
+        expect(error).toBeInstanceOf(LakegateError);
+      }
+    },
+  );
+  await fc.assert(property, { seed: SEED, numRuns: 150 });
 });
