@@ -179,7 +179,7 @@ export interface Past {
   asCommitted(snapshot: Snapshot): Promise<Snapshot>;
   /** The version that the format knows by another name than its number. */
   versionNamed?(head: Snapshot, name: string): bigint | undefined;
-  /** Whether a column was renamed or dropped without a version, so that the number leaves open what a name means. */
+  /** Whether its number leaves open what a reader saw: rows changed, or a column lost its name, without a version. */
   isAmbiguous?(snapshot: Snapshot): boolean;
   /** What a reader saw at that time. Undefined if history does not reach back that far. */
   asOf(head: Snapshot, timeMs: number): Promise<Snapshot | undefined>;

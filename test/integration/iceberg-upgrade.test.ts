@@ -83,3 +83,39 @@ test("a table without a snapshot is upgraded, and PyIceberg goes on writing", as
   await inPyIceberg(table, `catalog.load_table(args["name"]).append(data([1, "a"]))`);
   expect([await table.scan(), await table.version()]).toEqual([[[1, "a"]], 2n]);
 });
+
+test.each([
+  ["alter", "PROTOCOL_CHANGED"],
+  ["restart", "METADATA_CHANGED"],
+  ["engine", "METADATA_CHANGED"],
+])(
+  "a write that read one of the snapshots numbered 0 is a conflict after the upgrade (%s)",
+  async (how, reason) => {
+    const table = await versionOne(`stale_${how}`, `t.append(data([1, "a"]))`);
+    const readVersion = await table.version();
+    await inPyIceberg(table, `catalog.load_table(args["name"]).append(data([2, "a"]))`);
+    expect(await table.version()).toBe(readVersion);
+    if (how === "engine") {
+      await inPyIceberg(
+        table,
+        `catalog.load_table(args["name"]).transaction().upgrade_table_version(2).commit_transaction()`,
+      );
+    } else await alter(table, [set("format-version", "2")]);
+    if (how === "restart") await lake.restart();
+    expect((await refusal(table.delete("v = 'a'", { readVersion }))).reason).toBe(reason);
+    expect(await table.delete("v = 'a'", { readVersion: await table.version() })).toMatchObject({
+      rowsDeleted: 2n,
+    });
+  },
+);
+
+test("version 0 can be read and written on, if it has not changed since the table was registered", async () => {
+  const made = await versionOne("made", `t.append(data([1, "a"]))\nt.append(data([2, "a"]))`);
+  const { location } = await made.describe();
+  await lake.client.tables.dropTable({ table: made.name });
+  await lake.client.tables.registerTable({ table: made.name, location });
+  await alter(made, [set("format-version", "2")]);
+  await lake.restart();
+  await Promise.all([1, 2].map((id) => made.delete(`id = ${id}`, { readVersion: 0n })));
+  expect(await made.rows()).toEqual([]);
+});

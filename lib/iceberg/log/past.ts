@@ -61,13 +61,21 @@ export class IcebergPast implements Past {
 
   isAmbiguous(snapshot: Snapshot): boolean {
     const { state, json, definition } = asIceberg(snapshot);
+    const { foundMs } = this.#options;
+    if (state.metadata["last-updated-ms"] <= foundMs) return false;
+    if (json && snapshot.version === 0n && state.metadata["format-version"] > 1) {
+      // Format version 1 gave every snapshot this number, so a reader may have seen one before it.
+      const logged = state.metadata["snapshot-log"].findLast(
+        (each) => each["snapshot-id"] === json["snapshot-id"],
+      );
+      if ((logged?.["timestamp-ms"] ?? Infinity) > foundMs) return true;
+    }
     const { schema } = definition;
     const [committed, current] = [json ? (json["schema-id"] ?? schema["schema-id"]) : 0, schema["schema-id"]];
     const wasInForce = ({ "schema-id": id }: SchemaJson): boolean =>
       id === committed || (id > committed && id < current);
     return (
       committed !== current &&
-      state.metadata["last-updated-ms"] > this.#options.foundMs &&
       state.metadata.schemas.some((each) => wasInForce(each) && losesName(each.fields, schema.fields))
     );
   }

@@ -1,5 +1,4 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { toLakegateError } from "../../../lib/errors.ts";
 import type { ColumnSchema, LayoutSchema } from "../../../lib/gen/lakegate/v1/layout_pb.ts";
 import {
   childrenOf,
@@ -11,7 +10,7 @@ import {
 import type { Layout, Snapshot } from "../../../lib/table/snapshot.ts";
 import type { Value } from "../../../lib/table/value.ts";
 import { formatScalar } from "../../../lib/table/value-text.ts";
-import { assertAllowed } from "../rules/definition.ts";
+import { writeRefusalOf } from "../rules/definition.ts";
 
 export function describeLayout(snapshot: Snapshot): MessageInitShape<typeof LayoutSchema> {
   const { layout } = snapshot;
@@ -66,13 +65,4 @@ function describeColumn(
       always: identity.isAlways,
     },
   };
-}
-
-function writeRefusalOf(snapshot: Snapshot): string | undefined {
-  try {
-    assertAllowed(snapshot, false);
-    return undefined;
-  } catch (error) {
-    return toLakegateError(error).message;
-  }
 }

@@ -4,6 +4,7 @@ import { hasReason, LakegateError, toLakegateError } from "../../../lib/errors.t
 import type { CommitMember } from "../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
 import { conflictWith } from "../rules/conflicts.ts";
+import { definitionConflict, writeRefusalOf } from "../rules/definition.ts";
 import { countsOf, transactionOn } from "../rules/transaction.ts";
 import type { Loser } from "./activity-log.ts";
 import type { Call } from "./context.ts";
@@ -97,7 +98,7 @@ export async function counted<Result extends { readonly replayed: boolean }>(
 }
 
 /**
- * The snapshot that a request read, if it names one. Throws if the number does not tell which columns the caller
+ * The snapshot that a request read, if it names one. Throws if the number does not tell what the caller
  * saw. The table then gets a new version, so that the caller's next try does.
  */
 export async function readSnapshot(
@@ -109,18 +110,21 @@ export async function readSnapshot(
   if (version === undefined) return undefined;
   await table.assertNotRedirected();
   const snapshot = await table.snapshotAt(version);
+  // What kept writers out of that version may have been lifted since.
+  const upgrade = snapshot.protocolKey !== table.head.protocolKey && definitionConflict(snapshot, table.head);
+  if (upgrade && writeRefusalOf(snapshot)) throw upgrade;
   if (!(await isUnclear(snapshot))) return snapshot;
   const winner = {
     version: (await nameVersion(job, isUnclear)).version,
     engine: undefined,
     record: undefined,
   };
-  throw conflictWith("METADATA_CHANGED", "follows a change of columns that made no version", winner, {
+  throw conflictWith("METADATA_CHANGED", "follows a change that made no version", winner, {
     tier: "metadata",
   });
 }
 
-/** Commits an empty version, if the columns have changed since the last one. */
+/** Commits an empty version, if the last one's number is unclear. */
 export function nameVersion(job: Job, isUnclear: IsUnclear = isAmbiguous(job)): Promise<Outcome> {
   const given = { members: [{ operation: "alter" }] };
   return run(job, {
@@ -128,7 +132,7 @@ export function nameVersion(job: Job, isUnclear: IsUnclear = isAmbiguous(job)): 
   });
 }
 
-/** Whether a version's number fails to tell the snapshot's columns. */
+/** Whether a version's number fails to tell the snapshot's columns or rows. */
 type IsUnclear = (snapshot: Snapshot) => Promise<boolean>;
 
 function isAmbiguous({ table }: Job): IsUnclear {

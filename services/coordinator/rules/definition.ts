@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { LakegateError } from "../../../lib/errors.ts";
+import { LakegateError, toLakegateError } from "../../../lib/errors.ts";
 import type { CommitSummary } from "../../../lib/table/change.ts";
 import { childrenOf, type Field, isPrimitive } from "../../../lib/table/schema.ts";
 import type { Snapshot } from "../../../lib/table/snapshot.ts";
@@ -11,6 +11,16 @@ export function assertAllowed(snapshot: Snapshot, removesRows: boolean): void {
   snapshot.assertWritable({ removesRows });
   if (!removesRows || !snapshot.appendOnlyBy) return;
   throw new LakegateError("CONSTRAINT_VIOLATED", `the table is append-only (${snapshot.appendOnlyBy})`);
+}
+
+/** Why the table takes no write at all. */
+export function writeRefusalOf(snapshot: Snapshot): string | undefined {
+  try {
+    assertAllowed(snapshot, false);
+    return undefined;
+  } catch (error) {
+    return toLakegateError(error).message;
+  }
 }
 
 /** The refusal for a transaction that read `base` and would commit after `later`, if the table's rules differ. */
