@@ -108,7 +108,9 @@ function format(node: Expression, budget: { nodes: number; hidesValues?: boolean
         const path = steps.map((step) =>
           /^[a-z_]\w*$/i.test(String(step)) ? `.${step}` : `[${JSON.stringify(step)}]`,
         );
-        return `${node.name}(${plain(first)}, ${quote(`$${path.join("")}`)}, ${quote(formatType(node.type))})`;
+        // An object's keys are part of its value, as a map's are.
+        const text = budget.hidesValues ? "?" : quote(`$${path.join("")}`);
+        return `${node.name}(${plain(first)}, ${text}, ${quote(formatType(node.type))})`;
       }
       return `${node.name}(${list(node.operands, plain)})`;
     }

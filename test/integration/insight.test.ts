@@ -81,11 +81,12 @@ describe.each([DELTA_VECTORS, ICEBERG_POSITIONS])("$name", (variant) => {
     const table = await lake.table(variant, [fileOf(0)]);
     const other = table.through(await Lake.start({ warehouse: lake.warehouse }));
     onTestFinished(() => other.lake.stop());
+    // A commit's own records may follow its reply.
     const isWhole = async () => {
       const { bytes, metadataBytes } = await healthOf(other);
       return metadataBytes > 0n && bytes + metadataBytes === (await bytesBelow(table.location));
     };
-    await expect.poll(isWhole).toBe(true);
+    await expect.poll(isWhole, { timeout: 30_000 }).toBe(true);
   });
 
   test("history counts a job's rows where its files tell, and a sample shows what any version changed", async () => {

@@ -17,6 +17,7 @@ import {
 import { alter, changes, NOTHING_OLD, optimize, restore, revert, vacuum } from "../support/lifecycle.ts";
 import { python, sortRows } from "../support/python.ts";
 import { restUri, withPyIceberg } from "../support/rest-catalog.ts";
+import { queuesOf } from "../support/together.ts";
 import { SOLE_WRITER, step, transact, versionsOf } from "../support/transactions.ts";
 import { expectRevertsFitModel } from "./revert-model.ts";
 import { deltaActions, Holder } from "./writer-support.ts";
@@ -37,20 +38,7 @@ const counts = (inserted: number, deleted: number) => ({
   rowsDeleted: BigInt(deleted),
 });
 const reasonOf = async (call: Promise<unknown>) => (await refusal(call)).reason;
-const until = (metric: string, value: number) =>
-  expect.poll(() => lake.metric(`lakegate_${metric}`), { interval: 5, timeout: 30_000 }).toBe(value);
-
-/** Holds up `first` until the others wait behind it, so that they get one version. */
-async function together(first, queue: "commit" | "statement", others): Promise<bigint> {
-  const publish = faults.pause(PUBLISH);
-  const replies = [first()];
-  await publish.reached;
-  for (const send of others) await until(`${queue}_queue_depth`, replies.push(send()) - 1);
-  publish.resume();
-  const versions = (await Promise.all(replies)).slice(1).map(({ version }) => version);
-  expect(new Set(versions).size).toBe(1);
-  return versions[0];
-}
+const { until, together } = queuesOf(lake, faults);
 
 describe.each(VARIANTS)("$name", (variant) => {
   test("each kind of statement is undone after later writes to its file and a compaction", async () => {

@@ -6,6 +6,9 @@ import { systemEnvironment } from "../../lib/environment.ts";
 import { Faults, losesReply } from "../support/faults.ts";
 import { DELTA_COPY, fragment, ICEBERG_COPY, Lake, refusal, VARIANTS } from "../support/lake.ts";
 import { alter, erase, NOTHING_OLD, range, restore, revert, vacuum } from "../support/lifecycle.ts";
+import { restClient } from "../support/rest-catalog.ts";
+import { queuesOf } from "../support/together.ts";
+import { step, transact } from "../support/transactions.ts";
 
 const HOUR_MS = 3_600_000;
 const SOON = { timeout: 20_000 };
@@ -16,9 +19,10 @@ const faults = new Faults();
 const lake = await Lake.start({ logLevel: "silent" }, faults.seams);
 afterEach(() => faults.clear());
 afterAll(() => lake.stop());
+const { together } = queuesOf(lake, faults);
 
-async function another(seams = {}) {
-  const other = await Lake.start({ warehouse: lake.warehouse }, seams);
+async function another(seams = {}, { warehouse } = lake) {
+  const other = await Lake.start({ warehouse }, seams);
   onTestFinished(() => other.stop());
   return other;
 }
@@ -35,8 +39,9 @@ const totalsOf = async (table, spanMs?: number) => {
   );
 };
 
-async function storedFiles(): Promise<string[]> {
-  const entries = await readdir(join(lake.warehouse, "_lakegate/activity"), {
+/** Only after a restart, since a coordinator with news may be writing there. */
+async function storedFiles({ warehouse } = lake): Promise<string[]> {
+  const entries = await readdir(join(warehouse, "_lakegate/activity"), {
     recursive: true,
     withFileTypes: true,
   });
@@ -45,13 +50,13 @@ async function storedFiles(): Promise<string[]> {
 
 async function filesNaming(text: string): Promise<string[]> {
   const files = await storedFiles();
-  const texts = await Promise.all(files.map((file) => readFile(file, "utf8").catch(() => "")));
+  const texts = await Promise.all(files.map((file) => readFile(file, "utf8")));
   return files.filter((_, index) => texts[index].includes(text));
 }
 
 /** A table whose version 2 changed row 1, and a way to lose to that. */
-async function contested(variant = DELTA_COPY) {
-  const table = await lake.table(variant, [
+async function contested(variant = DELTA_COPY, at = lake) {
+  const table = await at.table(variant, [
     [
       [1, "a"],
       [2, "b"],
@@ -191,25 +196,93 @@ test("counts grow coarser after a day, and go after a month", async () => {
 });
 
 test("they follow a rename, go with a drop, and are not those of the name's next table", async () => {
-  const { table, lose } = await contested();
-  const other = await another();
-  const { tables, commits } = lake.client;
+  const own = await Lake.start();
+  onTestFinished(() => own.stop());
+  const { table, lose } = await contested(DELTA_COPY, own);
+  const other = await another({}, own);
+  const { tables, commits } = own.client;
   await lose("renamed-away");
   await tables.renameTable({ table: table.name, newName: "moved.t" });
   await expect
     .poll(async () => (await commits.listConflicts({ table: "moved.t" })).conflicts, SOON)
     .toHaveLength(1);
   await tables.renameTable({ table: "moved.t", newName: table.name });
+  await own.restart();
+  expect(await storedFiles(own)).toHaveLength(1);
 
   // This coordinator has counts left to store when the table is dropped.
   await table.through(other).delete("id = 2");
-  const before = await storedFiles();
-  await tables.dropTable({ table: table.name });
-  await tables.registerTable({ table: table.name, location: table.location });
+  await own.client.tables.dropTable({ table: table.name });
+  await own.client.tables.registerTable({ table: table.name, location: table.location });
   await other.restart();
-  expect(await filesNaming("renamed-away")).toEqual([]);
-  expect(await storedFiles()).toHaveLength(before.length - 1);
+  expect(await storedFiles(own)).toEqual([]);
   expect([await conflictsOf(table), await totalsOf(table)]).toEqual([[], [0, 0, 0]]);
+});
+
+test("of a version that several share, the winner is whoever changed the file, and none is hidden", async () => {
+  const table = await lake.table(DELTA_COPY, [range(6).map((id) => [id, "a"])]);
+  const winnersOver = async (where: string, readVersion: bigint) => {
+    const { metadata } = await refusal(table.delete(where, { readVersion }));
+    return [metadata.winningWriter, (await conflictsOf(table))[0].winner];
+  };
+  const grouped = await together(
+    () => table.append([[10, "a"]]),
+    "commit",
+    range(5, 11).map((id) => () => table.append([[id, "a"]], { writer: `loader-${id}` })),
+  );
+  for (const id of [11, 15])
+    expect(await winnersOver(`id = ${id}`, grouped - 1n)).toEqual([`loader-${id}`, `loader-${id}`]);
+
+  // Statements of one batch share their files.
+  const batched = await together(
+    () => table.update("id = 0", { v: "'x'" }),
+    "statement",
+    [5, 4, 3, 2, 1].map((id) => () => table.delete(`id = ${id}`, { writer: `job-${id}` })),
+  );
+  expect(await winnersOver("id = 5", batched - 1n)).toEqual([
+    "job-1, job-2, job-3 and 2 more",
+    "job-1, job-2, job-3 and 2 more",
+  ]);
+});
+
+test("a request that changes nothing is no commit, alone or in a batch", async () => {
+  const { table } = await contested();
+  await table.delete("id = 99");
+  await table.delete("id = 99", { readVersion: 1n });
+  await revert(table, 0n);
+  expect(await totalsOf(table)).toEqual([2, 0, 0]);
+  await together(() => table.update("id = 1", { v: "'y'" }), "statement", [
+    () => table.delete("id = 2"),
+    () => table.delete("id = 1 AND v = 'w' || v", { readVersion: 2n }),
+  ]);
+  expect(await totalsOf(table)).toEqual([4, 0, 0]);
+});
+
+test("a transaction across tables counts in each, and a conflict in the table that refused it", async () => {
+  const tables = [(await contested(ICEBERG_COPY)).table, (await contested(ICEBERG_COPY)).table];
+  const appending = (table) => [table, [step.append([[3, "c"]])]];
+  for (const _resend of range(2)) await transact(tables.map(appending), { requestId: "both" });
+  const rest = restClient(lake);
+  const setting = ({ name }, requirements = []) => ({
+    identifier: { namespace: ["test"], name: name.split(".")[1] },
+    requirements,
+    updates: [{ action: "set-properties", updates: { k: "v" } }],
+  });
+  const sendOverRest = async (...changes) =>
+    (await rest("POST /transactions/commit", { "table-changes": changes })).status;
+  expect(await sendOverRest(...tables.map((table) => setting(table)))).toBe(204);
+
+  for (const [refusing, other] of [tables, tables.toReversed()]) {
+    await refusal(transact([appending(other), [refusing, [step.delete("id = 1")], { readVersion: 1n }]]));
+    const stale = [{ type: "assert-ref-snapshot-id", ref: "main", "snapshot-id": 1 }];
+    expect(await sendOverRest(setting(other), setting(refusing, stale))).toBe(409);
+  }
+  for (const table of tables) {
+    expect.soft(await totalsOf(table)).toEqual([4, 2, 0]);
+    expect
+      .soft(await conflictsOf(table))
+      .toMatchObject([{ operation: "rest" }, { operation: "transact", readVersion: 1n }]);
+  }
 });
 
 test.each([DELTA_COPY, ICEBERG_COPY])(
@@ -248,6 +321,17 @@ test.each([DELTA_COPY, ICEBERG_COPY])(
     expect(await filesNaming("kim")).toEqual([]);
   },
 );
+
+test("the keys that a predicate looks up in a variant or a map are not stored either", async () => {
+  const schema = "id bigint, v variant, m map<string, int>";
+  const table = await lake.table(DELTA_COPY, [], { schema });
+  const rows = await table.input([[1, `{"${SECRET}":1}`]], "id bigint, v string");
+  await lake.client.statements.append({ table: table.name, rows });
+  await refusal(table.delete(`v:['${SECRET}']::int = 1 OR m['${SECRET}'] = 1`, { readVersion: 0n }));
+  await lake.restart();
+  expect(await conflictsOf(table)).toMatchObject([{ predicate: "variant_get(v, ?, 'int') = ? OR m[?] = ?" }]);
+  expect(await filesNaming("kim")).toEqual([]);
+});
 
 test("a revert that is refused keeps the place of the row that had changed again", async () => {
   const { table } = await contested();

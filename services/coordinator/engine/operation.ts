@@ -90,6 +90,8 @@ export interface Outcome extends RowCounts {
   readonly version: bigint;
   /** Absent if it made no version of its own. */
   readonly step?: Step | undefined;
+  /** The request found nothing to commit. */
+  readonly isIdle?: boolean;
   /** The format's answer to a commit in its own protocol. */
   readonly state?: object | undefined;
   readonly rebased: boolean;
@@ -106,6 +108,7 @@ export interface Outcome extends RowCounts {
 export function unchanged(version: bigint): Outcome {
   return {
     version,
+    isIdle: true,
     rebased: false,
     unusedFiles: [],
     rewritten: { files: 0, rows: 0, bytes: 0 },

@@ -32,6 +32,8 @@ export interface WriteWork {
   readonly operation: string;
   /** Its rows are a table's, so one try may find other rows than the next, whatever its read version. */
   readonly hasSourceTable?: boolean;
+  /** What it read of this table, if the request has that in another place. */
+  readonly readVersion?: bigint | undefined;
   digest?(): string;
   run(job: Job, member: CommitMember): Promise<Outcome>;
 }
@@ -55,7 +57,7 @@ export async function serveWrite(
   const runOnce = (): Promise<Outcome> => withJob(table, call.signal, (job) => work.run(job, member));
   return counted(
     table,
-    { requestId, writer, readVersion: request.readVersion, principal: call.principal },
+    { requestId, writer, readVersion: request.readVersion ?? work.readVersion, principal: call.principal },
     work.operation,
     async () => {
       const reply =
@@ -68,8 +70,10 @@ export async function serveWrite(
   );
 }
 
+type Served = Pick<Reply, "replayed" | "isIdle">;
+
 /** Puts a request's outcome and time into the metrics, and its conflict into the table's list. */
-export async function counted<Result extends { readonly replayed: boolean }>(
+export async function counted<Result extends Served>(
   table: Table,
   request: Omit<Loser, "operation">,
   operation: string,
@@ -81,7 +85,7 @@ export async function counted<Result extends { readonly replayed: boolean }>(
   try {
     const reply = await serve();
     outcome = reply.replayed ? "replayed" : "committed";
-    if (!reply.replayed) table.activity.count("commits");
+    countCommit(table, reply);
     return reply;
   } catch (thrown) {
     const error = toLakegateError(thrown);
@@ -95,6 +99,22 @@ export async function counted<Result extends { readonly replayed: boolean }>(
     metrics.commits.inc({ table: table.label, outcome });
     metrics.commitSeconds.observe({ operation }, (environment.now() - startedMs) / 1000);
   }
+}
+
+export function countCommit({ activity }: Table, { replayed, isIdle }: Served): void {
+  if (!replayed && !isIdle) activity.count("commits");
+}
+
+/** For the tables of a transaction besides the one that `counted` it. Throws the error again. */
+export function recordConflictAmong(
+  others: readonly Table[],
+  thrown: unknown,
+  loserIn: (table: Table) => Loser,
+): never {
+  const error = toLakegateError(thrown);
+  const refusing = others.find(({ name }) => name === error.metadata.table);
+  if (error.status === "ABORTED") refusing?.activity.recordConflict(loserIn(refusing), error);
+  throw error;
 }
 
 /**

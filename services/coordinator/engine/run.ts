@@ -17,7 +17,7 @@ export async function run(job: Job, operation: Operation, reservation?: Reservat
   const outcome = await untilDone(job, operation, turn, () => turn.pass());
   const { label, context } = job.table;
   if (outcome.tier) context.metrics.conflictsAvoided.inc({ table: label, tier: outcome.tier });
-  if (outcome.tier) job.table.activity.count("avoided");
+  if (outcome.tier && !outcome.isIdle) job.table.activity.count("avoided");
   if (outcome.rebased) context.metrics.rebases.inc({ table: label });
   return outcome;
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { LakegateError, type Reason } from "../../../lib/errors.ts";
 import { formatShape, shorten } from "../../../lib/expression/inspect.ts";
 import type { Commit, CommitSummary } from "../../../lib/table/change.ts";
+import { sharesOf } from "../../../lib/table/member-files.ts";
 import { pathName } from "../../../lib/table/schema.ts";
 import type { Read, RowPlace } from "../../../lib/tasks/rows.ts";
 import type { Finding } from "../../../lib/tasks/tasks.ts";
@@ -95,7 +96,7 @@ export function conflictError(
   return conflictWith(
     REASONS[change],
     `${tier === "row" ? verb : `may have ${verb}`} a row ${which}`,
-    winner,
+    narrowedTo(winner, path),
     { tier, file: path, predicate: read?.label, row, fallback },
     `, in ${path}${doubt}`,
     {
@@ -103,6 +104,17 @@ export function conflictError(
       place: placeIn(winner, path, at),
     },
   );
+}
+
+/** The winner with only the requests that changed the file, if its record tells them from the others. */
+export function narrowedTo(winner: Commit, path: string): Commit {
+  const { record, changes } = winner;
+  const share = (record?.memberFiles && sharesOf(record.memberFiles, changes))?.find((each) =>
+    each.changes.some(({ before, after }) => (before ?? after)?.path === path),
+  );
+  if (!record || !share) return winner;
+  const members = share.members.flatMap((index) => record.members[index] ?? []);
+  return { ...winner, record: { ...record, members, memberFiles: undefined } };
 }
 
 /** It is made from the checked expression, since a label is the caller's own text. */
@@ -131,16 +143,16 @@ export function conflictWith(
   more = "",
   trace: Trace = {},
 ): LakegateError {
-  const namesBy = (unnamed: "requestId" | "principal"): string[] =>
-    [...new Set(winner.record?.members.flatMap((member) => member.writer ?? member[unnamed] ?? []))].slice(
-      0,
-      MAX_WRITERS_NAMED,
-    );
+  const namesBy = (unnamed: "requestId" | "principal"): string => {
+    const names = [...new Set(winner.record?.members.flatMap((each) => each.writer ?? each[unnamed] ?? []))];
+    const others = names.length - MAX_WRITERS_NAMED;
+    return names.sort().slice(0, MAX_WRITERS_NAMED).join(", ") + (others > 0 ? ` and ${others} more` : "");
+  };
   // Another engine's name is stored with the conflict, and may be of any length.
   const engine = shorten(winner.engine ?? "", MAX_STORED_CHARACTERS);
-  const winningWriter = namesBy("requestId").join(", ") || engine || "unknown";
+  const winningWriter = namesBy("requestId") || engine || "unknown";
   // Request ids would make every conflict a pair of its own.
-  const name = winner.record ? namesBy("principal").sort().join(", ") : engine;
+  const name = winner.record ? namesBy("principal") : engine;
   const given = Object.entries(facts).filter((fact): fact is [string, string] => fact[1] !== undefined);
   return new LakegateError(reason, `version ${winner.version} ${what} (written by ${winningWriter}${more})`, {
     metadata: {

@@ -4,7 +4,7 @@ import { IcebergLog } from "../../../../lib/iceberg/log/log.ts";
 import { asIceberg } from "../../../../lib/iceberg/snapshot/snapshot.ts";
 import { continuesMain } from "../../../../lib/iceberg/update/movement.ts";
 import { parseCommitRequest } from "../../../../lib/iceberg/update/request.ts";
-import { counted, nameVersion } from "../../engine/requests.ts";
+import { countCommit, counted, nameVersion, recordConflictAmong } from "../../engine/requests.ts";
 import { type Job, newJob } from "../../engine/table.ts";
 import type { Catalog } from "../../operations/catalog.ts";
 import { assertTableCount, commitAcross, inLockOrder } from "../../operations/transactions/across.ts";
@@ -48,11 +48,14 @@ export async function commitTransaction(catalog: Catalog, call: RestCall): Promi
       return { table, log: table.log, request: present(requests.get(table.name), "a request") };
     });
     const first = present(changes[0], "a change");
-    if (changes.length === 1) await commitRequest(first, caller, catalog.borrowers);
-    else
-      await counted(first.table, { requestId: "", writer: "", principal: caller.principal }, "rest", () =>
-        commitAll(catalog, changes, caller),
-      );
+    if (changes.length === 1) return commitRequest(first, caller, catalog.borrowers);
+    const others = changes.slice(1).map(({ table }) => table);
+    const sender = { requestId: "", writer: "", principal: caller.principal };
+    const reply = await counted(first.table, sender, "rest", () => commitAll(catalog, changes, caller)).catch(
+      (thrown: unknown) => recordConflictAmong(others, thrown, () => ({ ...sender, operation: "rest" })),
+    );
+    for (const table of others) countCommit(table, reply);
+    return undefined;
   });
   return NO_CONTENT;
 }

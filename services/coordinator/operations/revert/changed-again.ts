@@ -8,7 +8,7 @@ import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import { type FileRows, type ImagePair, NO_ROWS, type TableRows } from "../../../../lib/tasks/rows.ts";
 import type { Checked } from "../../../../lib/tasks/tasks.ts";
 import type { Job } from "../../engine/table.ts";
-import { conflictWith, placeIn } from "../../rules/conflicts.ts";
+import { conflictWith, narrowedTo, placeIn } from "../../rules/conflicts.ts";
 import { SETTINGS, settingOf } from "../../rules/settings.ts";
 import { sidesOf } from "../../rules/tiers.ts";
 import { holds } from "../../rules/transaction.ts";
@@ -72,7 +72,7 @@ export async function assertNotChangedAgain(job: Job, head: Snapshot, reversal: 
     const what = `${way.deed} a row that it ${way.undone}`;
     const facts = { ...shared, tier: "row", file: path, row };
     const { reason, detail, metadata } = by
-      ? conflictWith(way.reason, what, by, facts, "", { place: placeIn(by, path, at) })
+      ? conflictWith(way.reason, what, narrowedTo(by, path), facts, "", { place: placeIn(by, path, at) })
       : new LakegateError(way.reason, `a later version ${what}`, { metadata: facts });
     const refusal = `version ${version} cannot be reverted, since ${detail}`;
     throw quoting(new LakegateError(reason, `${refusal}: ${row}`, { metadata }), refusal);

@@ -79,6 +79,7 @@ export async function planBatch(job: Job, party: readonly Batched[]): Promise<Co
     else
       shares.set(each, {
         ...result,
+        isIdle: totalOf(result) === 0,
         rebased,
         tier: read?.tier,
         ...(effective.length === 0 && { version: head.version }),

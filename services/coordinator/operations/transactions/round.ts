@@ -223,7 +223,7 @@ export class Round {
         const own = steps.find(({ commit }) =>
           commit.record?.members.some(({ partOf }) => partOf?.id === this.#lock.id),
         );
-        if (own) return { ...unchanged(own.commit.version), ...counts };
+        if (own) return { ...unchanged(own.commit.version), ...counts, isIdle: false };
       }
     } catch (cause) {
       const detail = `the transaction has committed, but ${table.name} may not show it yet: ${messageOf(cause)}`;

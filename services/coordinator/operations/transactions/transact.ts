@@ -1,15 +1,15 @@
 import { sumBy } from "../../../../lib/collections.ts";
 import { assertWithin, LIMITS } from "../../../../lib/config/limits.ts";
-import { hasReason, LakegateError, present, toLakegateError } from "../../../../lib/errors.ts";
+import { hasReason, LakegateError, present } from "../../../../lib/errors.ts";
 import type { TableSteps, TransactRequest } from "../../../../lib/gen/lakegate/v1/transaction_pb.ts";
 import type { CommitMember } from "../../../../lib/table/commit-record.ts";
 import type { Snapshot } from "../../../../lib/table/snapshot.ts";
 import type { RowCounts } from "../../../../lib/tasks/statement.ts";
 import type { Call } from "../../engine/context.ts";
 import type { Outcome } from "../../engine/operation.ts";
-import { readSnapshot, serveWrite } from "../../engine/requests.ts";
+import { countCommit, readSnapshot, recordConflictAmong, serveWrite } from "../../engine/requests.ts";
 import { run } from "../../engine/run.ts";
-import { type Job, newJob } from "../../engine/table.ts";
+import { type Job, newJob, type Table } from "../../engine/table.ts";
 import { countsOf } from "../../rules/transaction.ts";
 import type { OpenTable } from "../../tables/open-table.ts";
 import type { Catalog } from "../catalog.ts";
@@ -133,22 +133,23 @@ async function serveOn(
       await sweep(jobs);
     }
   };
+  const readVersionOf = ({ name }: Table): bigint | undefined =>
+    request.tables.find(({ table }) => table === name)?.readVersion;
   const reply = await serveWrite(leader, request, call, {
     operation: "transact",
     digest: () => digestOf(request),
     // One table may refuse one try and not the next, whatever was read in the others.
     hasSourceTable: true,
+    readVersion: readVersionOf(leader),
     run: (job, member) => whileInFlight(ordered.slice(1), request.requestId, () => commit(job, member)),
-  }).catch((thrown: unknown) => {
-    const error = toLakegateError(thrown);
-    const refusing = ordered.find((table) => table !== leader && table.name === error.metadata.table);
-    if (error.status === "ABORTED")
-      refusing?.activity.recordConflict(
-        { ...request, operation: "transact", principal: call.principal },
-        error,
-      );
-    throw error;
-  });
+  }).catch((thrown: unknown) =>
+    recordConflictAmong(ordered.slice(1), thrown, (table) => ({
+      ...request,
+      operation: "transact",
+      principal: call.principal,
+      readVersion: readVersionOf(table),
+    })),
+  );
   // The leader's receipt does not speak for a part that was lost.
   if (divergence) throw divergence;
   const resultOf = async (table: OpenTable): Promise<TableResult> => {
@@ -156,6 +157,7 @@ async function serveOn(
     const outcome = reply.replayed
       ? await receiptIn(table, request.requestId)
       : outcomes[ordered.indexOf(table)];
+    countCommit(table, { ...outcome, replayed: reply.replayed });
     await Promise.all([table.sequencer.guarded(), table.ledger.save()]);
     return { ...present(outcome, "an outcome"), table: table.name };
   };
