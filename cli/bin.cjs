@@ -4,6 +4,6 @@
 // loading an ES module does: hence this CommonJS entry.
 const { availableParallelism } = require("node:os");
 
-const [LANES, SPARE_THREADS] = [2, 12];
+const [LANES, SPARE_THREADS] = [4, 12];
 process.env.UV_THREADPOOL_SIZE ??= String(LANES * availableParallelism() + SPARE_THREADS);
 import("./main.js");

@@ -2,7 +2,7 @@ import { openCatalogs } from "../lib/catalog/open.ts";
 import { parseAddress } from "../lib/config/address.ts";
 import type { Environment } from "../lib/environment.ts";
 import type { Storage } from "../lib/storage/storage.ts";
-import { addQueueDepth, inLanes, observed } from "../lib/tasks/lanes.ts";
+import { addQueueDepth, inLanesBySide, observed } from "../lib/tasks/lanes.ts";
 import type { TaskRunner } from "../lib/tasks/tasks.ts";
 import { type RunningCoordinator, startCoordinator } from "../services/coordinator/server.ts";
 import { Rewriter } from "../services/rewriter/rewriter.ts";
@@ -55,7 +55,7 @@ export function startEmbedded(options: EmbeddedOptions, seams: Seams = {}): Prom
       await openCatalogs(catalogSettingsOf(options, env), { storage, environment, env }, ground),
     );
     const rewriter = teardown.add(new Rewriter({ storage, environment, stagingFolder, database }));
-    const here = inLanes(rewriter, defaultConcurrency());
+    const here = inLanesBySide(rewriter, defaultConcurrency());
     // Redis's libraries are slow to load, and a lone coordinator never needs them.
     const cluster = options.redis
       ? await (await import("./server/clustered.ts")).startClustered(

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { deferred } from "../deferred.ts";
-import { inLanes, laneOf } from "./lanes.ts";
+import { inLanes, inLanesBySide, laneOf } from "./lanes.ts";
 import { NO_ROWS } from "./rows.ts";
 import { TASKS_PER_TABLE, tableShare } from "./share.ts";
 
@@ -53,6 +53,19 @@ test("a quick task passes a full lane, and a task that is cancelled while it wai
   await rewriter.end("next");
   await Promise.all([rewrite, next]);
   expect(rewriter.started).toEqual(["rewrite", "check", "next"]);
+});
+
+test("tasks that meet a variant anywhere wait only for each other", async () => {
+  const rewriter = heldRewriter();
+  const lanes = inLanesBySide(rewriter, 1);
+  const check = (name: string, kind: string) =>
+    lanes.run("check", { name, reads: [{ operands: [{ type: { kind } }] }] }, request());
+  const tasks = [check("first", "variant"), check("second", "variant"), check("plain", "string")];
+  await rewriter.end("plain");
+  expect([rewriter.started, await lanes.waiting("quick")]).toEqual([["first", "plain"], 1]);
+  await rewriter.end("first");
+  await rewriter.end("second");
+  await Promise.all(tasks);
 });
 
 test("the size of the work chooses the lane", () => {

@@ -1,6 +1,7 @@
 import { Gauge } from "prom-client";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Tracing } from "../telemetry/tracing.ts";
+import { sideFor } from "./side.ts";
 import { bytesToRead } from "./size.ts";
 import { QUICK_TASKS, type TaskInput, type TaskKind, type TaskRunner } from "./tasks.ts";
 import { type Request, Turns } from "./turns.ts";
@@ -34,6 +35,15 @@ export function inLanes(runner: TaskRunner, concurrency: number): TaskRunner & B
     waiting: (lane) => lanes[lane].waitingCount,
     run: (kind, input, signal) =>
       lanes[laneOf(kind, input)].run(signal, () => runner.run(kind, input, signal), requestOf(kind, signal)),
+  };
+}
+
+/** Tasks with variants wait for one thread, and would hold up all others meanwhile. So they have lanes of their own. */
+export function inLanesBySide(runner: TaskRunner, concurrency: number): TaskRunner & Backlog {
+  const sides = { main: inLanes(runner, concurrency), variants: inLanes(runner, concurrency) };
+  return {
+    waiting: async (lane) => (await sides.main.waiting(lane)) + (await sides.variants.waiting(lane)),
+    run: (kind, input, signal) => sides[sideFor(input)].run(kind, input, signal),
   };
 }
 

@@ -13,7 +13,7 @@ import type { ShreddedVariant } from "./vectors.ts";
 export const FUNCTION_PREFIX = "lakegate_variant_";
 /**
  * Node runs the waiting calls of one function back to back, and DuckDB's threads would see to it that one always
- * waits. So each chunk of rows first passes this function, which does nothing, and other requests get their turn.
+ * waits. So each chunk of rows first passes this function, which does nothing, and other queries get their turn.
  */
 export const TURN_FUNCTION = "lakegate_turn";
 
@@ -36,13 +36,29 @@ export interface Settings {
   unshredded: ShreddedVariant;
 }
 
+/** One call takes about this many bytes of values, or one value. The thread serves other queries between calls. */
+const BYTES_PER_CALL = 256 * 1024;
+const CHUNK_ROWS = 2048;
+
 export function variantCall<Name extends keyof Settings>(
   name: Name,
   value: string,
   settings: Settings[Name],
 ): string {
   const call = `${FUNCTION_PREFIX}${name}(given, ${sqlString(JSON.stringify(settings))}, ${TURN_FUNCTION}(given IS NULL))`;
-  return bind({ given: value }, call);
+  // DuckDB gives a lambda a chunk of elements at a time, so a large value takes up the room of many.
+  const room = `least(1 + coalesce(${bytesOf(name)}, 0) // ${BYTES_PER_CALL / CHUNK_ROWS}, ${CHUNK_ROWS})`;
+  return bind(
+    { given: value },
+    `list_transform(range(${room}), lambda nth: CASE WHEN nth = 0 THEN ${call} END)[1]`,
+  );
+}
+
+function bytesOf(name: keyof Settings): string {
+  if (name === "parsed") return "strlen(given)";
+  if (name === "converted" || name === "unshredded")
+    return "octet_length(create_sort_key(given, 'ASC NULLS LAST'))";
+  return "octet_length(struct_extract(given, 'value')) + octet_length(struct_extract(given, 'metadata'))";
 }
 
 export function variantJson(variant: string, style: Style): string {

@@ -4,7 +4,7 @@ import { call, column, literal } from "../../lib/expression/build.ts";
 import { listedBy } from "../../lib/expression/listed.ts";
 import type { Expression } from "../../lib/expression/tree.ts";
 import { byName } from "../../lib/parquet/lookup.ts";
-import { type Field, holdsVariant, isPrimitive, leafOf } from "../../lib/table/schema.ts";
+import { type Field, isPrimitive, leafOf } from "../../lib/table/schema.ts";
 import type { Layout } from "../../lib/table/snapshot.ts";
 import {
   type InputRows,
@@ -43,12 +43,13 @@ export async function readInput(
   const fields = all.slice(0, all.length - series.length);
   const paths = await openParts(workspace, parts);
   const mayBeMisread = fields.some(({ type }) =>
-    containsType(type, ({ kind }) => /^(date|timestamp|array|variant)/.test(kind)),
+    containsType(type, ({ kind }) => /^(date|timestamp|array|variant|void)/.test(kind)),
   );
   const footer = mayBeMisread && paths[0] ? await readFooter(workspace, paths[0]) : undefined;
   const columns = fields.map((field, index) => {
     const [name, stored] = [sourceName(field), footer?.columns[index]];
-    return `${stored && (isMisread(stored) || holdsVariant(field.type)) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
+    const isNoCast = containsType(field.type, ({ kind }) => kind === "variant" || kind === "void");
+    return `${stored && (isMisread(stored) || isNoCast) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
   });
   const readable = [];
   for (const path of paths) readable.push(await readablePath(workspace, path, footer?.columns ?? []));

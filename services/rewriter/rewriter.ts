@@ -1,6 +1,7 @@
-import type { Database } from "../../lib/duckdb/database.ts";
+import type { Database, Side } from "../../lib/duckdb/database.ts";
 import { columnPaths } from "../../lib/table/schema.ts";
 import { laneOf } from "../../lib/tasks/lanes.ts";
+import { sideFor } from "../../lib/tasks/side.ts";
 import type { TaskInput, TaskKind, TaskOutput, TaskRunner } from "../../lib/tasks/tasks.ts";
 import { Turns } from "../../lib/tasks/turns.ts";
 import { ArrowConverter } from "./arrow/converter.ts";
@@ -85,14 +86,15 @@ export class Rewriter implements TaskRunner {
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
-    const attempt = () => this.#attempt(kind, input, signal);
+    const side = sideFor(input);
+    const attempt = () => this.#attempt(side, kind, input, signal);
     try {
       return await (this.#takesMuchMemory(kind, input) ? this.#heavy.run(signal, attempt) : attempt());
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
       // Tasks and their threads share the memory, so it may fit on one thread, without the tasks that ran beside it.
       const others = Promise.allSettled(this.#running);
-      return this.#heavy.run(signal, () => others.then(() => this.#database.withOneThread(attempt)));
+      return this.#heavy.run(signal, () => others.then(() => this.#database.withOneThread(side, attempt)));
     }
   }
 
@@ -105,35 +107,41 @@ export class Rewriter implements TaskRunner {
   }
 
   #attempt<Kind extends TaskKind>(
+    side: Side,
     kind: Kind,
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
     this.#facilities.caches.dropUnused();
-    const running = this.#inSession(kind, input, signal).finally(() => this.#running.delete(running));
+    const running = this.#inSession(side, kind, input, signal).finally(() => this.#running.delete(running));
     this.#running.add(running);
     return running;
   }
 
   #inSession<Kind extends TaskKind>(
+    side: Side,
     kind: Kind,
     input: TaskInput<Kind>,
     signal: AbortSignal,
   ): Promise<TaskOutput<Kind>> {
-    return this.#database.session(async (session) => {
-      const workspace = new Workspace(this.#facilities, session, signal);
-      try {
-        // A scan checks only the columns that it reads.
-        if ("layout" in input && !ON_POSITIONS.has(kind) && kind !== "scan")
-          assertWorkable(input.layout.fields);
-        return await HANDLERS[kind](workspace, input);
-      } catch (error) {
-        await workspace.removeWritten();
-        throw explain(error, workspace, ON_INPUT.has(kind) ? "BAD_FILE" : "TABLE_CORRUPT");
-      } finally {
-        workspace.release();
-      }
-    }, signal);
+    return this.#database.sessionOn(
+      side,
+      async (session) => {
+        const workspace = new Workspace(this.#facilities, session, signal);
+        try {
+          // A scan checks only the columns that it reads.
+          if ("layout" in input && !ON_POSITIONS.has(kind) && kind !== "scan")
+            assertWorkable(input.layout.fields);
+          return await HANDLERS[kind](workspace, input);
+        } catch (error) {
+          await workspace.removeWritten();
+          throw explain(error, workspace, ON_INPUT.has(kind) ? "BAD_FILE" : "TABLE_CORRUPT");
+        } finally {
+          workspace.release();
+        }
+      },
+      signal,
+    );
   }
 
   close(): Promise<void> {

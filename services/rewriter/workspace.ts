@@ -1,8 +1,9 @@
 import { readFile, rm, stat, writeFile } from "node:fs/promises";
-import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
+import type { DuckDBValue } from "@duckdb/node-api";
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import type { Session } from "../../lib/duckdb/database.ts";
+import type { Queries } from "../../lib/duckdb/queries.ts";
 import type { Environment } from "../../lib/environment.ts";
 import { LakegateError, type Reason } from "../../lib/errors.ts";
 import type { Contents } from "../../lib/parquet/contents.ts";
@@ -38,7 +39,7 @@ export class Workspace {
   readonly contents = new LRUCache<string, Contents>({ max: 8 });
   /** Runs one piece of work at a time. */
   readonly inTurn = pLimit(1);
-  readonly #session: Session;
+  readonly #session: Session<Queries>;
   readonly #made = new Map<string, Promise<string>>();
   readonly #borrowed = new Map<string, Promise<LocalCopy | undefined>>();
   readonly #copies: LocalCopy[] = [];
@@ -49,13 +50,13 @@ export class Workspace {
   #inlineBytes = 0;
   #tables = 0;
 
-  constructor(facilities: Facilities, session: Session, signal: AbortSignal) {
+  constructor(facilities: Facilities, session: Session<Queries>, signal: AbortSignal) {
     this.facilities = facilities;
     this.#session = session;
     this.signal = signal;
   }
 
-  get connection(): DuckDBConnection {
+  get connection(): Queries {
     return this.#session.connection;
   }
 
@@ -63,8 +64,8 @@ export class Workspace {
     return this.#session.scratchPath(suffix);
   }
 
-  async rows(sql: string): Promise<DuckDBValue[][]> {
-    return (await this.connection.runAndReadAll(sql)).getRows();
+  rows(sql: string): Promise<DuckDBValue[][]> {
+    return this.connection.rows(sql);
   }
 
   /** Keeps a query's rows for the rest of the task, on disk if they are many, and gives the table's name. */

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
+import { MergeAction, MergeCase } from "../../clients/typescript/index.ts";
 import { event } from "../support/change-events.ts";
 import {
   DELTA_COPY,
@@ -312,6 +313,31 @@ test("a patch copies a variant's chunks, and writes them anew when it is set", a
   expect(await decoded(table)).toEqual([values[1].h[0], ...values.slice(2), values[0]]);
 });
 
+test("a table without variants takes parts of a caller's, and of parsed text", async () => {
+  const table = await lake.table(DELTA_COPY, [], { schema: "id int, n int" });
+  const path = join(table.location, "source");
+  await duckdb(
+    `COPY (SELECT range AS id, 0 AS n, {n: range + 5}::VARIANT AS v FROM range(2)) TO '${path}' (FORMAT parquet)`,
+  );
+  await lake.client.statements.merge({
+    table: table.name,
+    on: ["id"],
+    rows: { source: { case: "parquet", value: await readFile(path) } },
+    clauses: [
+      {
+        when: MergeCase.NOT_MATCHED,
+        action: MergeAction.INSERT,
+        set: { id: "source.id", n: "source.v:n::int" },
+      },
+    ],
+  });
+  await table.update("id = 1", { n: "parse_json(concat('[', CAST(n AS string), '0]')):[0]::int" });
+  expect(await table.rows()).toEqual([
+    [0, 5],
+    [1, 60],
+  ]);
+});
+
 test("a merge takes JSON, and source rows that spell one value otherwise count as one", async () => {
   const table = await tableOf(ICEBERG_VECTORS, [[1, '{"n":1}']]);
   const merge = async (rows: unknown[][], more = {}) =>
@@ -358,9 +384,17 @@ test.each([DELTA_COPY, ICEBERG_3])(
     );
     await job.prepare(1, { rows, operationColumn: "op", unchangedColumn: "same" });
     await job.commit(1);
-    expect(
-      (await refusal(job.prepare(2, { debeziumEvents: [event("c", { id: 2, v: "{" })] }))).message,
-    ).toMatch(/variant/);
+    for (const v of ["{", '"\ud800"']) {
+      const debeziumEvents = [
+        event("c", { id: 2, v: "1" }),
+        event("c", { id: 3, v }),
+        event("c", { id: 3, v: "1" }),
+      ];
+      expect(await refusal(job.prepare(2, { debeziumEvents }))).toMatchObject({
+        reason: "SCHEMA_MISMATCH",
+        metadata: { event: "2", column: "v" },
+      });
+    }
     await job.prepare(2, {
       debeziumEvents: [event("c", { id: 2, v: '{"a": 1.10}', big: { n: 2n ** 60n } })],
     });

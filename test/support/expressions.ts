@@ -7,6 +7,7 @@ import { parseSchema } from "../../lib/expression/ddl.ts";
 import { render } from "../../lib/expression/render.ts";
 import { formatType } from "../../lib/table/schema.ts";
 import { formatScalar } from "../../lib/table/value-text.ts";
+import { registerVariantFunctions } from "../../lib/variant/functions.ts";
 
 export const SEED = Number(process.env.LAKEGATE_TEST_SEED ?? 20260301);
 
@@ -32,6 +33,7 @@ export function useDatabase(allowedFolders = []) {
   let database: Database;
   beforeAll(async () => {
     database = await Database.open({ allowedFolders });
+    await database.session(async ({ connection }) => registerVariantFunctions(connection));
   });
   afterAll(() => database.close());
   return (sql) => database.session(({ connection }) => connection.runAndReadAll(sql));

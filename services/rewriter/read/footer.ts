@@ -6,6 +6,7 @@ import {
   DuckDBTypeId,
 } from "@duckdb/node-api";
 import { readParquet } from "../../../lib/duckdb/sql.ts";
+import { present } from "../../../lib/errors.ts";
 import { isInLegacyCalendar, type LegacyCalendar, legacyCalendarOf } from "../../../lib/parquet/calendar.ts";
 import {
   type FileMetadata,
@@ -109,7 +110,7 @@ async function describe(
   const root = schemaTree(elements);
   const described = needsUnmarking(root) ? workspace.scratchPath(".parquet") : path;
   if (described !== path) await copyUnmarkedSchema(path, described);
-  const result = await workspace.connection.run(`FROM ${readParquet([described])} LIMIT 0`);
+  const result = await workspace.connection.columns(`FROM ${readParquet([described])} LIMIT 0`);
   const zone = calendar && (await resolveZone(workspace, calendar.zone));
   const toField = (column: StoredColumn, sqlName: string, type: DuckDBType): StoredField => {
     const member = flattenedMember(column, type);
@@ -135,7 +136,10 @@ async function describe(
   };
   const columns = storedColumns(root);
   return {
-    columns: columns.map((column, at) => toField(column, result.columnName(at), result.columnType(at))),
+    columns: columns.map((column, at) => {
+      const { name, type } = present(result[at], "a type for each column");
+      return toField(column, name, type);
+    }),
   };
 }
 

@@ -1,4 +1,3 @@
-import { BIGINT, DuckDBDataChunk } from "@duckdb/node-api";
 import { sumBy } from "../../../lib/collections.ts";
 import { sqlIntegers } from "../../../lib/duckdb/sql.ts";
 import { countOf, type Positions, toArray } from "../../../lib/table/positions.ts";
@@ -8,7 +7,7 @@ import type { Workspace } from "../workspace.ts";
 
 /** More places than this go through a table, since long SQL is slow to plan. */
 const MAX_LISTED_PLACES = 20_000;
-const CHUNK_ROWS = 2048;
+const PLACES_PER_APPEND = 2 ** 18;
 
 /** Both arguments are SQL. */
 export function placeSql(index: string, position: string): string {
@@ -22,24 +21,21 @@ export function splitPlace(place: bigint): [index: number, position: number] {
 /** A query for the `_place` of each of these positions, with the index of its set. */
 export async function readPlaces(workspace: Workspace, sets: readonly Positions[]): Promise<string> {
   if (sumBy(sets, countOf) <= MAX_LISTED_PLACES)
-    return `(SELECT ${sqlIntegers([...chunksOf(sets)].flat())} AS _place)`;
+    return `(SELECT ${sqlIntegers([...batchesOf(sets)].flat())} AS _place)`;
   const table = await workspace.table("SELECT 0::BIGINT AS _place WHERE false");
-  const appender = await workspace.connection.createAppender(table);
-  for (const places of chunksOf(sets)) {
-    const chunk = DuckDBDataChunk.create([BIGINT], places.length);
-    chunk.setColumnValues(0, places);
-    appender.appendDataChunk(chunk);
-  }
-  appender.closeSync();
+  for (const places of batchesOf(sets)) await workspace.connection.append(table, BigInt64Array.from(places));
   return `(FROM ${table})`;
 }
 
-function* chunksOf(sets: readonly Positions[]): Generator<bigint[]> {
+function* batchesOf(sets: readonly Positions[]): Generator<bigint[]> {
+  let places: bigint[] = [];
   for (const [index, set] of sets.entries()) {
-    const positions = toArray(set);
     const base = BigInt(index) << 32n;
-    for (let start = 0; start < positions.length; start += CHUNK_ROWS) {
-      yield Array.from(positions.subarray(start, start + CHUNK_ROWS), (position) => base + BigInt(position));
+    for (const position of toArray(set)) {
+      if (places.push(base + BigInt(position)) < PLACES_PER_APPEND) continue;
+      yield places;
+      places = [];
     }
   }
+  yield places;
 }

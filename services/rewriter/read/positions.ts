@@ -23,20 +23,19 @@ export async function collectPositions(
     loose.clear();
     looseCount = 0;
   };
-  // Not a stream: DuckDB's bindings end one quietly when its query fails half way.
-  const result = await workspace.connection.run(
-    `SELECT _slice::INTEGER, _position::UINTEGER FROM (${query})`,
-  );
-  for (let index = 0; index < result.chunkCount; index++) {
-    const chunk = result.getChunk(index);
-    const [slices, positions] = [chunk.getColumnVector(0), chunk.getColumnVector(1)];
-    const { rowCount } = chunk;
-    for (let row = 0; row < rowCount; row++) {
-      const slice = slices.getItem(row) as number;
+  const { connection } = workspace;
+  await connection.startIntegers(`SELECT _slice::UINTEGER, _position::UINTEGER FROM (${query})`);
+  for (
+    let pairs = await connection.nextIntegers();
+    pairs.length > 0;
+    pairs = await connection.nextIntegers()
+  ) {
+    for (let at = 0; at < pairs.length; at += 2) {
+      const slice = pairs[at] as number;
       if (!loose.has(slice)) loose.set(slice, []);
-      loose.get(slice)?.push(positions.getItem(row) as number);
+      loose.get(slice)?.push(pairs[at + 1] as number);
     }
-    looseCount += rowCount;
+    looseCount += pairs.length / 2;
     if (looseCount >= MAX_LOOSE_POSITIONS) pack();
   }
   pack();

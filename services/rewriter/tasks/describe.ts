@@ -11,6 +11,7 @@ import {
   formatType,
   isFloating,
   isPrimitive,
+  mapChildren,
 } from "../../../lib/table/schema.ts";
 import type { InputRows, Part } from "../../../lib/tasks/rows.ts";
 import type { TaskInput } from "../../../lib/tasks/tasks.ts";
@@ -75,12 +76,20 @@ async function assertKeepsValues(
   const tests = risks.map(({ test }) => test(name));
   const [changed] = await workspace.rows(`
     SELECT left(${name}::VARCHAR, 200), CASE ${tests.map((test, at) => `WHEN ${test} THEN ${at}`).join(" ")} END AS risk
-    FROM ${await readInput(workspace, rows)} WHERE risk IS NOT NULL LIMIT 1`);
+    FROM ${await readInput(workspace, { ...rows, fields: rows.fields.map(withoutVariants) })} WHERE risk IS NOT NULL LIMIT 1`);
   if (!changed) return;
   const { column, type } = present(risks[Number(changed[1])], "a test that failed");
   const problem = `the column ${column} is ${formatType(type)}, which cannot hold`;
   const value = isPrimitive(target.type) ? `the value ${changed[0]}` : `a value in ${changed[0]}`;
   throw quoting(mismatch(`${problem} ${value}`, { column }), `${problem} one of the values`);
+}
+
+/** Its variants then read as NULL. The task was not known to meet any, so it cannot look into one. */
+function withoutVariants(field: Field): Field {
+  return {
+    ...field,
+    type: field.type.kind === "variant" ? { kind: "void" } : mapChildren(field.type, withoutVariants),
+  };
 }
 
 /** A column, or a part of one, that may not hold a value. `test` is true if it cannot hold one of `sql`'s. */

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { Database, Session } from "../../../lib/duckdb/database.ts";
+import type { Database, Session, Side } from "../../../lib/duckdb/database.ts";
 import type { Scheduler } from "./scheduler.ts";
 
 const sessions = new AsyncLocalStorage<RealSession>();
@@ -39,19 +39,26 @@ export class TurnTakingDatabase {
   }
 
   /** The real one has one thread anyway. */
-  withOneThread<Result>(work: () => Promise<Result>): Promise<Result> {
+  withOneThread<Result>(_side: Side, work: () => Promise<Result>): Promise<Result> {
     return work();
   }
 
+  session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    return this.#inTurn(() => this.#real.session(work), signal);
+  }
+
+  sessionOn: Database["sessionOn"] = (side, work, signal) =>
+    this.#inTurn(() => this.#real.sessionOn(side, work), signal);
+
   /** The signal is kept from DuckDB, where it would interrupt whichever query ran at that real moment. */
-  async session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
-    if (currentSession()) return this.#real.session(work);
+  async #inTurn<Result>(run: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    if (currentSession()) return run();
     await this.#scheduler.sleep(1);
     signal?.throwIfAborted();
     const session = new RealSession(this.#scheduler);
     this.openSessions++;
     try {
-      return await sessions.run(session, () => this.#real.session(work));
+      return await sessions.run(session, run);
     } finally {
       session.pause();
       // While it is enabled, every promise in the process pays for it.

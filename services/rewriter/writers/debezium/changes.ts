@@ -39,12 +39,15 @@ export class Changes {
   readonly byKey = new Map<string, Change>();
   readonly counts = { ...NO_COUNTS };
   readonly orphans: Orphan[] = [];
+  /** The texts of variants that nobody has checked yet. */
+  readonly jsonTexts: { text: string; column: string; event: number }[] = [];
   truncates = false;
   readonly #input: Input;
   readonly #isPlaceholder: (json: Json) => boolean;
   /** What each delete took, by its `source`. A change of key is a delete and an insert that share one. */
   readonly #deleted = new Map<string | undefined, Former>();
   #sourceTable: string | undefined;
+  #position = 0;
 
   constructor(input: Input) {
     this.#input = input;
@@ -55,6 +58,7 @@ export class Changes {
   add(event: ChangeEvent, position: number): void {
     const { operation, before, after, source } = event;
     if (!this.#isWanted(source)) return;
+    this.#position = position;
     if (operation === "t") {
       this.truncates = true;
       this.byKey.clear();
@@ -190,7 +194,12 @@ export class Changes {
   }
 
   #originOf({ source }: ChangeEvent, { name }: Field): Origin {
-    return { settings: this.#input.settings, connector: source.connector, column: name };
+    return {
+      settings: this.#input.settings,
+      connector: source.connector,
+      column: name,
+      expectJson: (text) => this.jsonTexts.push({ text, column: name, event: this.#position }),
+    };
   }
 }
 

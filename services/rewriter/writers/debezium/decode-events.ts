@@ -2,7 +2,7 @@ import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { sqlFileList, sqlIdentifier, sqlString } from "../../../../lib/duckdb/sql.ts";
-import { sqlType } from "../../../../lib/duckdb/types.ts";
+import { sqlType, sqlUnnest } from "../../../../lib/duckdb/types.ts";
 import { LakegateError, present } from "../../../../lib/errors.ts";
 import { arrayOf, STRING } from "../../../../lib/expression/types.ts";
 import { quoting } from "../../../../lib/quoting.ts";
@@ -10,8 +10,10 @@ import { childrenOf, type DataType, mapChildren } from "../../../../lib/table/sc
 import type { Part } from "../../../../lib/tasks/rows.ts";
 import type { TaskInput, TaskOutput } from "../../../../lib/tasks/tasks.ts";
 import { CHANGE_COLUMNS } from "../../../../lib/tasks/writer-tasks.ts";
+import { variantCall } from "../../../../lib/variant/sql.ts";
 import type { Workspace } from "../../workspace.ts";
 import { Changes } from "./changes.ts";
+import { cannotHold } from "./encodings.ts";
 import { EventReader, Refusal } from "./envelope.ts";
 
 type Input = TaskInput<"decodeEvents">;
@@ -36,11 +38,29 @@ export async function decodeEvents(workspace: Workspace, input: Input): Promise<
     }
     sinceTurn += text.length;
     if (sinceTurn < CHARACTERS_PER_TURN) continue;
+    await checkVariants(workspace, changes);
     await nextTurn(undefined, { signal: workspace.signal });
     sinceTurn = 0;
   }
+  await checkVariants(workspace, changes);
   const { truncates, counts, orphans } = changes;
   return { part: await toParquet(workspace, input, changes), truncates, counts, orphans };
+}
+
+/** Here a text that no variant holds can still be told by its event. A query parses it, off the main thread. */
+async function checkVariants(workspace: Workspace, { jsonTexts }: Changes): Promise<void> {
+  const given = jsonTexts.splice(0);
+  if (given.length === 0) return;
+  const texts = sqlUnnest(
+    given.map(({ text }) => text),
+    STRING,
+  );
+  const [[first] = []] = await workspace.rows(`
+    SELECT min(nth) FROM (SELECT ${texts} AS json, unnest(range(${given.length})) AS nth)
+    WHERE ${variantCall("parsed", "json", {})} IS NULL`);
+  if (first === null) return;
+  const { text, column, event } = present(given[Number(first)], "a text");
+  throw located(Object.assign(cannotHold("variant", text), { column }), event);
 }
 
 /** Events count from 1. */

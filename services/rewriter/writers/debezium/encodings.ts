@@ -17,6 +17,8 @@ export interface Origin {
   readonly connector: Json | undefined;
   /** The top-level column. */
   readonly column: string;
+  /** Is told of each text that must be JSON which a variant can hold. */
+  expectJson(text: string): void;
 }
 
 /** A count since 1970 or since midnight. `digits` are the powers of ten that make a second. */

@@ -1,9 +1,7 @@
 import { createHash } from "node:crypto";
 import { LosslessNumber, stringify } from "lossless-json";
 import { castableText } from "../../../../lib/duckdb/types.ts";
-import { LakegateError } from "../../../../lib/errors.ts";
 import { type Field, findField, formatType, isPrimitive } from "../../../../lib/table/schema.ts";
-import { parseJson } from "../../../../lib/variant/parse-json.ts";
 import { cannotHold, type Origin, scalarOf } from "./encodings.ts";
 import { type ConnectSchema, isObject, type Json, membersOf, Refusal } from "./envelope.ts";
 
@@ -18,7 +16,7 @@ export function cellOf(json: Json, schema: ConnectSchema | undefined, field: Fie
     throw new Refusal("CONSTRAINT_VIOLATED", `NOT NULL of ${field.name} fails`);
   }
   if (isPrimitive(type)) return castableText(scalarOf(json, schema, type, origin), type);
-  if (type.kind === "variant") return variantText(json);
+  if (type.kind === "variant") return variantText(json, origin);
   if (type.kind === "array" && Array.isArray(json))
     return json.map((each) => cellOf(each, schema?.items, type.element, origin));
   if (type.kind === "struct" && isObject(json)) {
@@ -45,13 +43,9 @@ export function cellOf(json: Json, schema: ConnectSchema | undefined, field: Fie
 }
 
 /** Connectors give a column of JSON as its text. */
-function variantText(json: Json): string {
+function variantText(json: Json, origin: Origin): string {
   const text = typeof json === "string" ? json : (stringify(json) ?? "");
-  try {
-    parseJson(text, "SCHEMA_MISMATCH");
-  } catch (error) {
-    throw error instanceof LakegateError ? cannotHold("variant", json) : error;
-  }
+  origin.expectJson(scalarOf(text, undefined, { kind: "string" }, origin) as string);
   return text;
 }
 
