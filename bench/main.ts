@@ -19,7 +19,7 @@ import { longRows, smallFiles } from "./workloads/shapes.ts";
 import { sparkContended, sparkLarge } from "./workloads/spark.ts";
 import { transactions } from "./workloads/transactions.ts";
 import { idleTables, upkeep } from "./workloads/upkeep.ts";
-import { variants } from "./workloads/variants.ts";
+import { largeVariants, variants } from "./workloads/variants.ts";
 
 const WORKLOADS = {
   commits,
@@ -36,6 +36,7 @@ const WORKLOADS = {
   smallFiles,
   longRows,
   variants,
+  largeVariants,
   orcDeletes,
   largeOrc,
   objectStore,

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { copyFile, link, stat } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { type Connection, connect, type Table, TableFormat } from "../clients/typescript/index.ts";
 import { present } from "../lib/errors.ts";
 import type { FormatName } from "../lib/table/format.ts";
@@ -11,6 +12,7 @@ import type { Checksum } from "./data.ts";
 import { peer } from "./peer.ts";
 
 export const FORMATS = ["delta", "iceberg"] as const;
+const PING_INTERVAL_MS = 20;
 
 /** The properties of a table that deletes by vectors. */
 export const VECTORS: Record<FormatName, Record<string, string>> = {
@@ -73,7 +75,7 @@ export class Server {
       ...(options.heapMb ? [`--max-old-space-size=${options.heapMb}`] : []),
     ];
     // The size that the `lakegate` command gives its pool.
-    const env = { ...process.env, UV_THREADPOOL_SIZE: String(2 * availableParallelism() + 12) };
+    const env = { ...process.env, UV_THREADPOOL_SIZE: String(4 * availableParallelism() + 12) };
     const child = fork(new URL("serve.js", import.meta.url), [JSON.stringify(options)], { execArgv, env });
     const exit = once(child, "exit");
     const [addresses] = await once(child, "message");
@@ -90,6 +92,28 @@ export class Server {
   async usage(): Promise<Usage> {
     this.#child.send("usage");
     return (await once(this.#child, "message"))[0];
+  }
+
+  /** The longest that `call` took, made again and again while `work` ran. By default it waits only for the event loop. */
+  async longestWaitDuring(
+    work: () => Promise<unknown>,
+    call: () => Promise<unknown> = () => this.usage(),
+  ): Promise<number> {
+    let longestMs = 0;
+    let isDone = false;
+    const watch = async (): Promise<void> => {
+      while (!isDone) {
+        const started = performance.now();
+        await call();
+        longestMs = Math.max(longestMs, performance.now() - started);
+        await setTimeout(PING_INTERVAL_MS);
+      }
+    };
+    const end = (): void => {
+      isDone = true;
+    };
+    await Promise.all([watch(), work().finally(end)]);
+    return longestMs;
   }
 
   /** A new table that holds copies of `files`. */

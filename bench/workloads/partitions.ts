@@ -1,6 +1,5 @@
 import { deepStrictEqual, strictEqual } from "node:assert";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import { present } from "../../lib/errors.ts";
 import type { FormatName } from "../../lib/table/format.ts";
 import type { Data } from "../data.ts";
@@ -14,8 +13,6 @@ const [FILES_PER_PARTITION, ROWS_PER_FILE] = [4, 100];
 /** Of each kind, each on a partition of its own. */
 const STATEMENTS = 15;
 const WARM_UPS = 5;
-/** The server's process is sent a message this often, to see how long its event loop keeps others waiting. */
-const PING_INTERVAL_MS = 20;
 
 type Kind = "partition" | "key";
 
@@ -30,25 +27,6 @@ interface Measured {
 function partitionsOf(count: number): number[] {
   const used = 2 * (WARM_UPS + STATEMENTS);
   return Array.from({ length: used }, (_, index) => Math.floor((index * count) / FILES_PER_PARTITION / used));
-}
-
-/** The longest that a message to the server waited while `work` ran. */
-async function longestWaitDuring(server: Server, work: () => Promise<void>): Promise<number> {
-  let longestMs = 0;
-  let isDone = false;
-  const watch = async (): Promise<void> => {
-    while (!isDone) {
-      const started = performance.now();
-      await server.usage();
-      longestMs = Math.max(longestMs, performance.now() - started);
-      await setTimeout(PING_INTERVAL_MS);
-    }
-  };
-  const end = (): void => {
-    isDone = true;
-  };
-  await Promise.all([watch(), work().finally(end)]);
-  return longestMs;
 }
 
 async function timeOf(work: () => Promise<unknown>): Promise<number> {
@@ -78,7 +56,7 @@ export async function measurePartitions(
     };
     let registerMs = 0;
     const firstMs = { partition: 0, key: 0 };
-    const longestWaitMs = await longestWaitDuring(server, async () => {
+    const longestWaitMs = await server.longestWaitDuring(async () => {
       registerMs = await timeOf(() => tables.registerTable({ table, location }));
       for (const kind of ["partition", "key"] as const) {
         for (const call of calls[kind].splice(0, WARM_UPS)) {

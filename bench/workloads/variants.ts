@@ -1,5 +1,5 @@
 import { strictEqual } from "node:assert";
-import { copyFile } from "node:fs/promises";
+import { copyFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Data } from "../data.ts";
 import { figure, type Row } from "../report.ts";
@@ -59,5 +59,70 @@ export async function* variants(data: Data): AsyncIterable<Row> {
       target: "none",
       isMet: true,
     };
+  }
+}
+
+const documents = (rows: number, items: number, item: string): string =>
+  `SELECT range AS id, '{"id":' || range || ',"items":' || items || '}' AS v
+  FROM range(${rows}), (SELECT to_json(list(${item}))::VARCHAR AS items FROM range(${items}))`;
+const OF_90_KB = documents(1_000, 1_500, "{n: range, name: md5(range::VARCHAR), sold: true}");
+/** Rows with JSON text, and the column that it goes into. */
+const LARGE = {
+  "1,000 variants of 90 KB": { query: OF_90_KB, type: "variant", path: "v" },
+  "the same in a struct": {
+    query: `SELECT id, {x: v} AS v FROM (${OF_90_KB})`,
+    type: "struct<x: variant>",
+    path: "v.x",
+  },
+  "2 variants of 14 MB": { query: documents(2, 2_000_000, "range % 900000"), type: "variant", path: "v" },
+};
+
+/** How long others wait while one caller works on large variants, in a process that has its rewriter. */
+export async function* largeVariants(data: Data): AsyncIterable<Row> {
+  const small = await readFile(await data.file("SELECT 1::BIGINT AS id, '1' AS v"));
+  for (const [name, { query, type, path }] of Object.entries(LARGE)) {
+    const file = await data.file(query, undefined, 2_048);
+    yield await Server.during({ warehouse: await data.newFolder() }, async (server) => {
+      const { statements, tables } = server.client;
+      const tableOf = (type: string) => server.table("delta", [], {}, `id bigint, v ${type}`);
+      const appender = async (type: string) => {
+        const { name: table } = await tableOf(type);
+        const append = () =>
+          statements.append({ table, rows: { source: { case: "parquet", value: small } } });
+        await append();
+        return append;
+      };
+      const [toStrings, toVariants] = [await appender("string"), await appender("variant")];
+      const large = await tableOf(type);
+      const table = large.name;
+      await copyFile(file, join(large.location, "rows"));
+      const work = async () => {
+        await statements.append({ table, rows: { source: { case: "stagedPath", value: "rows" } } });
+        for await (const _ of tables.scan({ table }));
+        const readVersion = await server.version(large);
+        await statements.update({ table, where: "id = 0", set: { id: "-1" } });
+        // It is checked row by row against that update, and rebased.
+        const { rowsDeleted } = await statements.delete({
+          table,
+          where: `variant_get(${path}, '$.id', 'int') = 1`,
+          readVersion,
+        });
+        strictEqual(rowsDeleted, 1n);
+      };
+      const started = performance.now();
+      const working = work();
+      const [loopMs = 0, stringsMs = 0, variantsMs = 0] = await Promise.all(
+        [undefined, toStrings, toVariants].map((call) => server.longestWaitDuring(() => working, call)),
+      );
+      const wallMs = performance.now() - started;
+      return {
+        workload: `Delta, ${name}: append, scan, UPDATE, and a DELETE by a field that is rebased`,
+        lakegate: `${figure(wallMs)} ms, ${figure((await server.usage()).peakMb)} MiB`,
+        comparedWith: `the slowest append to another table: ${figure(stringsMs)} ms, and with variants ${figure(variantsMs)} ms`,
+        result: `the event loop's longest wait is ${figure(loopMs)} ms, ${figure((100 * loopMs) / wallMs)}% of the time`,
+        target: "none",
+        isMet: true,
+      };
+    });
   }
 }
