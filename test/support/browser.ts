@@ -1,5 +1,6 @@
 import { chromium, type Locator, type Page } from "playwright-core";
 import { afterAll, expect, onTestFinished } from "vitest";
+import { deferred } from "../../lib/deferred.ts";
 import { projectPath } from "./worker.ts";
 
 const PATIENCE_MS = 30_000;
@@ -34,16 +35,31 @@ export async function startBrowser() {
   };
 }
 
+/** `expect.poll` gives up after a second, which a busy machine outlasts. */
+export function eventually<Value>(read: () => Value) {
+  return expect.poll(read, { timeout: PATIENCE_MS });
+}
+
+/** Keeps the page's calls of an RPC from the server until `release`. `calls` has their bodies. */
+export async function hold(page: Page, rpc: string) {
+  const released = deferred();
+  const calls: unknown[] = [];
+  await page.route(`**/${rpc}`, async (route) => {
+    calls.push(route.request().postDataJSON());
+    await released.promise;
+    await route.continue();
+  });
+  return { calls, release: released.resolve };
+}
+
 /** Polls the text of an element, with each run of white space as one space. */
 export function textOf(locator: Locator) {
-  return expect.poll(async () => (await locator.innerText()).replaceAll(/\s+/g, " ").trim(), {
-    timeout: PATIENCE_MS,
-  });
+  return eventually(async () => (await locator.innerText()).replaceAll(/\s+/g, " ").trim());
 }
 
 /** Polls the cells of the rows below a heading. */
 export function rowsOf(locator: Locator) {
   const read = (rows: HTMLTableRowElement[]) =>
     rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()));
-  return expect.poll(() => locator.locator("tbody tr").evaluateAll(read), { timeout: PATIENCE_MS });
+  return eventually(() => locator.locator("tbody tr").evaluateAll(read));
 }

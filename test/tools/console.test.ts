@@ -5,13 +5,14 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Page } from "playwright-core";
 import { afterAll, afterEach, expect, onTestFinished, test } from "vitest";
+import { RedirectState } from "../../clients/typescript/index.ts";
 import { Holder } from "../integration/writer-support.ts";
-import { rowsOf, startBrowser, textOf } from "../support/browser.ts";
+import { eventually, hold, rowsOf, startBrowser, textOf } from "../support/browser.ts";
 import { spawnCli } from "../support/cli.ts";
 import { Faults, fails, task } from "../support/faults.ts";
 import { bearer, clientOf } from "../support/headers.ts";
 import { DELTA_COPY, DELTA_VECTORS, ICEBERG_COPY, Lake, refusal } from "../support/lake.ts";
-import { range } from "../support/lifecycle.ts";
+import { alter, range, restore } from "../support/lifecycle.ts";
 import { temporaryFolder } from "../support/processes.ts";
 
 const open = await startBrowser();
@@ -56,10 +57,16 @@ test("tables are searched, paged and opened by keyboard alone, and each view has
   await rowsOf(card(page, "Tables")).toEqual([expect.arrayContaining([worn.name])]);
   await follow(page, "All");
 
-  await page.keyboard.type("/T3");
+  // Enter waits for what was typed, and so never leads to a table of the list before.
+  await rowsOf(card(page, "Tables")).toHaveLength(25);
+  const searching = await hold(page, "ListTables");
+  await page.keyboard.type("/T3\n");
+  await eventually(() => searching.calls).toContainEqual(expect.objectContaining({ search: "T3" }));
+  searching.release();
+  await textOf(page.locator(":focus")).toBe("idle.t30");
   await rowsOf(card(page, "Tables")).toHaveLength(6);
   await rowsOf(card(await open(page.url()), "Tables")).toHaveLength(6);
-  for (const key of ["Enter", "j", "j", "k", "Enter"]) await page.keyboard.press(key);
+  for (const key of ["j", "j", "k", "Enter"]) await page.keyboard.press(key);
   await textOf(page.getByRole("heading", { level: 1 })).toBe("idle.t31");
   for (const [key, text] of [
     ["2", "No conflicts"],
@@ -72,11 +79,22 @@ test("tables are searched, paged and opened by keyboard alone, and each view has
     await textOf(page.getByRole("main")).toContain(text);
   }
   await page.goBack();
-  await expect.poll(() => page.title()).toBe("Writers of idle.t31 · Lakegate");
+  await eventually(() => page.title()).toBe("Writers of idle.t31 · Lakegate");
   await page.keyboard.press("?");
   await textOf(page.getByRole("dialog")).toContain("Next and previous row");
   await page.keyboard.press("Escape");
   await page.getByRole("dialog").waitFor({ state: "detached" });
+
+  // A search for those in need of care ends when it is left, so the next page does not wait for it.
+  await page.reload();
+  const examining = await hold(page, "GetTableHealth");
+  await page.goto(urlOf(own, "?care"));
+  await eventually(() => examining.calls).toHaveLength(2);
+  await page.goto(urlOf(own, "?search=t35"));
+  await rowsOf(card(page, "Tables")).toHaveLength(1);
+  examining.release();
+  await textOf(card(page, "Tables")).toContain("Healthy");
+  expect(examining.calls).toHaveLength(3);
 });
 
 test("a conflict shows who lost to whom, the predicate, the row and the remedy, after a restart too", async () => {
@@ -102,9 +120,9 @@ test("a conflict shows who lost to whom, the predicate, the row and the remedy, 
     new Uint32Array(
       canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer,
     ).filter((pixel) => pixel === 0xff2f37c8).length;
-  await expect
-    .poll(() => page.getByRole("img", { name: /^Conflicts over time/ }).evaluate(redPixels))
-    .toBeGreaterThan(50);
+  await eventually(() =>
+    page.getByRole("img", { name: /^Conflicts over time/ }).evaluate(redPixels),
+  ).toBeGreaterThan(50);
   await rowsOf(card(page, "Who lost to whom")).toEqual([
     ["refunds lost to billing", "2", anything],
     ["audit lost to billing", "1", anything],
@@ -115,6 +133,7 @@ test("a conflict shows who lost to whom, the predicate, the row and the remedy, 
     /In version 2, billing changed .* id = 2 Row \{"id":2,"v":"b"\} What to do Both writers/,
   );
   await follow(page, "to this conflict");
+  await page.waitForURL(/\?id=/);
   const { hash } = new URL(page.url());
 
   await lake.restart();
@@ -205,6 +224,116 @@ test("each action shows its dry run, and changes the table only once it is confi
   ]);
 });
 
+test("an action that would now do more than its dry run showed shows that, and asks again", async () => {
+  const table = await lake.table(DELTA_COPY, [[[1, "a"]], [[2, "b"]]]);
+  await alter(table, [{ addColumn: { definition: "w string" } }]);
+  const page = await openTable(table, "history");
+  const dialog = page.getByRole("dialog");
+  const dryRun = card(page, "Dry run");
+
+  await press(page, "Restore version 1");
+  await dialog.getByRole("checkbox").check();
+  await textOf(dryRun).toContain("from 2 to 1 row");
+  await textOf(dryRun).toMatch(/columns have changed .* id bigint, v string$/);
+  const job = await Holder.open(table, [], "stream");
+  await job.write(1, [[3, "c"]]);
+  await press(dialog, "Restore");
+  await textOf(dialog).toMatch(/has changed.* from 3 to 1 row.* fence these writers: stream/);
+  expect(await table.version()).toBe(4n);
+
+  // Whoever cancels while it looks again has confirmed nothing.
+  await press(dialog, "Cancel");
+  await press(page, "Restore version 2");
+  await dialog.getByRole("checkbox").check();
+  await textOf(dryRun).toContain("from 3 to 2 rows");
+  const restoring = await hold(page, "Restore");
+  await press(dialog, "Restore");
+  await textOf(dryRun).toContain("Working out");
+  await press(dialog, "Cancel");
+  restoring.release();
+
+  await follow(page, "Overview");
+  await table.delete("id = 1");
+  await press(page, "Vacuum…");
+  await dialog.getByRole("combobox").selectOption("only the newest version");
+  await dialog.getByRole("checkbox").check();
+  await textOf(dryRun).toContain("would delete 1 file");
+  await table.delete("id = 2");
+  await press(dialog, "Vacuum");
+  await textOf(dialog).toMatch(/has changed.* would delete 2 files/);
+  expect(await table.filesOnDisk()).toHaveLength(3);
+  await press(dialog, "Vacuum");
+  await textOf(dialog).toContain("Deleted 2 files");
+  expect(restoring.calls).toMatchObject([{ dryRun: true }]);
+  expect(await table.rows()).toEqual([[3, "c", null]]);
+});
+
+test("history shows no count that was not recorded, not even a zero", async () => {
+  const table = await lake.table(DELTA_VECTORS, [range(2).map((id) => [id, "a"])]);
+  await table.delete("id = 1");
+  // It only takes a deletion vector away, so no file comes or goes.
+  await restore(table, { version: 1n });
+  await alter(table, [{ addColumn: { definition: "w string" } }]);
+  const counts = (version: string, ...rows: string[]) => [
+    version,
+    ...Array(3).fill(anything),
+    ...rows,
+    anything,
+    anything,
+  ];
+  await rowsOf(card(await openTable(table, "history"), "History")).toEqual([
+    counts("4", "", "", ""),
+    counts("3", "?", "?", "?"),
+    counts("2", "", "", "1"),
+    counts("1", "2", "", ""),
+    counts("0", "", "", ""),
+  ]);
+});
+
+test("what is out of date is asked for again, or marked, and never passes for new", async () => {
+  const table = await lake.table(DELTA_COPY, [[[1, "a"]]]);
+  const page = await openTable(table, "rows");
+  await rowsOf(card(page, "Rows")).toEqual([["1", "a"]]);
+  await table.update("id = 1", { v: "'b'" }, { writer: "winner" });
+  await press(page, "Show");
+  await rowsOf(card(page, "Rows")).toEqual([["1", "b"]]);
+
+  const loser = "a&b=c #%2F+/?é";
+  for (const writer of [loser, ""]) await refusal(table.delete("id = 1", { readVersion: 1n, writer }));
+  await follow(page, "Conflicts");
+  await rowsOf(card(page, "Conflicts")).toHaveLength(2);
+  const listing = await hold(page, "ListConflicts");
+  await follow(page, `${loser} lost to winner`);
+  await card(page, "Conflicts").locator("[aria-busy=true]").waitFor();
+  listing.release();
+  await rowsOf(card(page, "Conflicts")).toEqual([[anything, loser, "winner", "id = 1"]]);
+  await follow(page, "unnamed lost to winner");
+  await rowsOf(card(page, "Conflicts")).toEqual([[anything, "unnamed", "winner", "id = 1"]]);
+
+  // If the caller's rights cannot be learnt, the server still decides.
+  await page.route("**/GetCaller", (route) => route.abort());
+  await follow(page, "History");
+  await press(page, "Revert version 2");
+  await press(page.getByRole("dialog"), "Revert");
+  await textOf(page.getByRole("dialog")).toContain("at version 3");
+  await press(page, "Close");
+  const sampling = await hold(page, "SampleRows");
+  await follow(page, "Rows");
+  await textOf(card(page, "Rows")).toContain("Loading");
+  sampling.release();
+  await rowsOf(card(page, "Rows")).toEqual([["1", "a"]]);
+
+  const destination = `${table.location}-moved`;
+  await lake.client.tables.setRedirect({
+    table: table.name,
+    state: RedirectState.ENABLE_IN_PROGRESS,
+    destination,
+  });
+  await textOf((await openTable(table, "schema")).getByRole("main")).toContain(
+    `Frozen for a redirect to ${destination}`,
+  );
+});
+
 test("markup in a row, a column, a property, a writer or an error stays text", async () => {
   const markup = "<b id=made>bold</b>";
   const table = await lake.table(DELTA_COPY, [[[1, markup]]], {
@@ -238,6 +367,17 @@ test("markup in a row, a column, a property, a writer or an error stays text", a
   await page.keyboard.press("Enter");
   await textOf(page.getByRole("alert")).toMatch(/BAD_EXPRESSION .*<i id=made>/);
   expect(await page.locator("#made").count()).toBe(0);
+});
+
+test("a table's name may be long and of any script, and leaves room for its health", async () => {
+  const table = `Ünï-1.日本_${"x".repeat(180)}`;
+  await lake.client.tables.createTable({ table, schema: "id int" });
+  const page = await open(urlOf(lake, "?search=日本"));
+  const { x, width } = await page.getByText("Healthy").boundingBox();
+  expect(x + width).toBeLessThan(page.viewportSize().width);
+  await follow(page, table);
+  await follow(page, "Schema");
+  await rowsOf(card(page, "Columns")).toEqual([["id", "int", ""]]);
 });
 
 test("a page says that it is loading, why it failed, and when the server has gone", async () => {

@@ -1,6 +1,6 @@
 import { Code } from "@connectrpc/connect";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import type { ReactNode } from "react";
+import { type ReactNode, useState } from "react";
 import { failureOf, queries } from "../api.ts";
 import { Progress, useWork } from "../pages/work.tsx";
 import { Dialog } from "../parts/dialog.tsx";
@@ -16,6 +16,9 @@ const IN_DOUBT = new Set([
   Code.Internal,
 ]);
 
+/** A busy table never stands still, so a dry run that has just been shown anew is not checked once more. */
+const FRESH_MS = 10_000;
+
 interface ButtonProps {
   readonly target: Target;
   readonly right: "write" | "admin";
@@ -26,12 +29,13 @@ interface ButtonProps {
 
 /** The server decides. This only spares a caller a dialog that would be refused. */
 export function ActionButton({ target, right, label, children, onClick }: ButtonProps) {
-  const may = useQuery(rightsOn(target)).data?.includes(right);
+  const rights = useQuery(rightsOn(target));
+  const may = rights.data?.includes(right);
   return (
     <button
       type="button"
       aria-label={label}
-      disabled={!may}
+      disabled={rights.isPending || may === false}
       title={may === false ? `That takes the ${right} right` : undefined}
       onClick={onClick}
     >
@@ -52,16 +56,23 @@ export interface Action<Reply> {
   call(dryRun: boolean, signal?: AbortSignal): Promise<Reply>;
   /** Undefined if there is nothing to do. */
   describePlan(reply: Reply): ReactNode | undefined;
+  /** For one that destroys: whether a later dry run goes beyond the one that was confirmed. */
+  exceeds?(later: Reply, confirmed: Reply): boolean;
   describeResult(reply: Reply): string;
   onClose(): void;
 }
 
 /** Shows the dry run of exactly the options that are set, and acts only when that is confirmed. */
 export function ActionDialog<Reply>(action: Action<Reply>) {
-  const { target, verb, onClose } = action;
+  const { target, verb, exceeds, onClose } = action;
   const acting = useMutation({
     mutationFn: () => action.call(false),
-    onSettled: () => void queries.invalidateQueries({ queryKey: ["table", target.table] }),
+    onSettled() {
+      const queryKey = ["table", target.table];
+      // Another page would show what it had until the new answer came.
+      queries.removeQueries({ queryKey, type: "inactive" });
+      void queries.invalidateQueries({ queryKey });
+    },
   });
   const rehearsal = useQuery({
     queryKey: ["dry run", ...keyOf(target, verb, ...action.options)],
@@ -71,17 +82,32 @@ export function ActionDialog<Reply>(action: Action<Reply>) {
     staleTime: 0,
     refetchOnWindowFocus: false,
   });
-  const isRehearsed = rehearsal.isSuccess && !rehearsal.isFetching;
+  const checking = useMutation({ mutationFn: () => rehearsal.refetch({ throwOnError: true }) });
+  const [grownAtMs, setGrownAtMs] = useState<number>();
+  const hasGrown = grownAtMs === rehearsal.dataUpdatedAt;
+  const isRehearsed = rehearsal.isSuccess && !rehearsal.isFetching && !checking.isPending;
   const plan = isRehearsed ? action.describePlan(rehearsal.data) : undefined;
+  const confirm = (confirmed: Reply): void => {
+    if (!exceeds || (hasGrown && Date.now() - grownAtMs < FRESH_MS)) acting.mutate();
+    // A callback that is given here is dropped with the dialog, so Cancel still holds.
+    else
+      checking.mutate(undefined, {
+        onSuccess: ({ data, dataUpdatedAt }) =>
+          exceeds(data as Reply, confirmed) ? setGrownAtMs(dataUpdatedAt) : acting.mutate(),
+      });
+  };
   return (
     <Dialog title={action.title} onClose={onClose}>
-      <fieldset disabled={!acting.isIdle}>{action.children}</fieldset>
+      <fieldset disabled={!acting.isIdle || checking.isPending}>{action.children}</fieldset>
       {acting.isIdle && (
         <section className="plan" aria-label="Dry run" aria-live="polite">
           <h3>Dry run</h3>
           {rehearsal.isFetching && <Loading>Working out what it would do</Loading>}
           {rehearsal.error && !rehearsal.isFetching && (
             <Problem error={rehearsal.error} onRetry={() => void rehearsal.refetch()} />
+          )}
+          {isRehearsed && hasGrown && (
+            <p className="warning">The table has changed, so nothing was done. Confirm this instead.</p>
           )}
           {isRehearsed && (plan ?? <p>There is nothing to do.</p>)}
         </section>
@@ -105,7 +131,7 @@ export function ActionDialog<Reply>(action: Action<Reply>) {
             type="button"
             className="primary"
             disabled={plan === undefined}
-            onClick={() => acting.mutate()}
+            onClick={() => confirm(rehearsal.data as Reply)}
           >
             {verb}
           </button>

@@ -64,6 +64,20 @@ export function RevertDialog({ target, entry: { version, transactions }, onClose
   );
 }
 
+/** Undefined if the table has the same columns now. */
+async function otherSchemaAt(
+  target: Target,
+  version: bigint,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
+  const [then, now] = await Promise.all(
+    [{ version }, {}].map(
+      async (at) => (await api.tables.getTable({ ...target, ...at }, { signal })).table?.schema,
+    ),
+  );
+  return then === now ? undefined : then;
+}
+
 export function RestoreDialog({ target, entry: { version }, onClose }: Props) {
   const identity = useIdentity();
   const [force, setForce] = useState(false);
@@ -73,21 +87,32 @@ export function RestoreDialog({ target, entry: { version }, onClose }: Props) {
       verb="Restore"
       title={`Restore version ${version} of ${target.table}`}
       options={[version, force]}
-      call={(dryRun, signal) =>
-        api.maintenance.restore({ ...target, ...identity, version, force, dryRun }, { signal })
-      }
+      call={async (dryRun, signal) => {
+        const reply = await api.maintenance.restore(
+          { ...target, ...identity, version, force, dryRun },
+          { signal },
+        );
+        return { ...reply, schema: dryRun ? await otherSchemaAt(target, version, signal) : undefined };
+      }}
+      exceeds={(later, confirmed) => later.version !== confirmed.version}
       describePlan={(plan) =>
         plan.version === version ? undefined : (
           <>
             <p>
               It would undo every version after {String(version)}: those up to {String(plan.version)}, and any
-              that come before you confirm. It would bring back {count(plan.filesRestored, "file")} and remove{" "}
+              that come before it lands. It would bring back {count(plan.filesRestored, "file")} and remove{" "}
               {number(plan.filesRemoved)}.
             </p>
             {plan.rowsBefore !== undefined && plan.rowsAfter !== undefined && (
               <p>
                 The table would go from {number(plan.rowsBefore)} to {count(plan.rowsAfter, "row")}.
               </p>
+            )}
+            {plan.schema && (
+              <>
+                <p>The columns have changed since that version, which has</p>
+                <pre className="bounded">{plan.schema}</pre>
+              </>
             )}
             {plan.writersFenced.length > 0 && (
               <p className="bad">It would fence these writers: {plan.writersFenced.join(", ")}.</p>

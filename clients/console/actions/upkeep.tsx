@@ -97,6 +97,9 @@ function VacuumDialog({ target, onClose }: DialogProps) {
           <VacuumPlan plan={plan} />
         ) : undefined
       }
+      exceeds={(later, confirmed) =>
+        later.filesDeleted > confirmed.filesDeleted || later.versionsExpired > confirmed.versionsExpired
+      }
       describeResult={({ filesDeleted, bytesDeleted, versionsExpired, filesLeft }) =>
         `Deleted ${files(filesDeleted, bytesDeleted)} and expired ${count(versionsExpired, "version")}.${filesLeft > 0n ? ` Run it again for ${count(filesLeft, "more file")}.` : ""}`
       }

@@ -30,7 +30,7 @@ export function Conflicts({ table, target, route }: TabProps) {
   const newest = list.isPlaceholderData ? undefined : list.data?.[0]?.id;
   if (newest && first?.route !== route) setFirst({ route, id: newest });
   const chosen = id ?? (first?.route === route ? first.id : undefined);
-  if (list.data?.length === 0 && !isFiltered && !id && !list.error) {
+  if (list.data?.length === 0 && !list.isPlaceholderData && !isFiltered && !id && !list.error) {
     return (
       <section className="card">
         <Empty title="No conflicts">

@@ -12,7 +12,8 @@ import { tableLink } from "../route.ts";
 
 const KEPT_MS = 30_000;
 /** A browser has six connections to a server. Two tables at two calls each leave some for whatever is clicked. */
-const inTurn = pLimit(2);
+export const TABLES_AT_ONCE = 2;
+const inTurn = pLimit(TABLES_AT_ONCE);
 
 export function formatOf({ format }: Table): string {
   return format === TableFormat.ICEBERG ? "Iceberg" : "Delta";

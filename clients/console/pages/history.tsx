@@ -15,6 +15,8 @@ import type { TabProps } from "./tab.ts";
 
 const PAGE_SIZE = 50;
 const MAX_WRITERS_NAMED = 4;
+/** Operations that deal in files, and may not know the rows that they change. */
+const BY_FILES = new Set(["commit", "rest", "restore"]);
 
 export function History({ table, target, route }: TabProps) {
   const fromVersion = versionIn(route.query, "from");
@@ -88,7 +90,10 @@ export function History({ table, target, route }: TabProps) {
   const isNewest = fromVersion === undefined || fromVersion >= table.version;
   const fields = { from: { ...VERSION_FIELD, "aria-label": "Start at version", placeholder: "Version" } };
   return (
-    <Card title="History" tools={<FilterForm route={route} button="Go" fields={fields} />}>
+    <Card
+      title="History"
+      tools={<FilterForm route={route} onRepeat={page.refetch} button="Go" fields={fields} />}
+    >
       <Loaded query={page}>
         {({ commits, nextPageToken }) => (
           <>
@@ -147,12 +152,17 @@ function rowColumn(
   };
 }
 
-/** Another engine wrote it, or a job rewrote its own files. */
-function isUncounted({ transactions, filesAdded, filesRemoved }: HistoryEntry): boolean {
-  const hasCounts = transactions.some(
-    (each) => each.operation === "optimize" || each.rowsInserted + each.rowsUpdated + each.rowsDeleted > 0n,
+/** Files need not come or go for rows to change: a delete may only mask them. */
+function isUncounted({ version, transactions, filesAdded, filesRemoved }: HistoryEntry): boolean {
+  const changesFiles = filesAdded + filesRemoved > 0n;
+  if (transactions.length === 0) return version > 0n || changesFiles;
+  const silent = transactions.filter(
+    (each) => each.operation !== "optimize" && each.rowsInserted + each.rowsUpdated + each.rowsDeleted === 0n,
   );
-  return !hasCounts && filesAdded + filesRemoved > 0n;
+  return (
+    silent.some(({ operation }) => BY_FILES.has(operation)) ||
+    (silent.length === transactions.length && changesFiles)
+  );
 }
 
 function WritersOf({ entry: { transactions, engine } }: { entry: HistoryEntry }) {

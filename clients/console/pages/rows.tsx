@@ -37,7 +37,12 @@ export function Rows({ target, route }: TabProps) {
       title={changes ? "Changed rows" : "Rows"}
       tools={
         <div className="tools">
-          <FilterForm route={route} button="Show" fields={changes ? { version: FIELDS.version } : FIELDS} />
+          <FilterForm
+            route={route}
+            onRepeat={sample.refetch}
+            button="Show"
+            fields={changes ? { version: FIELDS.version } : FIELDS}
+          />
           <nav className="segments" aria-label="Which rows">
             <a href={amended(route, { changes: undefined })} aria-current={!changes}>
               All

@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { RedirectState } from "../../../lib/gen/lakegate/v1/redirect_pb.ts";
 import type { Table } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { api } from "../api.ts";
 import { Badge } from "../parts/layout.tsx";
@@ -41,7 +42,12 @@ export function TablePage({ name, route }: { name: string; route: Route }) {
         {data && !described.error && (
           <p>
             <Badge>{formatOf(data)}</Badge> <Badge>Version {String(data.version)}</Badge>{" "}
-            {data.redirect && <Badge tone="warning">Redirected to {data.redirect.destination}</Badge>}
+            {data.redirect && (
+              <Badge tone="warning">
+                {data.redirect.state === RedirectState.READY ? "Redirected" : "Frozen for a redirect"} to{" "}
+                {data.redirect.destination}
+              </Badge>
+            )}
           </p>
         )}
       </header>

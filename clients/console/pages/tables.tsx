@@ -1,12 +1,14 @@
 import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { useEffect, useState } from "react";
+import pLimit from "p-limit";
+import { type ReactNode, useEffect, useState } from "react";
 import { sumBy } from "../../../lib/collections.ts";
+import type { Table } from "../../../lib/gen/lakegate/v1/table_pb.ts";
 import { count } from "../../../lib/words.ts";
 import { api, queries } from "../api.ts";
 import { Pager } from "../parts/layout.tsx";
 import { Empty, Loaded, Loading } from "../parts/states.tsx";
 import { amended, type Route, useTitle } from "../route.ts";
-import { Glances, glanceOf, needsCare } from "./glances.tsx";
+import { Glances, glanceOf, needsCare, TABLES_AT_ONCE } from "./glances.tsx";
 
 const PAGE_SIZE = 25;
 const EXAMINED_AT_ONCE = 100;
@@ -16,17 +18,21 @@ interface ListProps {
   readonly route: Route;
   readonly search: string;
   readonly pageToken: string;
+  /** To be drawn once the tables that match `search` are. */
+  readonly children?: ReactNode;
 }
 
 export function TablesPage({ route }: { route: Route }) {
   useTitle("Tables");
   const [search, pageToken] = [route.query.get("search") ?? "", route.query.get("after") ?? ""];
   const List = route.query.has("care") ? InNeed : All;
+  // The list follows the typing, so Enter waits for the list of what was typed.
+  const [entered, setEntered] = useState<string>();
   return (
     <>
       <header className="heading">
         <h1>Tables</h1>
-        <Search route={route} search={search} />
+        <Search route={route} search={search} onEnter={setEntered} />
         <nav className="segments" aria-label="Which tables">
           <a href={amended(route, { care: undefined, after: undefined })} aria-current={List === All}>
             All
@@ -37,10 +43,17 @@ export function TablesPage({ route }: { route: Route }) {
         </nav>
       </header>
       <section className="card" aria-label="Tables">
-        <List route={route} search={search} pageToken={pageToken} />
+        <List route={route} search={search} pageToken={pageToken}>
+          {entered === search && <FocusOnFirstRow />}
+        </List>
       </section>
     </>
   );
+}
+
+function FocusOnFirstRow() {
+  useEffect(() => document.querySelector<HTMLElement>("[data-row]")?.focus(), []);
+  return null;
 }
 
 function All(props: ListProps) {
@@ -53,14 +66,15 @@ function All(props: ListProps) {
   return (
     <Loaded query={page}>
       {({ tables, nextPageToken }) => (
-        <div aria-busy={page.isPlaceholderData}>
+        <>
           {tables.length > 0 ? (
             <Glances tables={tables} />
           ) : (
             <NoTables isFiltered={search + pageToken !== ""} />
           )}
+          {!page.isPlaceholderData && props.children}
           <Pages {...props} nextPageToken={nextPageToken} />
-        </div>
+        </>
       )}
     </Loaded>
   );
@@ -77,10 +91,14 @@ function InNeed(props: ListProps) {
         { search, pageToken: pageParam, pageSize: EXAMINED_AT_ONCE },
         { signal },
       );
-      // A table that cannot be examined needs care too.
-      const verdicts = await Promise.all(
-        page.tables.map((table) => queries.fetchQuery(glanceOf(table)).then(needsCare, () => true)),
-      );
+      // Nothing stops a fetch that no component waits for, so only a few are begun at a time.
+      const inTurn = pLimit(TABLES_AT_ONCE);
+      const judge = (table: Table): Promise<boolean> => {
+        signal.throwIfAborted();
+        // A table that cannot be examined needs care too.
+        return queries.fetchQuery(glanceOf(table)).then(needsCare, () => true);
+      };
+      const verdicts = await Promise.all(page.tables.map((table) => inTurn(judge, table)));
       return {
         found: page.tables.filter((_, index) => verdicts[index]),
         examined: page.tables.length,
@@ -107,6 +125,7 @@ function InNeed(props: ListProps) {
       {() => (
         <>
           {found.length > 0 && <Glances tables={found} />}
+          {found.length > 0 && props.children}
           {goesOn && <Loading>{`Looked at ${examined} so far`}</Loading>}
           {!hasNextPage && found.length === 0 && (
             <Empty title="No table needs care">
@@ -131,7 +150,12 @@ function Pages({ route, pageToken, nextPageToken }: ListProps & { nextPageToken:
   );
 }
 
-function Search({ route, search }: { route: Route; search: string }) {
+interface SearchProps extends Pick<ListProps, "route" | "search"> {
+  /** Hears the text at Enter, and undefined once the user has gone on. */
+  onEnter(text: string | undefined): void;
+}
+
+function Search({ route, search, onEnter }: SearchProps) {
   const [typed, setTyped] = useState<string>();
   useEffect(() => {
     if (typed === undefined) return undefined;
@@ -151,7 +175,8 @@ function Search({ route, search }: { route: Route; search: string }) {
       spellCheck={false}
       value={typed ?? search}
       onChange={({ target }) => setTyped(target.value)}
-      onKeyDown={({ key }) => key === "Enter" && document.querySelector<HTMLElement>("[data-row]")?.focus()}
+      onKeyDown={({ key, currentTarget }) => onEnter(key === "Enter" ? currentTarget.value : undefined)}
+      onBlur={() => onEnter(undefined)}
     />
   );
 }

@@ -6,6 +6,8 @@ interface Props {
   readonly button: string;
   /** By the parameter that each sets. */
   readonly fields: Readonly<Record<string, ComponentProps<"input">>>;
+  /** Hears that the same was asked for again, which leaves the address as it is. */
+  onRepeat(): unknown;
 }
 
 export const VERSION_FIELD = {
@@ -16,7 +18,7 @@ export const VERSION_FIELD = {
 } as const;
 
 /** Puts its fields into the page's address. */
-export function FilterForm({ route, button, fields }: Props) {
+export function FilterForm({ route, button, fields, onRepeat }: Props) {
   return (
     <form
       key={String(route.query)}
@@ -27,7 +29,9 @@ export function FilterForm({ route, button, fields }: Props) {
           name,
           value || undefined,
         ]);
-        location.assign(amended(route, Object.fromEntries(given)));
+        const address = amended(route, Object.fromEntries(given));
+        if (address === amended(route, {})) onRepeat();
+        else location.assign(address);
       }}
     >
       {Object.entries(fields).map(([name, field]) => (

@@ -30,7 +30,7 @@ export function Loaded<Data>({
           The server does not answer, so this may be out of date.
         </p>
       )}
-      {children(query.data)}
+      <div aria-busy={query.isPlaceholderData}>{children(query.data)}</div>
     </>
   );
 }
