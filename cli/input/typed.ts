@@ -69,7 +69,10 @@ export function toTyped(raw: Raw, type: DataType): duckdb.DuckDBValue {
 function toVariant(raw: Raw): duckdb.DuckDBValue {
   if (raw instanceof Cell && raw.text === "") return null;
   try {
-    const { metadata, value } = parseJson(raw instanceof Cell ? raw.text : jsonOf(raw), "SCHEMA_MISMATCH");
+    const { metadata, value } = parseJson(
+      Buffer.from(raw instanceof Cell ? raw.text : jsonOf(raw)),
+      "SCHEMA_MISMATCH",
+    );
     return duckdb.structValue({ metadata: duckdb.blobValue(metadata), value: duckdb.blobValue(value) });
   } catch (error) {
     throw error instanceof LakegateError ? new ValueError(error.detail) : error;

@@ -38,6 +38,8 @@ export const LIMITS = {
   variantBytes: 16 * 2 ** 20,
   /** The members and elements of one variant, at all depths. Each takes room on the heap while it is looked into. */
   variantParts: Math.min(8_000_000, Math.floor(HEAP_BYTES / 512)),
+  /** The keys of all its members. It stores each key once, so a small variant could stand for a vast text. */
+  variantKeyBytes: 128 * 2 ** 20,
   partitionFields: 100,
   properties: 10_000,
   /** A request id, a writer's name, a table's name. */

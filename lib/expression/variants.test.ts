@@ -28,12 +28,20 @@ test.each([
   ["try_variant_get(v, '$.a', 'int')", null],
   ["v:a.b::array<int>", "[7, 8, NULL, 1]"],
   ["v::struct<a: map<string, string>, z: int>", "{'a': {b='[7,\"8\",null,1.5]'}, 'z': NULL}"],
+  ["parse_json('[[],null,[[]]]')::array<array<array<int>>>", "[[], NULL, [[]]]"],
+  [`parse_json('{"":{"a,b;":1},"é":{}}')::map<string, map<string, int>>`, "{''={'a,b;'=1}, é={}}"],
   ["v:null IS NULL", "false"],
   ["v:null::string", null],
   ["is_variant_null(v:null) AND NOT is_variant_null(v:other) AND NOT is_variant_null(missing)", "true"],
   ["to_json(coalesce(missing, variant_get(v, '$.a')))", '{"b":[7,"8",null,1.5]}'],
   ["to_json(CAST(text AS variant)) || to_json(parse_json(text))", '"[1]"[1]'],
   ["to_json(try_parse_json('{'))", null],
+  // The last day and the last microsecond, which no column holds.
+  ["try_variant_get(named_struct('metadata', X'010000', 'value', X'2cffffff7f'), '$', 'date')", null],
+  [
+    "try_variant_get(named_struct('metadata', X'010000', 'value', X'30ffffffffffffff7f'), '$', 'timestamp')",
+    null,
+  ],
   [
     "to_json(to_variant_object(named_struct('d', DATE '2020-01-02', 'v', array(missing, v:a.b[0]))))",
     '{"d":"2020-01-02","v":[null,7]}',
@@ -78,6 +86,17 @@ test.each([
   ["CAST(t AS variant)", "Spark cannot read a variant that holds a time"],
   ["CAST(array(text) AS array<variant>)", "only of a whole value"],
 ])("%s is refused", (text, message) => expect(() => parseExpression(text, { target })).toThrow(message));
+
+test("a chunk of large values is parsed in many calls, and each row keeps its own", async () => {
+  const spy = vi.spyOn(DuckDBStructVector.prototype, "flush");
+  const first = toSql(parseExpression("parse_json(text):[0]::int", { target }));
+  const rows = `(SELECT range AS n, CASE WHEN n % 7 > 0 THEN '[' || n || ',"' || repeat('x', n % 3 * 100_000) || '"]' END AS text FROM range(100))`;
+  const result = await query(`SELECT ${first} FROM ${rows} ORDER BY n`);
+  const calls = spy.mock.calls.length;
+  spy.mockRestore();
+  expect(result.getRows().flat()).toEqual(Array.from({ length: 100 }, (_, n) => (n % 7 > 0 ? n : null)));
+  expect(calls).toBeGreaterThan(25);
+});
 
 test("other work gets its turn between the chunks of a long query", async () => {
   const chunks = 40;

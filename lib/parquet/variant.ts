@@ -51,9 +51,16 @@ export function whyNoVariant(
 }
 
 /** Whether it has, at any depth, integers or decimals that were shredded out of a variant. */
-export function holdsShreddedNumbers({ name, shape, node, children }: StoredColumn): boolean {
-  if (shape !== "primitive") return children.some(holdsShreddedNumbers);
-  return name === "typed_value" && EXACT_KINDS.includes(storedTypeOf(node).type?.kind ?? "");
+export function holdsShreddedNumbers(
+  { name, shape, node, children }: StoredColumn,
+  isInVariant = false,
+): boolean {
+  if (shape === "primitive")
+    return isInVariant && name === "typed_value" && EXACT_KINDS.includes(storedTypeOf(node).type?.kind ?? "");
+  const isVariant = children.some(
+    (child) => child.name === "metadata" && storedTypeOf(child.node).type?.kind === "binary",
+  );
+  return children.some((child) => holdsShreddedNumbers(child, isInVariant || isVariant));
 }
 
 /**

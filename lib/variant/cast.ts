@@ -12,9 +12,9 @@ import { parseDate, parseTimestamp } from "../table/calendar.ts";
 import { isFloating, type PrimitiveType } from "../table/schema.ts";
 import { floorDivide, type Scalar, type Value } from "../table/value.ts";
 import { parseScalar } from "../table/value-text.ts";
-import type { Tree } from "./encoding.ts";
-import { formatJson, sparkText } from "./format-json.ts";
+import { JsonWriter, sparkText } from "./format-json.ts";
 import { readPrimitive } from "./primitives.ts";
+import type { Reader } from "./reader.ts";
 
 // A variant's value as another type, by Spark's ANSI rules in UTC.
 
@@ -28,13 +28,13 @@ const MOMENT = /^([+-]?\d{4,6})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](.*))?)?)?$/s;
 const CLOCK = /^(\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?$/;
 
 /** Null for a variant null. Undefined if the type cannot hold the value. */
-export function castTree(tree: Tree, to: PrimitiveType): Value | undefined {
-  if (Array.isArray(tree) || tree instanceof Map)
-    return to.kind === "string" ? formatJson(tree, "spark") : undefined;
-  const { value, type: from } = readPrimitive(tree);
+export function castAt(reader: Reader, at: number, to: PrimitiveType): Value | undefined {
+  if (reader.kindAt(at) !== "primitive")
+    return to.kind === "string" ? new JsonWriter("spark").format(reader, at).toString() : undefined;
+  const { value, type: from } = readPrimitive(reader.bytes.subarray(at, reader.endOfPrimitive(at)));
   if (value === null) return null;
   if (to.kind === "string") return sparkText(value, from);
-  if (from.kind === to.kind && to.kind !== "decimal") return value;
+  if (from.kind === to.kind && to.kind !== "decimal") return isTemporal(to) ? within(value, to) : value;
   if (from.kind === "string") return fromText(value as string, to);
   if (typeof value === "boolean") return isNumeric(to) ? fromNumber(BigInt(value), INT, to) : undefined;
   if (isNumeric(from)) return fromNumber(value, from, to);

@@ -1,8 +1,10 @@
 import type { PrimitiveType } from "../table/schema.ts";
 import type { Scalar } from "../table/value.ts";
 import { formatScalar, shortestFloat } from "../table/value-text.ts";
-import { keyText, sortedEntries, type Tree } from "./encoding.ts";
-import { readPrimitive, withLeastScale } from "./primitives.ts";
+import { Bytes } from "../transcode/bytes.ts";
+import type { Key } from "./encoding.ts";
+import { assertText, payloadStart, readPrimitive, TYPE_ID, typeIdOf, withLeastScale } from "./primitives.ts";
+import type { Reader } from "./reader.ts";
 
 /**
  * How numbers are written. `spark` is as its `to_json` does, which writes the decimal 1.0 as 1 and the double as 1.0.
@@ -10,17 +12,84 @@ import { readPrimitive, withLeastScale } from "./primitives.ts";
  */
 export type Style = "spark" | "exact";
 
-/** What JSON has no type for is a string: dates, times, UUIDs, NaN, and binary in base64. */
-export function formatJson(tree: Tree, style: Style): string {
-  if (Array.isArray(tree)) return `[${tree.map((element) => formatJson(element, style)).join()}]`;
-  if (tree instanceof Map) {
-    const members = Array.from(
-      sortedEntries(tree),
-      ([key, member]) => `${quote(keyText(key))}:${formatJson(member, style)}`,
-    );
-    return `{${members.join()}}`;
+const [QUOTE, BACKSLASH, SPACE, LAST_ASCII] = [0x22, 0x5c, 0x20, 0x7f];
+const PLAIN_KEY = /^[ !#-[\]-~]*$/;
+
+/** Writes variants as UTF-8. What JSON has no type for is a string: dates, times, UUIDs, NaN, and binary in base64. */
+export class JsonWriter {
+  readonly #style: Style;
+  readonly #output = new Bytes();
+
+  constructor(style: Style) {
+    this.#style = style;
   }
-  const { value, type } = readPrimitive(tree);
+
+  /** The value at this offset. The next call overwrites the result. */
+  format(reader: Reader, at = 0): Buffer {
+    this.#output.length = 0;
+    this.#value(reader, at, 0);
+    return this.#output.view();
+  }
+
+  #value(reader: Reader, at: number, depth: number): void {
+    const parts = reader.partsAt(at, depth);
+    if (!parts) {
+      this.#primitive(reader.bytes, at, reader.endOfPrimitive(at));
+      return;
+    }
+    const { keys, starts } = parts;
+    this.#ascii(keys ? "{" : "[");
+    for (let index = 0; index < starts.length; index++) {
+      if (index > 0) this.#ascii(",");
+      if (keys) this.#key(keys[index] as Key);
+      this.#value(reader, starts[index] as number, depth + 1);
+    }
+    this.#ascii(keys ? "}" : "]");
+  }
+
+  #key(key: Key): void {
+    if (PLAIN_KEY.test(key)) {
+      this.#ascii('"');
+      this.#ascii(key);
+      this.#ascii('":');
+      return;
+    }
+    const bytes = Buffer.from(key, "latin1");
+    assertText(bytes, "a key");
+    this.#output.append(Buffer.from(`${quote(bytes.toString())}:`));
+  }
+
+  /** Most are small integers, or strings that stand for themselves. */
+  #primitive(bytes: Buffer, at: number, end: number): void {
+    const header = bytes[at] as number;
+    const id = typeIdOf(header);
+    if (id === TYPE_ID.true || id === TYPE_ID.false) this.#ascii(id === TYPE_ID.true ? "true" : "false");
+    else if (id >= TYPE_ID.byte && id <= TYPE_ID.int)
+      this.#ascii(String(bytes.readIntLE(at + 1, end - at - 1)));
+    else if (id === TYPE_ID.string && isPlain(bytes, at + payloadStart(header), end)) {
+      this.#output.push(QUOTE);
+      this.#output.append(bytes, at + payloadStart(header), end);
+      this.#output.push(QUOTE);
+    } else this.#output.append(Buffer.from(primitiveJson(bytes.subarray(at, end), this.#style)));
+  }
+
+  #ascii(text: string): void {
+    const at = this.#output.extend(text.length);
+    const { buffer } = this.#output;
+    for (let index = 0; index < text.length; index++) buffer[at + index] = text.charCodeAt(index);
+  }
+}
+
+function isPlain(bytes: Buffer, from: number, to: number): boolean {
+  for (let at = from; at < to; at++) {
+    const byte = bytes[at] as number;
+    if (byte < SPACE || byte > LAST_ASCII || byte === QUOTE || byte === BACKSLASH) return false;
+  }
+  return true;
+}
+
+function primitiveJson(leaf: Buffer, style: Style): string {
+  const { value, type } = readPrimitive(leaf);
   if (value === null) return "null";
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString("base64")}"`;
   if (style === "exact" && type.kind === "decimal") return formatScalar(value, type);
@@ -59,7 +128,6 @@ function javaText(value: number): string {
 
 /** Spark's escapes have capital digits. */
 function quote(text: string): string {
-  if (/^[ !#-[\]-~]*$/.test(text)) return `"${text}"`;
   const json = JSON.stringify(text);
   return json.includes("\\u")
     ? json.replace(/\\(?:u(....)|.)/g, (whole, code?: string) => (code ? `\\u${code.toUpperCase()}` : whole))

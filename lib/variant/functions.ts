@@ -8,103 +8,132 @@ import {
   type DuckDBType,
   type DuckDBValue,
   type DuckDBVector,
-  LIST,
-  listValue,
   STRUCT,
   structValue,
   VARCHAR,
 } from "@duckdb/node-api";
 import { castableText } from "../duckdb/types.ts";
-import { LakegateError } from "../errors.ts";
+import { hasReason, LakegateError } from "../errors.ts";
 import { shorten } from "../expression/inspect.ts";
 import { formatType } from "../table/schema.ts";
-import { castTree } from "./cast.ts";
-import {
-  decode,
-  decodeAt,
-  encode,
-  sortedEntries,
-  type Tree,
-  VARIANT_NULL,
-  type Variant,
-} from "./encoding.ts";
-import { formatJson } from "./format-json.ts";
+import { Bytes } from "../transcode/bytes.ts";
+import { Builder } from "./builder.ts";
+import { castAt } from "./cast.ts";
+import { type Path, VARIANT_NULL, type Variant } from "./encoding.ts";
+import { JsonWriter } from "./format-json.ts";
 import { identityOf } from "./identity.ts";
-import { encodeNew, parseJson } from "./parse-json.ts";
+import { parseJson } from "./parse-json.ts";
+import { assertText } from "./primitives.ts";
+import { Dictionary, Reader } from "./reader.ts";
 import { FUNCTION_PREFIX, failureText, type Settings, TURN_FUNCTION } from "./sql.ts";
-import { bytesAt, treeAt, unshreddedAt, variantAt } from "./vectors.ts";
+import { bytesAt, convertedAt, unshreddedAt, variantAt } from "./vectors.ts";
 
 // DuckDB's own VARIANT takes a variant null for NULL and 1 for 1.0, so a query holds a variant as its two binaries,
 // and looks inside only through these functions. Each takes a value, and its settings as a constant of JSON.
 
 const VARIANT = STRUCT({ metadata: BLOB, value: BLOB });
+const MAX_QUOTED_BYTES = 1024;
 
-type Compute<Input, Name extends keyof Settings> = (input: Input, settings: Settings[Name]) => DuckDBValue;
+type Compute = (vector: DuckDBVector, row: number) => DuckDBValue;
 
 interface Definition<Name extends keyof Settings> {
   readonly returns: DuckDBType;
-  readonly compute: (vector: DuckDBVector, row: number, settings: Settings[Name]) => DuckDBValue;
+  /** Once for each call, whose rows then share its buffers. */
+  readonly prepare: (settings: Settings[Name], builder: Builder) => Compute;
 }
 
 const DEFINITIONS: { [Name in keyof Settings]: Definition<Name> } = {
-  identity: ofVariant(BLOB, (variant, { numbers }) => blobValue(identityOf(variant, numbers))),
-  json: ofVariant(BLOB, (variant, { style }) => blobValue(Buffer.from(formatJson(decode(variant), style)))),
-  checked: ofVariant(VARIANT, (variant) => {
-    decode(variant);
-    return toValue(variant);
-  }),
-  part: ofVariant(VARIANT, (variant, { path }) => {
-    const tree = decodeAt(variant, path);
-    return tree ? toValue(encode(tree)) : null;
-  }),
-  primitive: ofVariant(BLOB, (variant, { path, type, mayFail }) => {
-    const tree = decodeAt(variant, path) ?? VARIANT_NULL;
-    const value = castTree(tree, type);
-    if (value === undefined || value === null)
-      return value === undefined && mayFail ? cannotCast(tree, formatType(type)) : null;
-    return blobValue(value instanceof Uint8Array ? value : Buffer.from(castableText(value, type)));
-  }),
-  entries: ofVariant(LIST(STRUCT({ key: BLOB, value: VARIANT })), (variant, { path, of, mayFail }) => {
-    const tree = decodeAt(variant, path) ?? VARIANT_NULL;
-    const entry = (key: string, part: Tree) =>
-      structValue({ key: blobValue(Buffer.from(key, "latin1")), value: toValue(encode(part)) });
-    if (of === "array" && Array.isArray(tree)) return listValue(tree.map((part) => entry("", part)));
-    if (of === "struct" && tree instanceof Map) return listValue([]);
-    if (of === "map" && tree instanceof Map)
-      return listValue(Array.from(sortedEntries(tree), ([key, part]) => entry(key, part)));
-    return mayFail && !(tree instanceof Buffer && tree.equals(VARIANT_NULL))
-      ? cannotCast(tree, `${of === "array" ? "an" : "a"} ${of}`)
-      : null;
-  }),
+  identity: {
+    returns: BLOB,
+    prepare: ({ numbers }, builder) =>
+      ofVariant((variant, read) => blobValue(identityOf(variant, numbers, builder, read))),
+  },
+  json: {
+    returns: BLOB,
+    prepare({ style }) {
+      const writer = new JsonWriter(style);
+      return ofVariant((variant, read) => blobValue(Buffer.from(writer.format(read(variant)))));
+    },
+  },
+  checked: {
+    returns: VARIANT,
+    prepare({ isGiven }) {
+      const writer = new JsonWriter("exact");
+      return ofVariant((variant, read) => {
+        try {
+          writer.format(read(variant));
+          return toValue(variant);
+        } catch (error) {
+          throw isGiven && hasReason(error, "TABLE_CORRUPT")
+            ? new LakegateError("BAD_FILE", error.detail)
+            : error;
+        }
+      });
+    },
+  },
+  part: {
+    returns: VARIANT,
+    prepare: ({ path }, builder) => ofPart(path, (reader, at) => toValue(copyOf(reader, at, builder))),
+  },
+  primitive: {
+    returns: BLOB,
+    prepare: ({ path, type, mayFail }) =>
+      ofPart(path, (reader, at) => {
+        const value = castAt(reader, at, type);
+        if (value === undefined || value === null)
+          return value === undefined && mayFail ? cannotCast(reader, at, formatType(type)) : null;
+        return blobValue(value instanceof Uint8Array ? value : Buffer.from(castableText(value, type)));
+      }),
+  },
+  entries: {
+    returns: BLOB,
+    prepare: ({ path, of, mayFail }, builder) =>
+      ofPart(path, (reader, at) => {
+        if (reader.kindAt(at) !== (of === "array" ? "array" : "object"))
+          return mayFail && reader.bytes[at] !== VARIANT_NULL[0]
+            ? cannotCast(reader, at, `${of === "array" ? "an" : "a"} ${of}`)
+            : null;
+        const { keys, starts = [] } = (of !== "struct" && reader.partsAt(at, 0)) || {};
+        const text = new Bytes();
+        for (const [index, start] of starts.entries()) {
+          const key = Buffer.from(keys?.[index] ?? "", "latin1");
+          assertText(key, "a key");
+          const { metadata, value } = copyOf(reader, start, builder);
+          text.append(
+            Buffer.from(`${key.toString("hex")},${metadata.toString("hex")},${value.toString("hex")};`),
+          );
+        }
+        return blobValue(text.view());
+      }),
+  },
   parsed: {
     returns: VARIANT,
-    compute(vector, row, { reason, column }) {
-      const text = bytesAt(vector, row)?.toString();
-      try {
-        return text === undefined ? null : toValue(parseJson(text, reason ?? "BAD_EXPRESSION"));
-      } catch (error) {
-        if (!(error instanceof LakegateError)) throw error;
-        if (reason === undefined) return null;
-        if (column === undefined) throw error;
-        throw new LakegateError(error.reason, `the column ${column}: ${error.detail}`, {
-          metadata: { column },
-        });
-      }
-    },
+    prepare:
+      ({ reason, column }, builder) =>
+      (vector, row) => {
+        const json = bytesAt(vector, row);
+        try {
+          return toValue(json && parseJson(json, reason ?? "BAD_EXPRESSION", builder));
+        } catch (error) {
+          if (!(error instanceof LakegateError)) throw error;
+          if (reason === undefined) return null;
+          if (column === undefined) throw error;
+          throw new LakegateError(error.reason, `the column ${column}: ${error.detail}`, {
+            metadata: { column },
+          });
+        }
+      },
   },
   converted: {
     returns: VARIANT,
-    compute(vector, row, { type }) {
-      const tree = treeAt(vector, row, type);
-      return tree ? toValue(encodeNew(tree)) : null;
-    },
+    prepare:
+      ({ type }, builder) =>
+      (vector, row) =>
+        toValue(convertedAt(vector, row, type, builder)),
   },
   unshredded: {
     returns: VARIANT,
-    compute(vector, row, shredding) {
-      const tree = unshreddedAt(vector, row, shredding);
-      return tree ? toValue(encode(tree)) : null;
-    },
+    prepare: (shredding, builder) => (vector, row) => toValue(unshreddedAt(vector, row, shredding, builder)),
   },
 };
 
@@ -119,7 +148,7 @@ export function registerVariantFunctions(connection: DuckDBConnection): void {
       mainFunction() {},
     }),
   );
-  for (const [name, { returns, compute }] of Object.entries(DEFINITIONS)) {
+  for (const [name, { returns, prepare }] of Object.entries(DEFINITIONS)) {
     const scalarFunction = DuckDBScalarFunction.create({
       name: `${FUNCTION_PREFIX}${name}`,
       parameterTypes: [ANY, VARCHAR, BOOLEAN],
@@ -128,8 +157,9 @@ export function registerVariantFunctions(connection: DuckDBConnection): void {
       mainFunction(info, input, output) {
         try {
           const [vector, rowCount] = [input.getColumnVector(0), input.rowCount];
-          const settings = rowCount > 0 && JSON.parse(String(input.getColumnVector(1).getItem(0)));
-          for (let row = 0; row < rowCount; row++) output.setItem(row, compute(vector, row, settings));
+          if (rowCount === 0) return;
+          const compute = prepare(JSON.parse(String(input.getColumnVector(1).getItem(0))), new Builder());
+          for (let row = 0; row < rowCount; row++) output.setItem(row, compute(vector, row));
           output.flush();
         } catch (error) {
           info.setError(failureText(error));
@@ -140,24 +170,40 @@ export function registerVariantFunctions(connection: DuckDBConnection): void {
   }
 }
 
-function ofVariant<Name extends keyof Settings>(
-  returns: DuckDBType,
-  compute: Compute<Variant, Name>,
-): Definition<Name> {
-  return {
-    returns,
-    compute(vector, row, settings) {
-      const variant = variantAt(vector, row);
-      return variant ? compute(variant, settings) : null;
-    },
+function ofVariant(compute: (variant: Variant, read: typeof Reader.of) => DuckDBValue): Compute {
+  // Rows in a run mostly have the same keys.
+  let dictionary: Dictionary | undefined;
+  const read = ({ metadata, value }: Variant): Reader => {
+    if (!dictionary?.bytes.equals(metadata)) dictionary = new Dictionary(metadata);
+    return new Reader(dictionary, value);
+  };
+  return (vector, row) => {
+    const variant = variantAt(vector, row);
+    return variant ? compute(variant, read) : null;
   };
 }
 
-function toValue({ metadata, value }: Variant): DuckDBValue {
-  return structValue({ metadata: blobValue(metadata), value: blobValue(value) });
+/** NULL where the path leads to nothing. */
+function ofPart(path: Path, compute: (reader: Reader, at: number) => DuckDBValue): Compute {
+  return ofVariant((variant, read) => {
+    const reader = read(variant);
+    const at = reader.find(path);
+    return at === undefined ? null : compute(reader, at);
+  });
 }
 
-function cannotCast(tree: Tree, wanted: string): never {
-  const problem = `the variant ${shorten(formatJson(tree, "spark"))} cannot be cast to ${wanted}`;
+function toValue(variant: Variant | undefined): DuckDBValue {
+  return variant
+    ? structValue({ metadata: blobValue(variant.metadata), value: blobValue(variant.value) })
+    : null;
+}
+
+function copyOf(reader: Reader, at: number, builder: Builder): Variant {
+  return builder.build(() => builder.copy(reader, at));
+}
+
+function cannotCast(reader: Reader, at: number, wanted: string): never {
+  const json = new JsonWriter("spark").format(reader.afresh(), at).toString("utf8", 0, MAX_QUOTED_BYTES);
+  const problem = `the variant ${shorten(json)} cannot be cast to ${wanted}`;
   throw new LakegateError("BAD_EXPRESSION", `${problem}; try_variant_get gives NULL instead`);
 }

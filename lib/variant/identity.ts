@@ -1,5 +1,6 @@
 import { LakegateError } from "../errors.ts";
-import { decode, encode, type Tree, type Variant } from "./encoding.ts";
+import { type AddPrimitive, Builder } from "./builder.ts";
+import type { Variant } from "./encoding.ts";
 import {
   payloadStart,
   readPrimitive,
@@ -8,9 +9,9 @@ import {
   withLeastScale,
   writeDecimal,
   writePrimitive,
-  writeString,
   writeWhole,
 } from "./primitives.ts";
+import { Reader } from "./reader.ts";
 
 /**
  * When exact numbers are the same. By their `form`, 1, 1.0 and 1.00 are three values. By their `amount` they are one,
@@ -18,13 +19,21 @@ import {
  */
 export type Numbers = "form" | "amount";
 
+/** Nine digits. */
+const MAX_SMALL_DECIMAL = 999_999_999;
+const ADD_NORMAL = { form: addingNormal("form"), amount: addingNormal("amount") };
 /** No metadata starts with it. */
 const UNREADABLE = Buffer.from([0]);
 
 /** Bytes that two variants share exactly when they are the same value, however each is encoded. */
-export function identityOf(variant: Variant, numbers: Numbers): Buffer {
+export function identityOf(
+  variant: Variant,
+  numbers: Numbers,
+  builder = new Builder(),
+  read = Reader.of,
+): Buffer {
   try {
-    const { metadata, value } = encode(normal(decode(variant), numbers));
+    const { metadata, value } = builder.build(() => builder.copy(read(variant), 0, ADD_NORMAL[numbers]));
     return Buffer.concat([metadata, value]);
   } catch (error) {
     if (!(error instanceof LakegateError)) throw error;
@@ -34,17 +43,23 @@ export function identityOf(variant: Variant, numbers: Numbers): Buffer {
   }
 }
 
-function normal(tree: Tree, numbers: Numbers): Tree {
-  if (Array.isArray(tree)) return tree.map((element) => normal(element, numbers));
-  if (!(tree instanceof Map)) return normalPrimitive(tree, numbers);
-  for (const [key, member] of tree) tree.set(key, normal(member, numbers));
-  return tree;
+function addingNormal(numbers: Numbers): AddPrimitive {
+  return (builder, bytes, from, to) => {
+    const header = bytes[from] as number;
+    const id = typeIdOf(header);
+    const small =
+      id >= TYPE_ID.byte && id <= TYPE_ID.int ? bytes.readIntLE(from + 1, to - from - 1) : undefined;
+    if (id === TYPE_ID.string) builder.string(bytes, from + payloadStart(header), to);
+    else if (id < TYPE_ID.byte || (id > TYPE_ID.decimal16 && id !== TYPE_ID.float))
+      builder.primitive(bytes, from, to);
+    else if (small === undefined || Math.abs(small) > MAX_SMALL_DECIMAL)
+      builder.primitive(normalNumber(bytes.subarray(from, to), numbers));
+    else if (numbers === "form") builder.smallWhole(small);
+    else builder.smallDecimal(small, 0);
+  };
 }
 
-function normalPrimitive(leaf: Buffer, numbers: Numbers): Buffer {
-  const id = typeIdOf(leaf);
-  if (id === TYPE_ID.string) return payloadStart(leaf) === 1 ? leaf : writeString(leaf.subarray(5));
-  if (id < TYPE_ID.byte || (id > TYPE_ID.decimal16 && id !== TYPE_ID.float)) return leaf;
+function normalNumber(leaf: Buffer, numbers: Numbers): Buffer {
   const { value, type } = readPrimitive(leaf);
   if (typeof value !== "bigint") return Number.isNaN(value) ? writePrimitive(Number.NaN, type) : leaf;
   if (numbers === "amount")

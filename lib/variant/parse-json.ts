@@ -3,17 +3,9 @@ import { LakegateError } from "../errors.ts";
 import { shorten } from "../expression/inspect.ts";
 import { DOUBLE, MAX_PRECISION } from "../expression/types.ts";
 import { isLong } from "../table/value.ts";
-import {
-  assertDepth,
-  assertPartCount,
-  encode,
-  type Key,
-  keyText,
-  type Tree,
-  toKey,
-  type Variant,
-} from "./encoding.ts";
-import { writeDecimal, writePrimitive, writeString, writeWhole } from "./primitives.ts";
+import { Builder } from "./builder.ts";
+import { type Key, keyText, toKey, type Variant } from "./encoding.ts";
+import { writeDecimal, writePrimitive, writeWhole } from "./primitives.ts";
 
 // JSON.parse would round numbers, and take a repeated key without a word.
 
@@ -23,6 +15,9 @@ const STRING_STOP = /["\\\x00-\x1f]/g;
 const WORDS = [null, true, false].map(
   (value) => [String(value), writePrimitive(value, { kind: "boolean" })] as const,
 );
+const [ZERO, NINE] = [0x30, 0x39];
+/** So many digits fit 32 bits. */
+const SMALL_DIGITS = 9;
 /** No double needs more digits to be told from its neighbours. */
 const DOUBLE_DIGITS = 17;
 const MIN_NORMAL_DOUBLE = 2 ** -1022;
@@ -31,75 +26,84 @@ const MIN_NORMAL_DOUBLE = 2 ** -1022;
  * The variant that JSON text spells. As in Spark, a number with an exponent is a double, and any other an integer or
  * a decimal. One that would lose digits is refused. `reason` is that of a text that is not JSON.
  */
-export function parseJson(text: string, reason: "BAD_EXPRESSION" | "SCHEMA_MISMATCH"): Variant {
-  assertWithin(Buffer.byteLength(text), LIMITS.variantBytes, "bytes of JSON for one variant");
-  return encodeNew(new JsonReader(text, reason).whole());
-}
-
-/** For a value that no table holds yet. */
-export function encodeNew(tree: Tree): Variant {
-  const variant = encode(tree);
-  const size = Math.max(variant.metadata.length, variant.value.length);
-  assertWithin(size, LIMITS.variantBytes, "bytes in one variant");
-  return variant;
+export function parseJson(
+  json: Buffer,
+  reason: "BAD_EXPRESSION" | "SCHEMA_MISMATCH",
+  builder = new Builder(),
+): Variant {
+  assertWithin(json.length, LIMITS.variantBytes, "bytes of JSON for one variant");
+  return builder.buildNew(() => new JsonReader(json, reason, builder).whole());
 }
 
 class JsonReader {
+  readonly #bytes: Buffer;
+  /** Each byte as one character, as in a `Key`. */
   readonly #text: string;
   readonly #reason: LakegateError["reason"];
+  readonly #builder: Builder;
+  readonly #twice = (key: Key) =>
+    this.#error(`the key ${JSON.stringify(shorten(keyText(key)))} occurs twice`, this.#at - 1);
   #at = 0;
-  #partCount = 0;
 
-  constructor(text: string, reason: LakegateError["reason"]) {
-    this.#text = text;
+  constructor(bytes: Buffer, reason: LakegateError["reason"], builder: Builder) {
+    this.#bytes = bytes;
+    this.#text = bytes.toString("latin1");
     this.#reason = reason;
+    this.#builder = builder;
   }
 
-  whole(): Tree {
-    const tree = this.#value(0);
+  whole(): void {
+    this.#value();
     if (this.#peek() !== undefined) throw this.#unexpected("the end");
-    return tree;
   }
 
-  #value(depth: number): Tree {
-    assertPartCount(this.#partCount++);
+  #value(): void {
     const first = this.#peek();
-    if (first === '"') return writeString(Buffer.from(this.#string()));
-    if (first === "{" || first === "[") {
-      assertDepth(depth + 1);
-      this.#at++;
-      return first === "{" ? this.#object(depth + 1) : this.#array(depth + 1);
+    if (first === '"') this.#stringValue();
+    else if (first === "{") this.#object();
+    else if (first === "[") this.#array();
+    else if (!this.#smallNumber()) this.#builder.primitive(this.#word() ?? this.#number());
+  }
+
+  #object(): void {
+    this.#at++;
+    this.#builder.open();
+    if (!this.#accept("}")) {
+      do {
+        if (this.#peek() !== '"') throw this.#unexpected("a key in double quotes");
+        const start = this.#at;
+        const unescaped = this.#string();
+        this.#builder.key(
+          unescaped === undefined ? this.#text.slice(start + 1, this.#at - 1) : toKey(unescaped),
+        );
+        if (!this.#accept(":")) throw this.#unexpected("a colon");
+        this.#value();
+      } while (this.#accept(","));
+      if (!this.#accept("}")) throw this.#unexpected("a comma or }");
     }
-    const word = WORDS.find(([text]) => this.#text.startsWith(text, this.#at));
-    if (!word) return this.#number();
-    this.#at += word[0].length;
-    return word[1];
+    this.#builder.closeObject(this.#twice);
   }
 
-  #object(depth: number): Tree {
-    const object = new Map<Key, Tree>();
-    if (this.#accept("}")) return object;
-    do {
-      if (this.#peek() !== '"') throw this.#unexpected("a key in double quotes");
-      const key = toKey(this.#string());
-      if (object.has(key)) throw this.#error(`the key ${JSON.stringify(shorten(keyText(key)))} occurs twice`);
-      if (!this.#accept(":")) throw this.#unexpected("a colon");
-      object.set(key, this.#value(depth));
-    } while (this.#accept(","));
-    if (!this.#accept("}")) throw this.#unexpected("a comma or }");
-    return object;
+  #array(): void {
+    this.#at++;
+    this.#builder.open();
+    if (!this.#accept("]")) {
+      do this.#value();
+      while (this.#accept(","));
+      if (!this.#accept("]")) throw this.#unexpected("a comma or ]");
+    }
+    this.#builder.closeArray();
   }
 
-  #array(depth: number): Tree {
-    const array: Tree[] = [];
-    if (this.#accept("]")) return array;
-    do array.push(this.#value(depth));
-    while (this.#accept(","));
-    if (!this.#accept("]")) throw this.#unexpected("a comma or ]");
-    return array;
+  #stringValue(): void {
+    const start = this.#at;
+    const unescaped = this.#string();
+    if (unescaped === undefined) this.#builder.string(this.#bytes, start + 1, this.#at - 1);
+    else this.#builder.string(Buffer.from(unescaped));
   }
 
-  #string(): string {
+  /** Passes a string. Undefined if it has no escapes, and so is the bytes between its quotes. */
+  #string(): string | undefined {
     const [text, start] = [this.#text, this.#at];
     let hasEscapes = false;
     for (STRING_STOP.lastIndex = start + 1; ; STRING_STOP.lastIndex++) {
@@ -109,10 +113,10 @@ class JsonReader {
     }
     if (text[this.#at] !== '"') throw this.#unexpected("the end of a string");
     const end = ++this.#at;
-    if (!hasEscapes) return text.slice(start + 1, end - 1);
+    if (!hasEscapes) return undefined;
     let value: string;
     try {
-      value = JSON.parse(text.slice(start, end));
+      value = JSON.parse(this.#bytes.toString("utf8", start, end));
     } catch {
       throw this.#error("a string has an unknown escape", start);
     }
@@ -120,7 +124,38 @@ class JsonReader {
     return value;
   }
 
-  #number(): Tree {
+  #word(): Buffer | undefined {
+    const word = WORDS.find(([text]) => this.#text.startsWith(text, this.#at));
+    this.#at += word?.[0].length ?? 0;
+    return word?.[1];
+  }
+
+  /** Takes a number that has few digits and no exponent, as most have. */
+  #smallNumber(): boolean {
+    const text = this.#text;
+    const start = text[this.#at] === "-" ? this.#at + 1 : this.#at;
+    const point = this.#endOfDigits(start);
+    const end = text[point] === "." ? this.#endOfDigits(point + 1) : point;
+    const scale = Math.max(0, end - point - 1);
+    const isWellFormed = point > start && end !== point + 1 && (text[start] !== "0" || point === start + 1);
+    if (!isWellFormed || point - start + scale > SMALL_DIGITS || text[end] === "e" || text[end] === "E")
+      return false;
+    let size = 0;
+    for (let at = start; at < end; at++) if (at !== point) size = size * 10 + text.charCodeAt(at) - ZERO;
+    const value = start > this.#at ? -size : size;
+    if (scale > 0) this.#builder.smallDecimal(value, scale);
+    else this.#builder.smallWhole(value);
+    this.#at = end;
+    return true;
+  }
+
+  #endOfDigits(start: number): number {
+    let at = start;
+    while (this.#text.charCodeAt(at) >= ZERO && this.#text.charCodeAt(at) <= NINE) at++;
+    return at;
+  }
+
+  #number(): Buffer {
     NUMBER.lastIndex = this.#at;
     const [text, sign, whole = "", fraction = "", exponent] = NUMBER.exec(this.#text) ?? [];
     if (text === undefined) throw this.#unexpected("a value");
@@ -149,7 +184,7 @@ class JsonReader {
   }
 
   #unexpected(wanted: string): LakegateError {
-    const rest = this.#text.slice(this.#at);
+    const rest = this.#bytes.toString("utf8", this.#at);
     return this.#error(
       `expected ${wanted} but found ${rest ? JSON.stringify(shorten(rest, 20)) : "the end"}`,
     );
@@ -158,7 +193,7 @@ class JsonReader {
   #error(problem: string, at = this.#at): LakegateError {
     return new LakegateError(
       this.#reason,
-      `not JSON that a variant can hold: ${problem} (at character ${at + 1})`,
+      `not JSON that a variant can hold: ${problem} (at character ${this.#bytes.toString("utf8", 0, at).length + 1})`,
     );
   }
 }

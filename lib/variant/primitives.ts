@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { present } from "../errors.ts";
 import { decimal, MAX_PRECISION } from "../expression/types.ts";
 import type { PrimitiveType, SimpleKind } from "../table/schema.ts";
@@ -16,6 +17,8 @@ export const TYPE_ID = {
   true: 1,
   false: 2,
   byte: 3,
+  short: 4,
+  int: 5,
   long: 6,
   double: 7,
   decimal4: 8,
@@ -44,23 +47,29 @@ const COUNTED_TYPES = new Map(
   Object.entries(COUNTED).map(([kind, [id]]) => [id, { kind: kind as SimpleKind }]),
 );
 
-const MAX_SHORT_STRING_BYTES = 63;
+export const MAX_SHORT_STRING_BYTES = 63;
+const DAY_MICROSECONDS = 86_400_000_000n;
 const TRUE = Buffer.from([TYPE_ID.true << 2]);
 const FALSE = Buffer.from([TYPE_ID.false << 2]);
 
 /** Both kinds of string have the id of the long one. */
-export function typeIdOf(leaf: Buffer): number {
-  const header = leaf[0] as number;
+export function typeIdOf(header: number): number {
   return (header & 3) === BASIC.shortString ? TYPE_ID.string : header >> 2;
 }
 
 /** Where a string's or a binary's own bytes start. */
-export function payloadStart(leaf: Buffer): number {
-  return ((leaf[0] as number) & 3) === BASIC.shortString ? 1 : 5;
+export function payloadStart(header: number): number {
+  return (header & 3) === BASIC.shortString ? 1 : 5;
+}
+
+/** Decoding would put other characters in the place of what is not UTF-8. */
+export function assertText(bytes: Uint8Array, what: "a string" | "a key"): void {
+  if (!isUtf8(bytes)) throw damaged(`${what} is not UTF-8`);
 }
 
 export function readPrimitive(leaf: Buffer): Primitive {
-  const id = typeIdOf(leaf);
+  const header = leaf[0] as number;
+  const id = typeIdOf(header);
   switch (id) {
     case TYPE_ID.true:
     case TYPE_ID.false:
@@ -77,16 +86,21 @@ export function readPrimitive(leaf: Buffer): Primitive {
       return { value: readInteger(leaf, 2), type: decimal(MAX_PRECISION, scale) };
     }
     case TYPE_ID.string:
-      return { value: leaf.toString("utf8", payloadStart(leaf)), type: { kind: "string" } };
+      assertText(leaf.subarray(payloadStart(header)), "a string");
+      return { value: leaf.toString("utf8", payloadStart(header)), type: { kind: "string" } };
     case TYPE_ID.binary:
-      return { value: leaf.subarray(payloadStart(leaf)), type: { kind: "binary" } };
+      return { value: leaf.subarray(payloadStart(header)), type: { kind: "binary" } };
     case TYPE_ID.uuid: {
       const value = leaf.toString("hex", 1).replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
       return { value, type: { kind: "uuid" } };
     }
     default: {
       const type = COUNTED_TYPES.get(id);
-      return type ? { value: readInteger(leaf, 1), type } : { value: null, type: { kind: "void" } };
+      if (!type) return { value: null, type: { kind: "void" } };
+      const value = readInteger(leaf, 1);
+      if (type.kind === "time" && (value < 0n || value > DAY_MICROSECONDS))
+        throw damaged("a time lies outside the day");
+      return { value, type };
     }
   }
 }
@@ -126,15 +140,6 @@ export function writeDecimal(unscaled: bigint, scale: number): Buffer {
   return writeInteger(leaf, 2, unscaled);
 }
 
-/** `bytes` are UTF-8. */
-export function writeString(bytes: Uint8Array): Buffer {
-  if (bytes.length > MAX_SHORT_STRING_BYTES) return sized(TYPE_ID.string, bytes);
-  const leaf = Buffer.allocUnsafe(1 + bytes.length);
-  leaf[0] = (bytes.length << 2) | BASIC.shortString;
-  leaf.set(bytes, 1);
-  return leaf;
-}
-
 /** The same number with no zeros at the end of its fraction. */
 export function withLeastScale(unscaled: bigint, scale: number): [unscaled: bigint, scale: number] {
   return scale > 0 && unscaled % 10n === 0n ? withLeastScale(unscaled / 10n, scale - 1) : [unscaled, scale];
@@ -142,7 +147,7 @@ export function withLeastScale(unscaled: bigint, scale: number): [unscaled: bigi
 
 function writeBytes(value: Extract<Scalar, string | Uint8Array>, type: PrimitiveType): Buffer {
   if (typeof value !== "string") return sized(TYPE_ID.binary, value);
-  if (type.kind !== "uuid") return writeString(Buffer.from(value));
+  if (type.kind !== "uuid") return sized(TYPE_ID.string, Buffer.from(value));
   const leaf = start(TYPE_ID.uuid, 16);
   leaf.write(value.replaceAll("-", ""), 1, "hex");
   return leaf;

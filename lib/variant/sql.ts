@@ -23,12 +23,15 @@ export interface Settings {
   identity: { numbers: Numbers };
   /** Gives UTF-8. */
   json: { style: Style };
-  /** Gives the variant as it is, or fails if it cannot be read. */
-  checked: object;
+  /** Gives the variant as it is, or fails if it cannot be read. `isGiven` blames the caller's file. */
+  checked: { isGiven?: boolean };
   part: { path: Path };
   /** Gives a binary's bytes, or UTF-8 that DuckDB casts to the type. */
   primitive: { path: Path; type: PrimitiveType; mayFail: boolean };
-  /** Gives a list of keys and variants, which for a struct is empty. */
+  /**
+   * Gives `key,metadata,value;` in hexadecimal for each part, and for a struct nothing. As a list, millions of parts
+   * would not fit on the heap.
+   */
   entries: { path: Path; of: "array" | "map" | "struct"; mayFail: boolean };
   /** Takes JSON text. Without a reason to fail with, what is not JSON gives NULL. */
   parsed: { reason?: "BAD_EXPRESSION" | "SCHEMA_MISMATCH"; column?: string | undefined };
@@ -92,14 +95,12 @@ function partAs(variant: string, path: Path, type: DataType, mayFail: boolean): 
     );
     return `CASE WHEN ${entries} IS NOT NULL THEN struct_pack(${members.join(", ")}) END`;
   }
-  const item = partAs(
-    "struct_extract(entry, 'value')",
-    [],
-    (type.kind === "array" ? type.element : type.value).type,
-    mayFail,
-  );
-  if (type.kind === "array") return `list_transform(${entries}, lambda entry: ${item})`;
-  return `map_from_entries(list_transform(${entries}, lambda entry: {'key': decode(struct_extract(entry, 'key')), 'value': ${item}}))`;
+  const piece = (nth: number): string => `unhex(split_part(entry, ',', ${nth}))`;
+  const itemType = (type.kind === "array" ? type.element : type.value).type;
+  const item = partAs(`{'metadata': ${piece(2)}, 'value': ${piece(3)}}`, [], itemType, mayFail);
+  const list = `array_pop_back(string_split(decode(${entries}), ';'))`;
+  if (type.kind === "array") return `list_transform(${list}, lambda entry: ${item})`;
+  return `map_from_entries(list_transform(${list}, lambda entry: {'key': decode(${piece(1)}), 'value': ${item}}))`;
 }
 
 const FAILURE = /^Invalid Input Error: \[variant\] (\{[^\n]*\})/;

@@ -4,14 +4,20 @@ import { SEED, useDatabase } from "../../test/support/expressions.ts";
 import { JSON_VALUES } from "../../test/support/variants.ts";
 import { LIMITS } from "../config/limits.ts";
 import { LakegateError } from "../errors.ts";
-import { decode, decodeAt, type Variant } from "./encoding.ts";
-import { formatJson } from "./format-json.ts";
+import { Builder } from "./builder.ts";
+import type { Variant } from "./encoding.ts";
+import { JsonWriter } from "./format-json.ts";
 import { identityOf } from "./identity.ts";
 import { parseJson } from "./parse-json.ts";
+import { writeDecimal, writePrimitive, writeWhole } from "./primitives.ts";
+import { Reader } from "./reader.ts";
 
 const query = useDatabase();
-const parse = (text: string) => parseJson(text, "BAD_EXPRESSION");
-const json = (variant: Variant) => formatJson(decode(variant), "exact");
+const parse = (text: string) => parseJson(Buffer.from(text), "BAD_EXPRESSION");
+const json = (variant: Variant, ...path: string[]) => {
+  const reader = Reader.of(variant);
+  return new JsonWriter("exact").format(reader, reader.find(path)).toString();
+};
 const bytes = (metadata: string, value: string): Variant => ({
   metadata: Buffer.from(metadata.replaceAll(" ", ""), "hex"),
   value: Buffer.from(value.replaceAll(" ", ""), "hex"),
@@ -75,6 +81,9 @@ test.each(
     ["{a:1}", "expected a key in double quotes"],
     ["[1,]", 'expected a value but found "]" (at character 4)'],
     ["01", "expected the end"],
+    ["1.", "expected the end"],
+    ["-", "expected a value"],
+    ['["é",é]', 'found "é]" (at character 6)'],
     ["1 2", "expected the end"],
     ["NaN", "expected a value"],
     ['"a\nb"', "expected the end of a string"],
@@ -111,11 +120,9 @@ test("every encoding of a value has one identity", () => {
       "5a 02000000 0000 0100 000000 090000 0f0000 18 0100000000000000 40 01000000 78",
     ),
   ];
-  expect(others.map(json)).toEqual(others.map(() => json(plain)));
+  expect(others.map((each) => json(each))).toEqual(others.map(() => json(plain)));
   expect(others.map((each) => identity(each))).toEqual(others.map(() => identity(plain)));
-  expect(others.map((each) => formatJson(decodeAt(each, ["b"]) ?? [], "exact"))).toEqual(
-    others.map(() => '"x"'),
-  );
+  expect(others.map((each) => json(each, "b"))).toEqual(others.map(() => '"x"'));
   expect(identity(bare("24 01 0f00000000000000"))).toBe(identity(parse("1.5")));
   expect(identity(bare("1c 010000000000f8ff"))).toBe(identity(bare("1c 000000000000f87f")));
 });
@@ -158,12 +165,49 @@ test.each([
   [bare("02 01 00 00 01 00"), "a key is not in its dictionary"],
   [bytes("01 02 00 01 02 61 61", "02 02 00 01 00 01 02 00 00"), "a key twice"],
   // Each array has the next one twice, so these bytes would stand for 2^60 values.
-  [bare(`${"03 02 00 00 00".repeat(60)} 00`), "its parts overlap"],
+  [bare(`${"03 02 00 00 01".repeat(60)} 00`), "its parts overlap"],
+  [bytes("01 03 00 02 00 02 61 62", "02 01 00 00 01 00"), "a key lies outside its dictionary"],
+  [bare("03 01 00 00 00"), "a part lies outside its object or array"],
 ])("a variant that cannot be read is refused, and equals only itself: %#", (variant, message) => {
-  expect(() => decode(variant)).toThrow(message);
+  expect(() => json(variant)).toThrow(message);
   expect(identity(variant)).not.toBe(
     identity({ ...variant, value: Buffer.concat([variant.value, Buffer.from([0])]) }),
   );
+});
+
+test("a time before midnight is damage", () =>
+  expect(() => json(bare("44 ffffffffffffffff"))).toThrow("a time lies outside the day"));
+
+test("a long key in many objects, which would spell a vast text, is neither read nor written", () => {
+  const [key, count] = ["k".repeat(2 ** 20), 60_000];
+  const message = "or more bytes in the keys of one variant's members";
+  const { metadata, value: object } = parse(`{"${key}":null}`);
+  const head = Buffer.alloc(5 + 4 * (count + 1), "1f", "hex");
+  head.writeUInt32LE(count, 1);
+  for (let at = 0; at <= count; at++) head.writeUInt32LE(at * object.length, 5 + 4 * at);
+  expect(() => json({ metadata, value: Buffer.concat([head, ...Array(count).fill(object)]) })).toThrow(
+    message,
+  );
+
+  const builder = new Builder();
+  const addAll = () => {
+    builder.open();
+    for (let at = 0; at < count; at++) builder.copy(Reader.of({ metadata, value: object }), 0);
+    builder.closeArray();
+  };
+  expect(() => builder.buildNew(addAll)).toThrow(message);
+});
+
+test("a short number is encoded and compared as a long one is", () => {
+  const edges = [0, 127, 128, 32_767, 32_768, 999_999_999, 1_000_000_000, 2 ** 31 - 1, 2 ** 31];
+  for (const whole of edges.flatMap((edge) => [BigInt(edge), BigInt(-edge), BigInt(-edge - 1)])) {
+    const asLong = { ...bare(""), value: writePrimitive(whole, { kind: "long" }) };
+    const parsed = parse(String(whole));
+    expect([parsed.value, json(parsed)]).toEqual([writeWhole(whole), String(whole)]);
+    for (const numbers of ["form", "amount"])
+      expect(identity(parsed, numbers)).toBe(identity(asLong, numbers));
+    expect(parse(`${whole}.0`).value).toEqual(writeDecimal(whole * 10n, 1));
+  }
 });
 
 test("damage gives a value or an error of ours", () => {

@@ -6,18 +6,10 @@ import {
 } from "@duckdb/node-api";
 import { fromDuckDBValue } from "../duckdb/values.ts";
 import type { DataType, PrimitiveType } from "../table/schema.ts";
-import {
-  Decoder,
-  Dictionary,
-  damaged,
-  decode,
-  type Key,
-  type Tree,
-  toKey,
-  VARIANT_NULL,
-  type Variant,
-} from "./encoding.ts";
-import { writePrimitive, writeString } from "./primitives.ts";
+import type { Builder } from "./builder.ts";
+import { damaged, toKey, VARIANT_NULL, type Variant } from "./encoding.ts";
+import { writePrimitive } from "./primitives.ts";
+import { Dictionary, Reader } from "./reader.ts";
 
 // Variants out of DuckDB's vectors. Members are found by position: DuckDB renames "" and names that differ only in
 // case, and a variant's keys may be either.
@@ -61,100 +53,148 @@ export function unshreddedAt(
   vector: DuckDBVector,
   row: number,
   shredding: ShreddedVariant,
-): Tree | undefined {
+  builder: Builder,
+): Variant | undefined {
   if (!membersOf(vector).isItemValid(row)) return undefined;
   const metadata = bytesAt(membersOf(vector).entryVectorAt(shredding.metadata), row);
   if (!metadata) throw damaged("it lacks its metadata");
-  return joined(vector, row, shredding, new Dictionary(metadata)) ?? VARIANT_NULL;
+  const dictionary = new Dictionary(metadata);
+  return builder.build(() => orNull(builder, addJoined(builder, vector, row, shredding, dictionary)));
 }
 
-/** Undefined for a member that the object lacks. */
-function joined(
+/** False for a member that the object lacks. */
+function addJoined(
+  builder: Builder,
   vector: DuckDBVector,
   row: number,
   { value, typed }: Shredding,
   dictionary: Dictionary,
-): Tree | undefined {
+): boolean {
   const group = membersOf(vector);
-  if (!group.isItemValid(row)) return undefined;
+  if (!group.isItemValid(row)) return false;
   const bytes = value === undefined ? undefined : bytesAt(group.entryVectorAt(value), row);
-  const rest = bytes && new Decoder(dictionary, bytes).tree(0, 0);
-  const shredded = typed && typedPart(group.entryVectorAt(typed.position), row, typed, dictionary);
-  if (!shredded || !rest) return shredded ?? rest;
-  if (!(shredded instanceof Map && rest instanceof Map)) throw damaged("a value is both shredded and not");
-  // Where a writer has left a key in both, the shredded one counts.
-  for (const [key, member] of shredded) rest.set(key, member);
-  return rest;
+  const rest = bytes && new Reader(dictionary, bytes);
+  const isShredded =
+    typed !== undefined &&
+    addTyped(builder, group.entryVectorAt(typed.position), row, typed, dictionary, rest);
+  if (!rest) return isShredded;
+  if (!isShredded) builder.copy(rest, 0);
+  else if (!("members" in typed) || rest.kindAt(0) !== "object")
+    throw damaged("a value is both shredded and not");
+  return true;
 }
 
-function typedPart(
+/** An object also gets the members of `rest`. */
+function addTyped(
+  builder: Builder,
   vector: DuckDBVector,
   row: number,
   typed: NonNullable<Shredding["typed"]>,
   dictionary: Dictionary,
-): Tree | undefined {
-  if ("primitive" in typed) return primitiveAt(vector, row, typed.primitive);
+  rest: Reader | undefined,
+): boolean {
+  if ("primitive" in typed) return addPrimitive(builder, vector, row, typed.primitive);
   if ("element" in typed)
-    return elementsAt(vector, row, (items, at) => joined(items, at, typed.element, dictionary));
-  if (!membersOf(vector).isItemValid(row)) return undefined;
-  const object = new Map<Key, Tree>();
-  for (const [position, [key, shredding]] of typed.members.entries()) {
-    const member = joined(membersOf(vector).entryVectorAt(position), row, shredding, dictionary);
-    if (member) object.set(toKey(key), member);
+    return addElements(builder, vector, row, (items, at) =>
+      addJoined(builder, items, at, typed.element, dictionary),
+    );
+  if (!membersOf(vector).isItemValid(row)) return false;
+  builder.open();
+  for (const [position, [name, shredding]] of typed.members.entries()) {
+    builder.key(toKey(name));
+    addJoined(builder, membersOf(vector).entryVectorAt(position), row, shredding, dictionary);
   }
-  return object;
+  const { keys = [], starts = [] } = rest?.partsAt(0, 0) ?? {};
+  // Where a writer has left a shredded key among the rest, its own column counts, even if that says it is missing.
+  const shredded = new Set(keys.length > 0 ? typed.members.map(([name]) => toKey(name)) : []);
+  for (const [index, key] of keys.entries()) {
+    if (!rest || shredded.has(key)) continue;
+    builder.key(key);
+    builder.copy(rest, starts[index] as number);
+  }
+  builder.closeObject();
+  return true;
 }
 
 /** A value of any type as a variant: a struct or a map is an object. Undefined for NULL. */
-export function treeAt(vector: DuckDBVector, row: number, type: DataType): Tree | undefined {
+export function convertedAt(
+  vector: DuckDBVector,
+  row: number,
+  type: DataType,
+  builder: Builder,
+): Variant | undefined {
+  let isThere = false;
+  const variant = builder.buildNew(() => {
+    isThere = addValue(builder, vector, row, type);
+  });
+  return isThere ? variant : undefined;
+}
+
+/** False for NULL. */
+function addValue(builder: Builder, vector: DuckDBVector, row: number, type: DataType): boolean {
   switch (type.kind) {
     case "variant": {
       const variant = variantAt(vector, row);
-      return variant && decode(variant);
+      if (variant) builder.copy(Reader.of(variant), 0);
+      return variant !== undefined;
     }
     case "array":
-      return elementsAt(vector, row, (items, at) => treeAt(items, at, type.element.type));
+      return addElements(builder, vector, row, (items, at) =>
+        addValue(builder, items, at, type.element.type),
+      );
     case "struct": {
       const members = membersOf(vector);
-      if (!members.isItemValid(row)) return undefined;
-      return new Map(
-        type.fields.map(({ name, type }, at) => [
-          toKey(name),
-          treeAt(members.entryVectorAt(at), row, type) ?? VARIANT_NULL,
-        ]),
-      );
+      if (!members.isItemValid(row)) return false;
+      builder.open();
+      for (const [at, field] of type.fields.entries()) {
+        builder.key(toKey(field.name));
+        orNull(builder, addValue(builder, members.entryVectorAt(at), row, field.type));
+      }
+      builder.closeObject();
+      return true;
     }
     case "map": {
-      const object = new Map<Key, Tree>();
       // Its own getter gives values, not vectors.
       const entries = (Reflect.get(vector, "listVector") as DuckDBListVector).getItemVector(row);
-      for (let at = 0; entries && at < entries.itemCount; at++) {
-        const key = bytesAt(membersOf(entries).entryVectorAt(0), at)?.toString("latin1") ?? "";
-        object.set(key, treeAt(membersOf(entries).entryVectorAt(1), at, type.value.type) ?? VARIANT_NULL);
+      if (!entries) return false;
+      builder.open();
+      for (let at = 0; at < entries.itemCount; at++) {
+        builder.key(bytesAt(membersOf(entries).entryVectorAt(0), at)?.toString("latin1") ?? "");
+        orNull(builder, addValue(builder, membersOf(entries).entryVectorAt(1), at, type.value.type));
       }
-      return entries ? object : undefined;
+      builder.closeObject();
+      return true;
     }
     default:
-      return primitiveAt(vector, row, type);
+      return addPrimitive(builder, vector, row, type);
   }
 }
 
-function elementsAt(
+function addElements(
+  builder: Builder,
   vector: DuckDBVector,
   row: number,
-  read: (items: DuckDBVector, at: number) => Tree | undefined,
-): Tree | undefined {
+  add: (items: DuckDBVector, at: number) => boolean,
+): boolean {
   const items = (vector as DuckDBListVector).getItemVector(row);
-  return items
-    ? Array.from({ length: items.itemCount }, (_, at) => read(items, at) ?? VARIANT_NULL)
-    : undefined;
+  if (!items) return false;
+  builder.open();
+  for (let at = 0; at < items.itemCount; at++) orNull(builder, add(items, at));
+  builder.closeArray();
+  return true;
 }
 
-function primitiveAt(vector: DuckDBVector, row: number, type: PrimitiveType): Buffer | undefined {
+function addPrimitive(builder: Builder, vector: DuckDBVector, row: number, type: PrimitiveType): boolean {
   if (type.kind === "string") {
     const bytes = bytesAt(vector, row);
-    return bytes && writeString(bytes);
+    if (bytes) builder.string(bytes);
+    return bytes !== undefined;
   }
   const value = fromDuckDBValue(vector.getItem(row), type);
-  return value === null ? undefined : writePrimitive(value, type);
+  if (value !== null) builder.primitive(writePrimitive(value, type));
+  return value !== null;
+}
+
+function orNull(builder: Builder, isAdded: boolean): void {
+  if (!isAdded) builder.primitive(VARIANT_NULL);
 }

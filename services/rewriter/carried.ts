@@ -16,7 +16,8 @@ import {
   type RowsPart,
   type TableRows,
 } from "../../lib/tasks/rows.ts";
-import { columnList, columnName, containsType, sourceName, sqlOf } from "./columns.ts";
+import { variantCall } from "../../lib/variant/sql.ts";
+import { columnList, columnName, containsType, mapVariants, sourceName, sqlOf } from "./columns.ts";
 import { readRows } from "./read/deletes.ts";
 import { isMisread, readablePath, readFooter, readMetadata } from "./read/footer.ts";
 import { project } from "./read/projection.ts";
@@ -49,7 +50,12 @@ export async function readInput(
   const columns = fields.map((field, index) => {
     const [name, stored] = [sourceName(field), footer?.columns[index]];
     const isNoCast = containsType(field.type, ({ kind }) => kind === "variant" || kind === "void");
-    return `${stored && (isMisread(stored) || isNoCast) ? project(name, stored, field, byName) : `CAST(${name} AS ${sqlType(field.type)})`} AS ${name}`;
+    if (!stored || !(isMisread(stored) || isNoCast))
+      return `CAST(${name} AS ${sqlType(field.type)}) AS ${name}`;
+    const value = project(name, stored, field, byName);
+    // A caller's variant that cannot be read would fail every scan of the table. Those of a scan are not marked.
+    const checked = (variant: string) => variantCall("checked", variant, { isGiven: true });
+    return `${stored.needsUnmarking ? mapVariants(value, field.type, checked) : value} AS ${name}`;
   });
   const readable = [];
   for (const path of paths) readable.push(await readablePath(workspace, path, footer?.columns ?? []));

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { MergeAction, MergeCase } from "../../clients/typescript/index.ts";
+import { pathKey, reshape } from "../../lib/parquet/reshape.ts";
 import { event } from "../support/change-events.ts";
 import {
   DELTA_COPY,
@@ -274,6 +275,52 @@ describe("other writers' files", () => {
     ]);
   });
 
+  test("a key that is shredded, and left among the rest too, is as its own column says", async () => {
+    const table = await tableOf(DELTA_COPY, [], { properties: SHREDDING });
+    const rows = [{ typed_value: 5 }, {}].map((a, id) => [id, { ...OBJECT, typed_value: { a } }]);
+    await table.commit({
+      fragments: [fragment.add(await writeGroups(table, "a.parquet", 'members({"a": pa.int8()})', rows))],
+    });
+    expect(await table.scan()).toEqual([
+      [0, '{"a":5,"b":"x"}'],
+      [1, '{"b":"x"}'],
+    ]);
+  });
+
+  test("a column named typed_value does not hide a change of scale from the row check", async () => {
+    const table = await tableOf(DELTA_COPY, [[1, "1", 0]], { schema: `${schema}, typed_value int` });
+    const stale = { readVersion: await table.version() };
+    await table.update("id = 1", { v: "parse_json('1.0')" });
+    await lake.restart();
+    expect((await refusal(table.update("id = 1", { id: "2" }, stale))).reason).toBe(
+      "CONCURRENT_DELETE_DELETE",
+    );
+  });
+
+  test.each([
+    ["010000", "20c801000000", "a decimal has the scale 200"],
+    ["010000", "05ff", "a string is not UTF-8"],
+    ["01010001ff", "020100000100", "a key is not UTF-8"],
+    ["010000", "030100ff00", "it is cut short"],
+  ])("%s %s gets into no table: %s", async (metadata, value, problem) => {
+    const table = await tableOf();
+    const name = await writeGroups(table, "a.parquet", undefined, [[1, { metadata, value }]]);
+    const path = join(table.location, name);
+    const variants = new Set([pathKey(["v"])]);
+    await duckdb(
+      `COPY (SELECT 1 AS id, {metadata: unhex('${metadata}'), value: unhex('${value}')} AS v) TO '${path}.plain' (FORMAT parquet)`,
+    );
+    const shape = { variants, required: new Map(), fixedLengths: new Map(), unbounded: new Set() };
+    await reshape(`${path}.plain`, `${path}.marked`, shape, new AbortController().signal);
+    const rows = { source: { case: "parquet", value: await readFile(`${path}.marked`) } };
+    for (const call of [
+      () => table.commit({ fragments: [fragment.add(name)] }),
+      () => lake.client.statements.append({ table: table.name, rows }),
+      () => lake.client.statements.merge({ table: table.name, on: ["id"], rows }),
+    ])
+      expect((await refusal(call())).message).toContain(`BAD_FILE: a variant is damaged: ${problem}`);
+  });
+
   test("a file that some reader would fail on is refused", async () => {
     const table = await tableOf();
     const problemOf = async (to: TestTable, typed: string | undefined, group: object) => {
@@ -503,6 +550,13 @@ test("what would compare variants is refused, and so is text that is not JSON", 
     [() => appendJson(table, [[2, '{"a":1,"a":2}']]), /^SCHEMA_MISMATCH.*the key "a" occurs twice/],
     [
       () => appendJson(table, [[2, `${"[".repeat(1001)}${"]".repeat(1001)}`]]),
+      /^LIMIT_EXCEEDED.*1000 levels/,
+    ],
+    [
+      () =>
+        table.update("true", {
+          v: `to_variant_object(array(parse_json('${"[".repeat(1000)}${"]".repeat(1000)}')))`,
+        }),
       /^LIMIT_EXCEEDED.*1000 levels/,
     ],
   ];

@@ -17,7 +17,8 @@ export async function numbersAcross(
 ): Promise<Numbers> {
   if (!layout.fields.some(({ type }) => holdsVariant(type))) return "form";
   for (const { file } of images.filter(({ weight }) => weight > 0)) {
-    if ((await contentsOf(workspace, layout, file))?.columns.some(holdsShreddedNumbers)) return "amount";
+    if ((await contentsOf(workspace, layout, file))?.columns.some((column) => holdsShreddedNumbers(column)))
+      return "amount";
   }
   return "form";
 }
