@@ -34,8 +34,10 @@ export async function* variants(data: Data): AsyncIterable<Row> {
       };
     };
     const asString = () => costsOf("string", `startswith(v, '{"id":7,')`);
+    const asVariant = () => costsOf("variant", "v:id::int = 7");
     await asString();
-    const [plain, ours] = [await asString(), await costsOf("variant", "v:id::int = 7")];
+    await asVariant();
+    const [plain, ours] = [await asString(), await asVariant()];
     const properties = { "delta.enableVariantShredding": "true" };
     const { name: table } = await server.table("delta", [shredded], properties, "id bigint, v variant");
     const first = await cpuOf(() => statements.delete({ table, where: "id % 1000 = 1" }));
@@ -65,22 +67,24 @@ export async function* variants(data: Data): AsyncIterable<Row> {
 const documents = (rows: number, items: number, item: string): string =>
   `SELECT range AS id, '{"id":' || range || ',"items":' || items || '}' AS v
   FROM range(${rows}), (SELECT to_json(list(${item}))::VARCHAR AS items FROM range(${items}))`;
-const OF_90_KB = documents(1_000, 1_500, "{n: range, name: md5(range::VARCHAR), sold: true}");
-/** Rows with JSON text, and the column that it goes into. */
 const LARGE = {
-  "1,000 variants of 90 KB": { query: OF_90_KB, type: "variant", path: "v" },
-  "the same in a struct": {
-    query: `SELECT id, {x: v} AS v FROM (${OF_90_KB})`,
+  "1,000 variants of 90 KB": documents(1_000, 1_500, "{n: range, name: md5(range::VARCHAR), sold: true}"),
+  "2 variants of 14 MB": documents(2, 2_000_000, "range % 900000"),
+};
+const CASES = Object.entries(LARGE).flatMap(([name, query]) => [
+  { name, query, type: "variant", path: "v" },
+  {
+    name: `${name} in a struct`,
+    query: `SELECT id, {x: v} AS v FROM (${query})`,
     type: "struct<x: variant>",
     path: "v.x",
   },
-  "2 variants of 14 MB": { query: documents(2, 2_000_000, "range % 900000"), type: "variant", path: "v" },
-};
+]);
 
 /** How long others wait while one caller works on large variants, in a process that has its rewriter. */
 export async function* largeVariants(data: Data): AsyncIterable<Row> {
   const small = await readFile(await data.file("SELECT 1::BIGINT AS id, '1' AS v"));
-  for (const [name, { query, type, path }] of Object.entries(LARGE)) {
+  for (const { name, query, type, path } of CASES) {
     const file = await data.file(query, undefined, 2_048);
     yield await Server.during({ warehouse: await data.newFolder() }, async (server) => {
       const { statements, tables } = server.client;
