@@ -1,4 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { promisify } from "node:util";
 import { constants, gunzip, gzip } from "node:zlib";
 import snappy from "snappyjs";
@@ -17,7 +18,7 @@ import {
 } from "./footer.ts";
 import { decodeLevels, encodeLevels } from "./levels.ts";
 import { ELEMENT, PHYSICAL, REPETITION, repetitionOf, type SchemaNode, schemaTree } from "./schema.ts";
-import { Decoder, encodeStruct, I32, I64, type Struct } from "./thrift.ts";
+import { Decoder, encodeStruct, encodeVarint, I32, I64, type Struct } from "./thrift.ts";
 import { markVariant } from "./variant.ts";
 
 // DuckDB writes every nested field as optional, and every binary with its length. This changes a file that it wrote
@@ -28,6 +29,7 @@ const CODEC = { none: 0, snappy: 1, gzip: 2, zstd: 6 } as const;
 /** Of a chunk's statistics, the fields that hold bounds. */
 const BOUNDS = [1, 2, 5, 6];
 const LENGTH_BYTES = 4;
+const BYTES_PER_TURN = 256 * 1024;
 const COPY_BYTES = 4 * 2 ** 20;
 
 /** What to change, by field id. */
@@ -273,7 +275,15 @@ async function decompress(bytes: Uint8Array, codec: number, plainBytes: number):
 
 async function compress(bytes: Buffer, codec: number): Promise<Uint8Array> {
   if (codec === CODEC.gzip) return promisify(gzip)(bytes, { level: constants.Z_BEST_SPEED });
-  return codec === CODEC.snappy ? snappy.compress(bytes) : bytes;
+  if (codec !== CODEC.snappy) return bytes;
+  // One large value makes a large page. Snappy is a length and then parts that look only back, so pieces can be joined.
+  const pieces: Uint8Array[] = [Uint8Array.from(encodeVarint(bytes.length))];
+  for (let at = 0; at < bytes.length; at += BYTES_PER_TURN) {
+    await nextTurn();
+    const piece = bytes.subarray(at, at + BYTES_PER_TURN);
+    pieces.push(snappy.compress(piece).subarray(encodeVarint(piece.length).length));
+  }
+  return Buffer.concat(pieces);
 }
 
 async function readExactly(file: FileHandle, offset: number, length: number): Promise<Buffer> {

@@ -499,6 +499,22 @@ test.each([DELTA_COPY, ICEBERG_3])(
   },
 );
 
+test("a large nested value, whose page is compressed in pieces, is read back", async () => {
+  const value = range(60_000).map((n) => `${n * 7919}-${n % 13}`);
+  const table = await tableOf(
+    DELTA_COPY,
+    [
+      [1, { x: JSON.stringify(value) }],
+      [2, null],
+    ],
+    { schema: "id bigint, s struct<x: variant>" },
+  );
+  expect(
+    await duckdb(`SELECT DISTINCT compression FROM parquet_metadata('${(await pathsOf(table))[0]}')`),
+  ).toEqual([["SNAPPY"]]);
+  expect(await decoded(table, "s.x")).toEqual([value, null]);
+});
+
 test("a column's pages keep the table's codec, and a constraint may look into a variant", async () => {
   const table = await tableOf(
     DELTA_COPY,
