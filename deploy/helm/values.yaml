@@ -133,7 +133,7 @@ coordinator:
   # Compacts, expires and vacuums the tables that Lakegate created. The table property lakegate.upkeep overrides it.
   upkeep: true
   # A coordinator does the row work itself while it has no rewriter.
-  # What DuckDB holds before it spills. Keep it well under the memory limit.
+  # What DuckDB holds before it spills. Work on variants has as much again, so keep it under half the memory limit.
   memoryLimitMb: 512
   # Copies of remote objects that are kept while nobody uses them.
   cacheMb: 512
@@ -167,7 +167,7 @@ rewriter:
   scratchSize: 50Gi
   resources:
     requests: { cpu: "1", memory: 3Gi }
-    limits: { memory: 4Gi }
+    limits: { memory: 6Gi }
   autoscaling:
     enabled: true
     minReplicas: 2
