@@ -30,6 +30,8 @@ test.each([
   ["v::struct<a: map<string, string>, z: int>", "{'a': {b='[7,\"8\",null,1.5]'}, 'z': NULL}"],
   ["parse_json('[[],null,[[]]]')::array<array<array<int>>>", "[[], NULL, [[]]]"],
   [`parse_json('{"":{"a,b;":1},"é":{}}')::map<string, map<string, int>>`, "{''={'a,b;'=1}, é={}}"],
+  ["to_json(CAST(2.5 AS variant)) || to_json(CAST(true AS variant))", "2.5true"],
+  ["to_json(to_variant_object(named_struct('n', 7)))", '{"n":7}'],
   ["v:null IS NULL", "false"],
   ["v:null::string", null],
   ["is_variant_null(v:null) AND NOT is_variant_null(v:other) AND NOT is_variant_null(missing)", "true"],

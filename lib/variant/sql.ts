@@ -59,8 +59,9 @@ export function variantCall<Name extends keyof Settings>(
 
 function bytesOf(name: keyof Settings): string {
   if (name === "parsed") return "strlen(given)";
+  // Without the string, the key of a small type would be a number.
   if (name === "converted" || name === "unshredded")
-    return "octet_length(create_sort_key(given, 'ASC NULLS LAST'))";
+    return "octet_length(create_sort_key(given, 'ASC NULLS LAST', '', 'ASC NULLS LAST'))";
   return "octet_length(struct_extract(given, 'value')) + octet_length(struct_extract(given, 'metadata'))";
 }
 
