@@ -1,5 +1,5 @@
 import { DuckDBDataChunk, type DuckDBValue } from "@duckdb/node-api";
-import { sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
+import { CHUNK_ROWS, sqlIdentifier, sqlString } from "../../lib/duckdb/sql.ts";
 import { sqlType } from "../../lib/duckdb/types.ts";
 import { LakegateError } from "../../lib/errors.ts";
 import { parseSchema } from "../../lib/expression/ddl.ts";
@@ -13,9 +13,6 @@ import type { Notation } from "./notation.ts";
 import { Cell, type Raw, type Reading, scalarText, type TextRecord } from "./records.ts";
 import { respell } from "./respell.ts";
 import { toTyped, ValueError } from "./typed.ts";
-
-/** The most that a DuckDB chunk holds. */
-const CHUNK_ROWS = 2048;
 
 export interface RowsUse {
   /** Admits columns that the table lacks. Their types are inferred. */

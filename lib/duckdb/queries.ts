@@ -7,8 +7,8 @@ import {
   type DuckDBValue,
 } from "@duckdb/node-api";
 import { present } from "../errors.ts";
+import { CHUNK_ROWS } from "./sql.ts";
 
-const CHUNK_ROWS = 2048;
 const CHUNKS_PER_BATCH = 64;
 
 /** A connection that takes and gives only data, so that it may lie in another thread. */

@@ -1,3 +1,6 @@
+/** The most that a DuckDB chunk holds. */
+export const CHUNK_ROWS = 2048;
+
 /** Text as a SQL string. DuckDB's parser stops at a NUL, so one is spelled as a function call. */
 export function sqlString(text: string): string {
   const parts = text.split("\0").map((part) => `'${part.replaceAll("'", "''")}'`);

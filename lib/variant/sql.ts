@@ -1,5 +1,5 @@
 import { bind } from "../duckdb/functions.ts";
-import { sqlIdentifier, sqlString } from "../duckdb/sql.ts";
+import { CHUNK_ROWS, sqlIdentifier, sqlString } from "../duckdb/sql.ts";
 import { sqlType } from "../duckdb/types.ts";
 import { LakegateError, toLakegateError } from "../errors.ts";
 import { type DataType, isPrimitive, mapChildren, type PrimitiveType } from "../table/schema.ts";
@@ -41,7 +41,6 @@ export interface Settings {
 
 /** One call takes about this many bytes of values, or one value. The thread serves other queries between calls. */
 const BYTES_PER_CALL = 256 * 1024;
-const CHUNK_ROWS = 2048;
 
 export function variantCall<Name extends keyof Settings>(
   name: Name,
